@@ -1,0 +1,98 @@
+// Builds a suite that puts several systems under the same loads.
+import { median } from 'simple-statistics'
+import { systems } from '../systems/index.js'
+import { figure, table, verdict } from './format.js'
+import { judge } from './ratios.js'
+
+/** `cases` maps a name to { label, load, byLatency?, must?, goal? }, where `load` is what harness/drive.js takes. */
+export function comparison(entrants, cases) {
+  async function measure(lab, options) {
+    const pairs = []
+    for (const system of entrants.filter((name) => options.only.includes(name))) {
+      const execArgv = (role) => profilerFlags(system, role, options)
+      pairs.push({ system, ...(await lab.pair(system, { execArgv })) })
+    }
+    const results = {}
+    for (const name of options.cases) {
+      console.error(`  ${name}`)
+      const measured = await interleave(pairs, cases[name].load, options)
+      results[name] = { systems: measured, ...judge(cases[name], measured) }
+    }
+    return results
+  }
+
+  const render = (results) => {
+    const rows = Object.entries(results).map(([name, result]) => ({ ...cases[name], ...result }))
+    return [figuresTable(entrants, rows), ratiosTable(rows)].filter(Boolean).join('\n\n')
+  }
+
+  return { systems: entrants, cases: Object.keys(cases), measure, render }
+}
+
+function profilerFlags(system, role, { profile, suite }) {
+  if (!profile || system !== 'reach') return []
+  return ['--cpu-prof', `--cpu-prof-dir=${profile}`, `--cpu-prof-name=${suite}-${role}.cpuprofile`]
+}
+
+/** The systems take turns, in an order that rotates, so that a slow spell of the machine falls on all alike. */
+async function interleave(pairs, load, { seconds, rounds }) {
+  const runs = pairs
+    .filter(({ operations }) => operations.includes(load.operation ?? 'echo'))
+    .map(({ system, client }) => ({ system, client, samples: [] }))
+  for (let round = 0; round <= rounds; round++) {
+    for (const turn of runs.keys()) {
+      const run = runs[(turn + round) % runs.length]
+      if (run.error) continue
+      try {
+        const sample = await run.client.ask('drive', { ...load, seconds })
+        if (round > 0) run.samples.push(sample) // round 0 warms up
+      } catch (error) {
+        // One broken case should not cost the figures of the rest.
+        console.error(`${run.system} failed in ${error.message}`)
+        run.error = error.message
+        process.exitCode = 1
+      }
+    }
+  }
+  return Object.fromEntries(runs.map((run) => [run.system, summarize(run)]))
+}
+
+function summarize({ error, samples }) {
+  if (error) return { error }
+  const middle = (field) => median(samples.map((sample) => sample[field]))
+  return { perSecond: middle('perSecond'), p50: middle('p50'), p99: middle('p99'), rounds: samples }
+}
+
+function figuresTable(entrants, rows) {
+  const shown = entrants.filter((system) => rows.some((row) => row.systems[system]))
+  const cell = (result, { byLatency }) => {
+    if (result.error) return 'FAILED'
+    return byLatency ? `${figure(result.p50)} ms (p99 ${figure(result.p99)})` : `${figure(result.perSecond)}/s`
+  }
+  const grid = [
+    ['', ...shown.map((system) => systems[system].label)],
+    ...rows.map((row) => [row.label, ...shown.map((system) => row.systems[system] && cell(row.systems[system], row))]),
+  ]
+  // The longer side runs down the page.
+  const [header, ...body] = shown.length > rows.length ? grid[0].map((_, i) => grid.map((line) => line[i])) : grid
+  return table(header, body)
+}
+
+function ratiosTable(rows) {
+  const compared = rows.filter((row) => row.ratios.best)
+  if (compared.length === 0) return undefined
+  const times = (ratio) => ratio && `${ratio.toFixed(2)}x`
+  const severalPeers = compared.some((row) => Object.keys(row.systems).length > 2)
+  const toBest = ({ ratios, bestPeer }) => `${times(ratios.best)} (${systems[bestPeer].label})`
+  const columns = [
+    ['Agent-Reach, times as fast', (row) => row.label],
+    ['as NATS', ({ ratios }) => times(ratios.nats)],
+    ['as the best encrypted peer', (row) => (severalPeers || !row.ratios.nats ? toBest(row) : undefined)],
+    ['must reach', (row) => row.must && verdict(row.must)],
+    ['goal', (row) => row.goal && verdict(row.goal)],
+  ].filter(([, cell]) => compared.some(cell))
+  return table(
+    columns.map(([title]) => title),
+    compared.map((row) => columns.map(([, cell]) => cell(row))),
+  )
+}
