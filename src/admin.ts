@@ -1,0 +1,84 @@
+/** `agent-reach/admin`: teams and invites. It loads no network code. */
+import { z } from 'zod'
+import { Home } from './home/home.ts'
+import { parseAddress } from './net/addresses.ts'
+import { addressList } from './options.ts'
+import { checkOptions } from './protocol/check-options.ts'
+import { DAY, defaults } from './protocol/limits.ts'
+import { checkShortName } from './protocol/names.ts'
+import { parseInvite } from './trust/invites.ts'
+
+export { ReachError } from './protocol/errors.ts'
+export { OPERATOR_ROLE } from './protocol/principal.ts'
+
+export interface TeamOptions {
+  /** Defaults to `REACH_HOME`, or else `~/.reach`. */
+  home?: string
+  /** The seeds that the team's nodes join through. Every invite carries them. */
+  bootstrap?: string | readonly string[]
+}
+
+export interface TeamInfo {
+  id: string
+  name: string
+  bootstrap: string[]
+  /** Where the team's key is kept. */
+  file: string
+}
+
+export interface InviteOptions {
+  home?: string
+  /** Defaults to the home's current team. */
+  team?: string
+  roles?: readonly string[]
+  /** Defaults to a year. */
+  expiresInMs?: number
+  /** Seeds besides the team's own. */
+  bootstrap?: string | readonly string[]
+}
+
+export interface InviteInfo {
+  id: string
+  team: { id: string; name: string }
+  agent: string
+  roles: string[]
+  expiresAt: Date
+  bootstrap: string[]
+}
+
+const teamOptions = z.strictObject({ home: z.string().min(1).optional(), bootstrap: addressList })
+const inviteOptions = teamOptions.extend({
+  team: z.string().optional(),
+  roles: z.array(z.string()).max(32).default([]),
+  expiresInMs: z
+    .number()
+    .positive()
+    .max(100 * 365 * DAY)
+    .default(defaults.inviteLifeMs)
+})
+
+const parseSeeds = (addresses: string[]) => [...new Set(addresses.map((address) => parseAddress('bootstrap', address)))]
+
+/** Makes a team in the home, which becomes its current one. */
+export async function createTeam(name: string, options: TeamOptions = {}): Promise<TeamInfo> {
+  const checked = checkOptions('createTeam', teamOptions, options)
+  const { id, bootstrap, file } = await new Home(checked.home).createTeam(name, parseSeeds(checked.bootstrap))
+  return { id, name, bootstrap, file }
+}
+
+/** Returns the invite, which is a secret. */
+export async function createInvite(agent: string, options: InviteOptions = {}): Promise<string> {
+  const { home, team: teamName, roles, expiresInMs, bootstrap } = checkOptions('createInvite', inviteOptions, options)
+  checkShortName('agent', agent)
+  for (const role of roles) checkShortName('role', role)
+  const team = await new Home(home).team(teamName)
+  const seeds = parseSeeds([...team.bootstrap, ...bootstrap])
+  return team.invite({ agent, roles, expiresAt: Date.now() + expiresInMs, bootstrap: seeds })
+}
+
+/** What an invite says, without its secret. */
+export function inspectInvite(invite: string): InviteInfo {
+  const { terms, bootstrap } = parseInvite(invite)
+  const { id, agent, roles, expiresAt } = terms
+  return { id, team: { id: terms.team, name: terms.teamName }, agent, roles, expiresAt: new Date(expiresAt), bootstrap }
+}

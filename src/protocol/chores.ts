@@ -1,0 +1,58 @@
+import type { Clock, Timer } from './ports.ts'
+
+/** A part's background timers, so that stopping the part ends them all. */
+export class Chores {
+  stopped = false
+  private readonly clock: Clock
+  private readonly timers = new Set<Timer>()
+
+  constructor(clock: Clock) {
+    this.clock = clock
+  }
+
+  after(delayMs: number, action: () => void): Timer {
+    const cancel = () => {
+      timer.cancel()
+      this.timers.delete(timer)
+    }
+    const timer = this.clock.after(delayMs, () => {
+      this.timers.delete(timer)
+      action()
+    })
+    this.timers.add(timer)
+    if (this.stopped) cancel()
+    return { cancel }
+  }
+
+  every(intervalMs: number, action: () => void): void {
+    this.after(intervalMs, () => {
+      this.every(intervalMs, action)
+      action()
+    })
+  }
+
+  stop(): void {
+    this.stopped = true
+    for (const timer of this.timers) timer.cancel()
+    this.timers.clear()
+  }
+}
+
+/** Waits for `work`, but no longer than `limitMs`. */
+export async function within<T>(clock: Clock, limitMs: number, work: Promise<T>): Promise<T | undefined> {
+  let timer: Timer | undefined
+  const timeout = new Promise<undefined>((resolve) => (timer = clock.after(limitMs, () => resolve(undefined))))
+  try {
+    return await Promise.race([work, timeout])
+  } finally {
+    timer?.cancel()
+  }
+}
+
+/** Polls `condition`, for start-up and shutdown, where a hook in the hot path would cost more than the wait. */
+export async function until(clock: Clock, limitMs: number, condition: () => boolean): Promise<void> {
+  const end = clock.now() + limitMs
+  for (let pause = 1; !condition() && clock.now() < end; pause = Math.min(2 * pause, 20)) {
+    await new Promise<void>((resolve) => clock.after(pause, resolve))
+  }
+}

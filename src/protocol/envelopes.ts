@@ -1,0 +1,203 @@
+/**
+ * The frames of a link. A message is an array of frames, and a frame an array that begins with its kind. Readers ignore
+ * kinds and trailing fields that they do not know, so later versions can add both.
+ */
+import { z } from 'zod'
+import { failureSchema, type Answer } from './failure.ts'
+import { limits } from './limits.ts'
+
+export const REQUEST = 0
+export const ANSWER = 1
+export const ACCEPTED = 2
+export const CONFIRM = 3
+export const PIECE = 4
+const CONTROL = 5
+
+/** The caller wants no result. */
+export const ONE_WAY = 1
+/** The caller may repeat this elsewhere, so a provider that is not idempotent must refuse it. */
+export const AS_IDEMPOTENT = 2
+
+export interface Request {
+  kind: typeof REQUEST
+  /** Counts up within one incarnation of the caller, and stays the same across attempts. */
+  id: number
+  capability: string
+  body: Uint8Array
+  timeLeftMs: number
+  attempt: number
+  flags: number
+  /** Left out where the call begins its trace, since both ends can derive that id. */
+  traceId: string | undefined
+  key: string | undefined
+  fingerprint: string | undefined
+}
+
+/** The second ack. `load` is the capability's running and queued work. */
+export interface AnswerFrame {
+  kind: typeof ANSWER
+  id: number
+  body: Answer
+  load: number
+}
+
+/** The first ack: sent when work is queued, and when it runs for longer than a moment. */
+export interface Accepted {
+  kind: typeof ACCEPTED
+  id: number
+  queued: boolean
+  load: number
+}
+
+/** The caller has these answers, so the provider may forget them. */
+export interface Confirm {
+  kind: typeof CONFIRM
+  ids: number[]
+}
+
+/** The leading bytes of the next large body. The frame that owns it follows, marked `joined`, with the rest. */
+export interface Piece {
+  kind: typeof PIECE
+  /** Zero discards the pieces so far. */
+  totalBytes: number
+  offset: number
+  bytes: Uint8Array
+}
+
+const counter = z.int().min(0)
+const token = z.string().regex(/^[\w.-]{1,64}$/)
+const capability = z.string().max(256)
+export const INCARNATION = /^[0-9a-f]{20}$/
+
+const controlSchema = z.discriminatedUnion('kind', [
+  z.object({
+    kind: z.literal('hello'),
+    incarnation: z.string().regex(INCARNATION),
+    /** Rises with each link, so that a new one fences the older. */
+    link: counter,
+    /** What the caller still waits for, each with the session that it was first sent to. */
+    open: z.array(z.object({ id: counter, session: token, key: token.optional() })).max(limits.exchangesPerLink)
+  }),
+  z.object({ kind: z.literal('welcome'), session: token }),
+  z.object({ kind: z.literal('manifest'), record: z.instanceof(Uint8Array), leaseMs: z.number() }),
+  z.object({ kind: z.literal('cancel'), id: counter }),
+  /** Hand the work back if it has not started. */
+  z.object({ kind: z.literal('recall'), id: counter }),
+  /** Say `vacant`, once, when the capability has a free slot. */
+  z.object({ kind: z.literal('watch'), capability }),
+  z.object({ kind: z.literal('vacant'), capability }),
+  z.object({ kind: z.literal('ask-key'), id: counter, key: token }),
+  z.object({ kind: z.literal('has-key'), id: counter, held: z.boolean() }),
+  z.object({ kind: z.literal('ping') }),
+  z.object({ kind: z.literal('pong') }),
+  /** The last frame. From a provider: what has no answer by now never started. */
+  z.object({ kind: z.literal('bye') })
+])
+
+export type Control = z.infer<typeof controlSchema>
+export type Hello = Extract<Control, { kind: 'hello' }>
+export type Frame = Request | AnswerFrame | Accepted | Confirm | Piece | Control
+
+/** A request or an answer whose id is readable and whose other fields are not. It fails that exchange alone. */
+export interface Garbled {
+  kind: 'garbled'
+  id: number
+}
+
+/** A body of `null` stands for the pieces that came before. */
+export function encodeFrame(frame: Frame, joined = false): unknown[] {
+  switch (frame.kind) {
+    case REQUEST: {
+      const body = joined ? null : frame.body
+      const fields: unknown[] = [
+        REQUEST,
+        frame.id,
+        body,
+        frame.capability,
+        frame.timeLeftMs,
+        frame.attempt,
+        frame.flags
+      ]
+      if (frame.traceId !== undefined || frame.key !== undefined) {
+        fields.push(frame.traceId ?? null, frame.key ?? null, frame.fingerprint ?? null)
+      }
+      return fields
+    }
+    case ANSWER:
+      return [ANSWER, frame.id, joined ? null : frame.body, frame.load]
+    case ACCEPTED:
+      return [ACCEPTED, frame.id, frame.queued, frame.load]
+    case CONFIRM:
+      return [CONFIRM, frame.ids]
+    case PIECE:
+      return [PIECE, frame.totalBytes, frame.offset, frame.bytes]
+    default:
+      return [CONTROL, frame]
+  }
+}
+
+const isCount = (value: unknown): value is number => Number.isSafeInteger(value) && (value as number) >= 0
+const isAbsentOr = (pattern: RegExp, value: unknown): value is string | null | undefined =>
+  value === undefined || value === null || (typeof value === 'string' && pattern.test(value))
+const HEX_128 = /^[0-9a-f]{32}$/
+const KEY = /^[a-z]-[0-9a-f]{32}$/
+
+/** Never throws. The frequent frames are checked by hand, which is several times faster than a schema. */
+export function decodeFrame(raw: unknown, takePieces: () => Uint8Array | undefined): Frame | Garbled | undefined {
+  if (!Array.isArray(raw)) return undefined
+  const fields: unknown[] = raw
+  const second = fields[1]
+  switch (fields[0]) {
+    case REQUEST:
+    case ANSWER: {
+      const body = fields[2] === null ? takePieces() : fields[2]
+      if (!isCount(second)) return undefined
+      const frame = fields[0] === REQUEST ? decodeRequest(second, body, fields) : decodeAnswer(second, body, fields[3])
+      return frame ?? { kind: 'garbled', id: second }
+    }
+    case ACCEPTED:
+      return isCount(second) && isCount(fields[3])
+        ? { kind: ACCEPTED, id: second, queued: fields[2] === true, load: fields[3] }
+        : undefined
+    case CONFIRM:
+      return Array.isArray(second) && second.every(isCount) ? { kind: CONFIRM, ids: second } : undefined
+    case PIECE:
+      return isCount(second) && isCount(fields[2]) && fields[3] instanceof Uint8Array
+        ? { kind: PIECE, totalBytes: second, offset: fields[2], bytes: fields[3] }
+        : undefined
+    case CONTROL:
+      return controlSchema.safeParse(second).data
+    default:
+      return undefined
+  }
+}
+
+function decodeRequest(id: number, body: unknown, fields: unknown[]): Request | undefined {
+  const [, , , name, timeLeftMs, attempt, flags, traceId, key, fingerprint] = fields
+  if (!(body instanceof Uint8Array) || typeof name !== 'string' || name.length > 256) return undefined
+  if (!isCount(timeLeftMs) || timeLeftMs > limits.timeoutMs || !isCount(attempt) || !isCount(flags)) return undefined
+  if (!isAbsentOr(HEX_128, traceId) || !isAbsentOr(KEY, key) || !isAbsentOr(HEX_128, fingerprint)) return undefined
+  if (key && !fingerprint) return undefined
+  return {
+    kind: REQUEST,
+    id,
+    capability: name,
+    body,
+    timeLeftMs,
+    attempt,
+    flags,
+    traceId: traceId ?? undefined,
+    key: key ?? undefined,
+    fingerprint: fingerprint ?? undefined
+  }
+}
+
+function decodeAnswer(id: number, raw: unknown, load: unknown): AnswerFrame | undefined {
+  const body = raw instanceof Uint8Array ? raw : failureSchema.safeParse(raw).data
+  return body && isCount(load) ? { kind: ANSWER, id, body, load } : undefined
+}
+
+/** Names a call everywhere, in the shape of a W3C trace id: a call with no parent begins the trace of that id. */
+export function callId(incarnation: string, id: number): string {
+  return id.toString(16).padStart(12, '0') + incarnation
+}

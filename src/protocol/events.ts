@@ -1,0 +1,80 @@
+import type { Outcome, ReachError } from './errors.ts'
+import type { Principal } from './principal.ts'
+
+interface AboutCall {
+  /** The same at the caller and at every provider that the call reaches. */
+  call: string
+  traceId: string
+  capability: string
+}
+
+/** `ok`, or the error's code and outcome. */
+export type Ending = { ok: true } | { ok: false; code: string; outcome: Outcome }
+
+type CallerEvent = AboutCall &
+  (
+    | { type: 'call.started'; oneWay: boolean; key?: string }
+    | { type: 'call.sent'; peer: string; attempt: number }
+    | { type: 'call.accepted'; peer: string; queued: boolean }
+    | { type: 'call.retried'; peer: string; code: string; delayMs: number }
+    /** An answer that came after the call had ended. */
+    | { type: 'call.late'; peer: string }
+    | ({ type: 'call.ended'; peer?: string; attempts: number } & Ending)
+  )
+
+type ProviderEvent = AboutCall & { caller: Principal } & (
+    | { type: 'job.queued' }
+    | { type: 'job.refused'; code: string }
+    /** Answered from an earlier run, with no new one. */
+    | { type: 'job.duplicate' }
+    | { type: 'job.started'; attempt: number; idempotent: boolean; key?: string }
+    | ({ type: 'job.ended' } & Ending)
+  )
+
+type NodeEvent =
+  | { type: 'peer.listed' | 'peer.unlisted'; peer: string; agent: string }
+  | { type: 'link.up' | 'link.silent' | 'link.down'; peer: string }
+  /** A peer sent bytes that could not be read. */
+  | { type: 'peer.garbled'; peer: string }
+  /** Something that a person must mend. */
+  | { type: 'problem'; error: ReachError }
+
+/** Events never hold inputs or results. */
+export type ReachEvent = CallerEvent | ProviderEvent | NodeEvent
+
+export class EventStream {
+  private listeners: Array<(event: ReachEvent) => void> = []
+  private readonly onListenerError: (error: unknown) => void
+
+  /** Use as `events.emit?.({ … })`, so that with no listener no event is built. */
+  emit: ((event: ReachEvent) => void) | undefined
+  /** Problems are rare, and must be heard even where nobody listens to events. */
+  onProblem: ((error: ReachError) => void) | undefined
+
+  constructor(onListenerError: (error: unknown) => void) {
+    this.onListenerError = onListenerError
+  }
+
+  subscribe(listener: (event: ReachEvent) => void): () => void {
+    // A wrapper of its own, so that one function can subscribe twice.
+    const guarded = (event: ReachEvent) => {
+      try {
+        listener(event)
+      } catch (error) {
+        this.onListenerError(error)
+      }
+    }
+    this.setListeners([...this.listeners, guarded])
+    return () => this.setListeners(this.listeners.filter((other) => other !== guarded))
+  }
+
+  problem(error: ReachError): void {
+    this.onProblem?.(error)
+    this.emit?.({ type: 'problem', error })
+  }
+
+  private setListeners(listeners: Array<(event: ReachEvent) => void>): void {
+    this.listeners = listeners
+    this.emit = listeners.length === 0 ? undefined : (event) => listeners.forEach((listener) => listener(event))
+  }
+}

@@ -1,0 +1,67 @@
+import type { Store } from './ports.ts'
+
+class Batch {
+  readonly changes = new Map<string, Uint8Array | undefined>()
+  sync = false
+  resolve!: () => void
+  reject!: (error: unknown) => void
+  readonly written = new Promise<void>((resolve, reject) => {
+    this.resolve = resolve
+    this.reject = reject
+  })
+}
+
+/** Orders a store's writes and shares its syncs: all that waits for one batch goes into the next. */
+export class Journal implements Store {
+  private readonly store: Store
+  private writing: Batch | undefined
+  private waiting: Batch | undefined
+
+  constructor(store: Store) {
+    this.store = store
+  }
+
+  /** Waits out a pending write of the key, so it never reports what may yet fail to reach the disk. */
+  async get(key: string): Promise<Uint8Array | undefined> {
+    if (this.waiting?.changes.has(key) || this.writing?.changes.has(key)) await this.settled()
+    return this.store.get(key)
+  }
+
+  write(...[changes, { sync }]: Parameters<Store['write']>): Promise<void> {
+    if (!this.waiting) {
+      this.waiting = new Batch()
+      if (!this.writing) void Promise.resolve().then(() => this.writeAll())
+    }
+    for (const [key, value] of changes) this.waiting.changes.set(key, value)
+    this.waiting.sync ||= sync
+    return this.waiting.written
+  }
+
+  async range(bounds: Parameters<Store['range']>[0]): Promise<Array<[string, Uint8Array]>> {
+    await this.settled()
+    return this.store.range(bounds)
+  }
+
+  async close(): Promise<void> {
+    while (this.waiting ?? this.writing) await this.settled()
+    await this.store.close()
+  }
+
+  private async settled(): Promise<void> {
+    await (this.waiting ?? this.writing)?.written.catch(() => {})
+  }
+
+  private async writeAll(): Promise<void> {
+    while (this.waiting) {
+      const batch = (this.writing = this.waiting)
+      this.waiting = undefined
+      await this.store.write([...batch.changes], { sync: batch.sync }).then(batch.resolve, batch.reject)
+      this.writing = undefined
+    }
+  }
+}
+
+/** The bounds of every key that begins with `prefix`, which ends in "/". */
+export function under(prefix: string): { from: string; before: string } {
+  return { from: prefix, before: `${prefix.slice(0, -1)}0` }
+}

@@ -1,0 +1,63 @@
+const KiB = 1024
+const MiB = 1024 * KiB
+
+export const SECOND = 1000
+export const MINUTE = 60 * SECOND
+export const HOUR = 60 * MINUTE
+export const DAY = 24 * HOUR
+
+/** Nodes with different wire versions refuse each other in the handshake. */
+export const WIRE_VERSION = 1
+export const STORE_VERSION = 1
+
+export const limits = {
+  payloadBytes: 16 * MiB,
+  nesting: 128,
+  /** One message on a channel. Larger payloads travel in pieces. */
+  messageBytes: 1 * MiB,
+  keyLength: 1024,
+  errorMessageLength: 2000,
+  errorDetailsBytes: 16 * KiB,
+  errorCauses: 8,
+  /** Under the 24.8 days that a timer can hold. */
+  timeoutMs: 20 * DAY,
+  attempts: 100,
+
+  /** Calls that one node has begun and not finished, and their inputs. */
+  openCalls: 100_000,
+  openCallBytes: 512 * MiB,
+  exchangesPerLink: 4096,
+  /** Work that waits at a provider, per capability. */
+  queuedJobs: 1024,
+  /** Inputs that a provider holds, queued or running. */
+  heldInputBytes: 512 * MiB,
+  /** Results that one caller has yet to take. */
+  unconfirmedBytes: 64 * MiB,
+  /** Callers that a provider remembers. */
+  sessions: 8192,
+
+  catalogNodes: 20_000,
+  catalogBytes: 128 * MiB,
+  manifestBytes: 256 * KiB,
+  capabilitiesPerNode: 1000,
+  addressesPerNode: 16,
+  descriptionLength: 4096,
+  inlineSchemaBytes: 1 * KiB,
+  schemaBytes: 1 * MiB
+} as const
+
+export const defaults = {
+  timeoutMs: 2 * MINUTE,
+  attempts: 3,
+  backoff: { initialMs: 100, maxMs: 5 * SECOND },
+  waitForProviderMs: 2 * SECOND,
+  concurrency: 256,
+  graceMs: 10 * SECOND,
+  keyRetentionMs: DAY,
+  maxStoredBytes: 1024 * MiB,
+  inviteLifeMs: 365 * DAY
+} as const
+
+export function inMiB(bytes: number): string {
+  return `${Number((bytes / MiB).toFixed(2))} MiB`
+}

@@ -1,0 +1,129 @@
+/**
+ * All that the decision code may ask of the world. It touches no global time, randomness, disk or socket, so the same
+ * code runs on real parts and on their in-memory twins.
+ */
+import type { Principal } from './principal.ts'
+
+export interface Ports {
+  clock: Clock
+  random: Random
+  store: Store
+  network: Network
+}
+
+export interface Timer {
+  cancel(): void
+}
+
+export interface Clock {
+  /** Milliseconds from an arbitrary origin. Never steps, and means nothing to another node. */
+  now(): number
+  /** Milliseconds since 1970 by the local date, which may step either way. */
+  date(): number
+  after(delayMs: number, action: () => void): Timer
+  /** Runs `action` at the end of this event-loop turn, after pending promise callbacks, in the order asked. */
+  soon(action: () => void): void
+}
+
+export interface Random {
+  bytes(length: number): Uint8Array
+  /** Uniform in [0, 1). Not for secrets. */
+  fraction(): number
+}
+
+/** A value of `undefined` deletes the key. */
+export type Change = readonly [key: string, value: Uint8Array | undefined]
+
+/** An ordered map on disk. Keys sort by their UTF-8 bytes. */
+export interface Store {
+  get(key: string): Promise<Uint8Array | undefined>
+  /** Applies all the changes or none. With `sync`, they and all earlier writes survive a power cut once it resolves. */
+  write(changes: readonly Change[], options: { sync: boolean }): Promise<void>
+  /** The entries with `from <= key < before`, in order. */
+  range(bounds: { from: string; before: string; limit?: number }): Promise<Array<[string, Uint8Array]>>
+  close(): Promise<void>
+}
+
+export type Protocol = 'link' | 'catalog'
+
+/** Where to dial. Without `id`, any member found at the addresses will do. */
+export interface Target {
+  id?: string
+  addresses: readonly string[]
+}
+
+export interface PeerHint extends Target {
+  id: string
+}
+
+export type Refusal = 'other-team' | 'expired' | 'invalid' | 'version'
+
+/** The membership check. A network runs it on both ends of each connection, before any protocol. */
+export interface Gate {
+  /** What this node presents. */
+  credential: Uint8Array
+  /** `peerId` must be the identity that the transport has authenticated. */
+  admit(peerId: string, credential: Uint8Array): Principal | Refusal
+}
+
+/**
+ * Why a channel could not be opened. `absent`: the address answered, and the peer is not there. `silent`: nothing
+ * answered, so the peer may be alive. `self`: the address is this node's own.
+ */
+export type DialFailure = 'absent' | 'silent' | 'self' | Refusal
+
+export class DialError extends Error {
+  override readonly name = 'DialError'
+  readonly reason: DialFailure
+
+  constructor(reason: DialFailure, options?: ErrorOptions) {
+    super(`dial failed: ${reason}`, options)
+    this.reason = reason
+  }
+}
+
+export interface ChannelListener {
+  /** Chunk boundaries mean nothing. The listener may keep the chunk. */
+  data(chunk: Uint8Array): void
+  /** The backlog that made `send` return false has gone. */
+  drain(): void
+  /** The other end closed the channel, or the connection broke. Not called after this end's `close` or `sever`. */
+  closed(): void
+}
+
+/** An ordered, encrypted byte stream to a proven member. */
+export interface Channel {
+  readonly peer: Principal
+  /** Call once, at once. The listener is never called from inside `listen` or `send`. */
+  listen(listener: ChannelListener): void
+  /** Always takes the bytes, which must not change afterwards; false asks the writer to wait for `drain`. */
+  send(bytes: Uint8Array): boolean
+  /** Ends the channel after what was sent. */
+  close(): void
+  /** Drops the whole connection beneath, for one that has gone silent. */
+  sever(): void
+}
+
+export interface NetworkListener {
+  channel(protocol: Protocol, channel: Channel): void
+  /** Returns whether the message is sound, and so may be passed on. */
+  gossip(message: Uint8Array): boolean
+}
+
+/** Every wait here ends by itself. The network closes connections that carry no channel. */
+export interface Network {
+  start(listener: NetworkListener): Promise<void>
+  /** Multiaddrs that end in this node's peer ID. */
+  addresses(): string[]
+  /** Reuses a connection to `target.id` unless `fresh` is set. Rejects with a `DialError`. */
+  open(target: Target, protocol: Protocol, options?: { fresh?: boolean }): Promise<Channel>
+  /** Best effort, to every member that is connected now, directly or not. */
+  gossip(message: Uint8Array): void
+  /** Lists this node under `key` in the DHT, for a few hours. Never rejects. */
+  advertise(key: string): Promise<void>
+  /** Reports unverified hints as they arrive. Never rejects. */
+  findProviders(key: string, found: (hint: PeerHint) => void): Promise<void>
+  /** The peer's addresses according to the DHT, or none. Never rejects. */
+  findPeer(id: string): Promise<string[]>
+  stop(): Promise<void>
+}

@@ -1,0 +1,69 @@
+/** The bodies of the signed records that make up the catalog. */
+import { z } from 'zod'
+import { INCARNATION } from './envelopes.ts'
+import { limits } from './limits.ts'
+import { CAPABILITY_NAME, isBuiltIn, PEER_ID } from './names.ts'
+
+export const tagsSchema = z
+  .record(z.string().min(1).max(64), z.string().max(256))
+  .refine((tags) => Object.keys(tags).length <= 32, 'expected at most 32 tags')
+export const weightSchema = z.number().positive().max(1e6)
+export const timeoutSchema = z.number().positive().max(limits.timeoutMs)
+
+/** A JSON Schema as text when it is small, and otherwise the hash to fetch it by. */
+const schemaReference = z.union([
+  z.object({ json: z.string().max(limits.inlineSchemaBytes) }),
+  z.object({ hash: z.string().regex(/^[0-9a-f]{32}$/) })
+])
+
+const offerSchema = z.object({
+  name: z
+    .string()
+    .regex(CAPABILITY_NAME)
+    .refine((name) => !isBuiltIn(name)),
+  description: z.string().max(limits.descriptionLength),
+  idempotent: z.boolean(),
+  concurrency: z.int().positive(),
+  timeoutMs: timeoutSchema.optional(),
+  input: schemaReference.optional(),
+  output: schemaReference.optional()
+})
+
+// Far enough below the largest safe integer that stepping past any record is possible.
+const sequence = z
+  .int()
+  .min(0)
+  .max(2 ** 48)
+const incarnation = z.string().regex(INCARNATION)
+
+const manifestSchema = z.object({
+  kind: z.literal('manifest'),
+  sequence,
+  incarnation,
+  addresses: z.array(z.string().max(512)).max(limits.addressesPerNode),
+  tags: tagsSchema,
+  weight: weightSchema,
+  offers: z
+    .array(offerSchema)
+    .max(limits.capabilitiesPerNode)
+    .refine((offers) => new Set(offers.map((offer) => offer.name)).size === offers.length),
+  left: z.boolean(),
+  /** Set by a node that met a later record of its own. If that incarnation is alive, two nodes share a key. */
+  supersedes: z.object({ incarnation, uptimeMs: z.number() }).optional()
+})
+
+/** One member's word that it lost another and could not redial it. It speaks of that one manifest. */
+const suspicionSchema = z.object({
+  kind: z.literal('suspicion'),
+  subject: z.string().regex(PEER_ID),
+  sequence,
+  incarnation
+})
+
+export const recordBodySchema = z.discriminatedUnion('kind', [manifestSchema, suspicionSchema])
+
+export type SchemaReference = z.infer<typeof schemaReference>
+export type Offer = z.infer<typeof offerSchema>
+export type Manifest = z.infer<typeof manifestSchema>
+export type Suspicion = z.infer<typeof suspicionSchema>
+export type RecordBody = Manifest | Suspicion

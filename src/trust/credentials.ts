@@ -1,0 +1,57 @@
+/** A credential is an invite's certificate, plus the invite key's signature of one node's key. */
+import { z } from 'zod'
+import { pack, unpack } from '../protocol/codec.ts'
+import type { Clock, Gate } from '../protocol/ports.ts'
+import type { Principal } from '../protocol/principal.ts'
+import { bytesOf, certificateSchema, openCertificate, type Invite } from './invites.ts'
+import { isSignedBy, peerIdOf, SigningKey } from './keys.ts'
+
+const credentialSchema = z.object({ certificate: certificateSchema, nodeKey: bytesOf(32), signature: bytesOf(64) })
+
+export interface Identity {
+  principal: Principal
+  teamName: string
+  key: SigningKey
+  credential: Uint8Array
+}
+
+export function createIdentity(invite: Invite, nodeSeed: Uint8Array): Identity {
+  const key = new SigningKey(nodeSeed)
+  const signature = new SigningKey(invite.seed).sign('instance', key.publicKey)
+  const credential = pack({ certificate: invite.certificate, nodeKey: key.publicKey, signature })
+  return { principal: openCredential(credential).principal, teamName: invite.terms.teamName, key, credential }
+}
+
+/** Throws unless the chain of signatures holds. The team and the expiry are for the caller to judge. */
+export function openCredential(bytes: Uint8Array): { principal: Principal; nodeKey: Uint8Array } {
+  const { certificate, nodeKey, signature } = credentialSchema.parse(unpack(bytes))
+  const { team, agent, roles, id: invite, expiresAt, key } = openCertificate(certificate)
+  if (!isSignedBy(key, 'instance', nodeKey, signature)) throw new Error('the invite did not certify this node')
+  // Handlers see this very object, and it decides their callers' rights.
+  const principal = Object.freeze({
+    id: peerIdOf(nodeKey),
+    team,
+    agent,
+    roles: Object.freeze(roles),
+    invite,
+    expiresAt
+  })
+  return { principal, nodeKey }
+}
+
+export function createGate(self: Identity, clock: Clock, open = openCredential): Gate {
+  return {
+    credential: self.credential,
+    admit(peerId, credential) {
+      let principal: Principal
+      try {
+        principal = open(credential).principal
+      } catch {
+        return 'invalid'
+      }
+      if (principal.id !== peerId) return 'invalid'
+      if (principal.team !== self.principal.team) return 'other-team'
+      return principal.expiresAt > clock.date() ? principal : 'expired'
+    }
+  }
+}

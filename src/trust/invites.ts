@@ -1,0 +1,98 @@
+/** An invite is a key that the team has certified for one agent name, with the addresses to join through. */
+import { z } from 'zod'
+import { randomHex } from '../protocol/chance.ts'
+import { digestOf, pack, sha256, unpack } from '../protocol/codec.ts'
+import { libraryError, type ReachError } from '../protocol/errors.ts'
+import { SHORT_NAME } from '../protocol/names.ts'
+import type { Random } from '../protocol/ports.ts'
+import { isSignedBy, SEED_BYTES, SigningKey } from './keys.ts'
+
+export const bytesOf = (length: number) => z.instanceof(Uint8Array).refine((bytes) => bytes.length === length)
+const shortName = z.string().regex(SHORT_NAME)
+
+const termsSchema = z.object({
+  id: z.string().regex(/^[0-9a-f]{16}$/),
+  teamName: shortName,
+  agent: shortName,
+  roles: z.array(shortName).max(32),
+  expiresAt: z.number().min(0).max(8e15),
+  key: bytesOf(32)
+})
+
+/** The public half of an invite. */
+export const certificateSchema = z.object({
+  teamKey: bytesOf(32),
+  terms: z.instanceof(Uint8Array),
+  signature: bytesOf(64)
+})
+const inviteSchema = z.object({
+  certificate: certificateSchema,
+  seed: bytesOf(SEED_BYTES),
+  bootstrap: z.array(z.string())
+})
+
+export type Certificate = z.infer<typeof certificateSchema>
+export type Terms = z.infer<typeof termsSchema> & { team: string }
+export type Invite = z.infer<typeof inviteSchema> & { terms: Terms }
+
+export interface InviteRequest {
+  teamName: string
+  agent: string
+  roles: readonly string[]
+  expiresAt: number
+  bootstrap: readonly string[]
+}
+
+const PREFIX = 'reach1_'
+const CHECKSUM_BYTES = 4
+const MAX_INVITE_LENGTH = 64 * 1024
+const checksumOf = (body: Uint8Array) => sha256(body).subarray(0, CHECKSUM_BYTES)
+
+export function teamIdOf(teamKey: Uint8Array): string {
+  return digestOf(teamKey)
+}
+
+export function issueInvite(teamKey: SigningKey, { bootstrap, ...request }: InviteRequest, random: Random): string {
+  const seed = random.bytes(SEED_BYTES)
+  const terms = pack({ id: randomHex(random, 8), ...request, key: new SigningKey(seed).publicKey })
+  const certificate = { teamKey: teamKey.publicKey, terms, signature: teamKey.sign('invite', terms) }
+  const body = pack({ certificate, seed, bootstrap })
+  return PREFIX + Buffer.concat([body, checksumOf(body)]).toString('base64url')
+}
+
+/** Throws unless the team key in the certificate signed it. Whose team that is, the caller must check. */
+export function openCertificate({ teamKey, terms, signature }: Certificate): Terms {
+  if (!isSignedBy(teamKey, 'invite', terms, signature)) throw new Error('the team did not sign this certificate')
+  return { ...termsSchema.parse(unpack(terms)), team: teamIdOf(teamKey) }
+}
+
+/** No message quotes the text, which is a secret. */
+export function parseInvite(text: string): Invite {
+  // Mail and terminals wrap long lines, and files end in a newline.
+  const compact = text.replaceAll(/\s/g, '')
+  if (compact === '') throw badInvite('is empty. Is the variable or file that should hold it unset?')
+  if (/^reach(?!1_)\d+_/.test(compact)) throw badInvite('comes from a later version of agent-reach. Upgrade this one.')
+  if (!compact.startsWith(PREFIX)) throw badInvite(`does not begin with "${PREFIX}". Give the invite's text itself.`)
+  const bytes = Buffer.from(compact.slice(PREFIX.length, MAX_INVITE_LENGTH), 'base64url')
+  const body = bytes.subarray(0, -CHECKSUM_BYTES)
+  if (!checksumOf(body).equals(bytes.subarray(-CHECKSUM_BYTES))) {
+    throw badInvite('is cut short or mistyped. Copy the whole of it again.')
+  }
+  try {
+    const invite = inviteSchema.parse(unpack(body))
+    const terms = openCertificate(invite.certificate)
+    if (Buffer.compare(new SigningKey(invite.seed).publicKey, terms.key) === 0) return { ...invite, terms }
+  } catch {
+    // Reported below, like a key that does not match.
+  }
+  throw badInvite('was not signed by its team.')
+}
+
+export function checkNotExpired({ terms }: Invite, date: number): void {
+  if (terms.expiresAt > date) return
+  throw badInvite(`of "${terms.agent}" expired at ${new Date(terms.expiresAt).toISOString()}.`)
+}
+
+function badInvite(fault: string): ReachError {
+  return libraryError('INVALID_INVITE', `The invite ${fault} \`reach invite <agent>\` prints a new one.`)
+}
