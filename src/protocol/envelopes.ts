@@ -3,6 +3,7 @@
  * kinds and trailing fields that they do not know, so later versions can add both.
  */
 import { z } from 'zod'
+import { bytesSchema } from './bytes-schema.ts'
 import { failureSchema, type Answer } from './failure.ts'
 import { limits } from './limits.ts'
 
@@ -79,7 +80,7 @@ const controlSchema = z.discriminatedUnion('kind', [
     open: z.array(z.object({ id: counter, session: token, key: token.optional() })).max(limits.exchangesPerLink)
   }),
   z.object({ kind: z.literal('welcome'), session: token }),
-  z.object({ kind: z.literal('manifest'), record: z.instanceof(Uint8Array), leaseMs: z.number() }),
+  z.object({ kind: z.literal('manifest'), record: bytesSchema, leaseMs: z.number() }),
   z.object({ kind: z.literal('cancel'), id: counter }),
   /** Hand the work back if it has not started. */
   z.object({ kind: z.literal('recall'), id: counter }),

@@ -1,5 +1,6 @@
 /** An error as it travels and is stored. */
 import { z } from 'zod'
+import { bytesSchema } from './bytes-schema.ts'
 import { isLibraryError, libraryError, messageOf, ReachError, type ErrorCode, type Outcome } from './errors.ts'
 import { limits } from './limits.ts'
 import { decodeValue, encodeValue } from './values.ts'
@@ -12,7 +13,7 @@ const reasonSchema = z.object({
   outcome: z.enum(['not-run', 'failed', 'unknown']),
   final: z.boolean().optional(),
   retryAfterMs: z.number().min(0).optional(),
-  details: z.instanceof(Uint8Array).optional()
+  details: bytesSchema.optional()
 })
 
 export const failureSchema = reasonSchema.extend({
@@ -29,7 +30,7 @@ export type Failure = z.infer<typeof failureSchema>
 /** How an exchange ends: an encoded value, or a failure. */
 export type Answer = Uint8Array | Failure
 
-export const answerSchema = z.union([z.instanceof(Uint8Array), failureSchema])
+export const answerSchema = z.union([bytesSchema, failureSchema])
 
 export function failure(code: ErrorCode, outcome: Outcome, message: string, more?: Partial<Failure>): Failure {
   return { code, outcome, message: message.slice(0, limits.errorMessageLength), ...more }

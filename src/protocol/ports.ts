@@ -82,6 +82,10 @@ export class DialError extends Error {
   }
 }
 
+export function reasonOf(error: unknown): DialFailure {
+  return error instanceof DialError ? error.reason : 'silent'
+}
+
 export interface ChannelListener {
   /** Chunk boundaries mean nothing. The listener may keep the chunk. */
   data(chunk: Uint8Array): void

@@ -1,9 +1,10 @@
 /** A credential is an invite's certificate, plus the invite key's signature of one node's key. */
 import { z } from 'zod'
+import { bytesOf } from '../protocol/bytes-schema.ts'
 import { pack, unpack } from '../protocol/codec.ts'
 import type { Clock, Gate } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
-import { bytesOf, certificateSchema, openCertificate, type Invite } from './invites.ts'
+import { certificateSchema, openCertificate, type Invite } from './invites.ts'
 import { isSignedBy, peerIdOf, SigningKey } from './keys.ts'
 
 const credentialSchema = z.object({ certificate: certificateSchema, nodeKey: bytesOf(32), signature: bytesOf(64) })

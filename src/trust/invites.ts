@@ -1,5 +1,6 @@
 /** An invite is a key that the team has certified for one agent name, with the addresses to join through. */
 import { z } from 'zod'
+import { bytesOf, bytesSchema } from '../protocol/bytes-schema.ts'
 import { randomHex } from '../protocol/chance.ts'
 import { digestOf, pack, sha256, unpack } from '../protocol/codec.ts'
 import { libraryError, type ReachError } from '../protocol/errors.ts'
@@ -7,7 +8,6 @@ import { SHORT_NAME } from '../protocol/names.ts'
 import type { Random } from '../protocol/ports.ts'
 import { isSignedBy, SEED_BYTES, SigningKey } from './keys.ts'
 
-export const bytesOf = (length: number) => z.instanceof(Uint8Array).refine((bytes) => bytes.length === length)
 const shortName = z.string().regex(SHORT_NAME)
 
 const termsSchema = z.object({
@@ -22,7 +22,7 @@ const termsSchema = z.object({
 /** The public half of an invite. */
 export const certificateSchema = z.object({
   teamKey: bytesOf(32),
-  terms: z.instanceof(Uint8Array),
+  terms: bytesSchema,
   signature: bytesOf(64)
 })
 const inviteSchema = z.object({

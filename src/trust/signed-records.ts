@@ -1,11 +1,11 @@
 /** A record carries its author's credential, so any member can check it, whoever passed it on. */
 import { z } from 'zod'
+import { bytesOf, bytesSchema } from '../protocol/bytes-schema.ts'
 import { pack, unpack } from '../protocol/codec.ts'
 import { limits } from '../protocol/limits.ts'
 import type { Principal } from '../protocol/principal.ts'
 import { recordBodySchema, type RecordBody } from '../protocol/records.ts'
 import { openCredential, type Identity } from './credentials.ts'
-import { bytesOf } from './invites.ts'
 import { isSignedBy } from './keys.ts'
 
 export interface SignedRecord<Body extends RecordBody = RecordBody> {
@@ -14,7 +14,7 @@ export interface SignedRecord<Body extends RecordBody = RecordBody> {
   readonly bytes: Uint8Array
 }
 
-const envelopeSchema = z.tuple([z.instanceof(Uint8Array), z.instanceof(Uint8Array), bytesOf(64)])
+const envelopeSchema = z.tuple([bytesSchema, bytesSchema, bytesOf(64)])
 
 export function signRecord<Body extends RecordBody>(self: Identity, body: Body): SignedRecord<Body> {
   const content = pack(body)

@@ -1,0 +1,73 @@
+/**
+ * The catalog on disk. After a restart its nodes are whom to dial first, but none is listed on the disk's word alone:
+ * it may have died in the meantime with nobody there to see.
+ */
+import { z } from 'zod'
+import { bytesSchema } from '../protocol/bytes-schema.ts'
+import { Chores } from '../protocol/chores.ts'
+import { pack, unpack } from '../protocol/codec.ts'
+import type { NodeContext } from '../protocol/context.ts'
+import { under } from '../protocol/journal.ts'
+import { SECOND } from '../protocol/limits.ts'
+import type { Change, PeerHint } from '../protocol/ports.ts'
+import type { Catalog } from './catalog.ts'
+
+const SAVE_AFTER_MS = SECOND
+const savedSchema = z.object({
+  record: bytesSchema,
+  addresses: z.array(z.string()),
+  left: z.boolean(),
+  leaseEnds: z.number()
+})
+
+export class CatalogArchive {
+  private readonly node: NodeContext
+  private readonly catalog: Catalog
+  private readonly chores: Chores
+  private readonly prefix: string
+  private readonly changed = new Set<string>()
+
+  constructor(node: NodeContext, catalog: Catalog) {
+    this.node = node
+    this.catalog = catalog
+    this.chores = new Chores(node.clock)
+    this.prefix = `${node.self.principal.team}/catalog/`
+    catalog.onChange(({ id }) => id !== node.self.principal.id && this.markChanged(id))
+  }
+
+  /** The nodes that had not left, and whose leases have not run out since. */
+  async load(): Promise<PeerHint[]> {
+    const peers: PeerHint[] = []
+    for (const [key, value] of await this.node.store.range(under(this.prefix))) {
+      const id = key.slice(this.prefix.length)
+      const { addresses, left, leaseEnds } = savedSchema.parse(unpack(value))
+      if (left || leaseEnds <= this.node.clock.date()) this.markChanged(id)
+      else peers.push({ id, addresses })
+    }
+    return peers
+  }
+
+  stop(): Promise<void> {
+    this.chores.stop()
+    return this.save()
+  }
+
+  private markChanged(id: string): void {
+    if (this.changed.size === 0) this.chores.after(SAVE_AFTER_MS, () => void this.save())
+    this.changed.add(id)
+  }
+
+  private async save(): Promise<void> {
+    const { clock, store } = this.node
+    const changes = [...this.changed].map((id): Change => {
+      const entry = this.catalog.get(id)
+      if (!entry) return [this.prefix + id, undefined]
+      const { bytes: record, body } = entry.manifest
+      const leaseEnds = clock.date() + entry.expiresAt - clock.now()
+      return [this.prefix + id, pack({ record, addresses: body.addresses, left: body.left, leaseEnds })]
+    })
+    this.changed.clear()
+    // Peers can tell all of this again, so a failed write loses nothing.
+    await store.write(changes, { sync: false }).catch(() => {})
+  }
+}

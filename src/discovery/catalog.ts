@@ -1,0 +1,220 @@
+/** What this node knows of its team: the latest manifest of each node, and whether to believe that it is there. */
+import { Chores } from '../protocol/chores.ts'
+import { sha256 } from '../protocol/codec.ts'
+import type { NodeContext } from '../protocol/context.ts'
+import { HOUR, limits, SECOND } from '../protocol/limits.ts'
+import type { Manifest, RecordBody, Suspicion } from '../protocol/records.ts'
+import type { SignedRecord } from '../trust/signed-records.ts'
+
+export const LEASE_MS = HOUR
+/** Nodes expire a record moments apart. Refusing the end of a lease keeps them from handing it back and forth. */
+const SHORTEST_LEASE_MS = 10 * SECOND
+/** Time for a live node to refute a suspicion before anyone acts on it. */
+const REFUTATION_MS = 3 * SECOND
+const EXPIRY_SWEEP_MS = 5 * SECOND
+export const BUCKETS = 128
+
+export interface Entry {
+  readonly id: string
+  manifest: SignedRecord<Manifest>
+  suspicion: SignedRecord<Suspicion> | undefined
+  /** The suspicion has stood long enough to act on. */
+  doubted: boolean
+  /** Shown by `find`, and given work. */
+  listed: boolean
+  /** On this node's monotonic clock. */
+  expiresAt: number
+}
+
+export type Version = readonly [sequence: number, incarnation: string, suspected: boolean]
+
+export function versionOf({ manifest: { body }, suspicion }: Entry): Version {
+  return [body.sequence, body.incarnation, suspicion !== undefined]
+}
+
+export function recordVersion(body: RecordBody): Version {
+  return [body.sequence, body.incarnation, body.kind === 'suspicion']
+}
+
+export function subjectOf({ author, body }: SignedRecord): string {
+  return body.kind === 'suspicion' ? body.subject : author.id
+}
+
+export function isNewer(a: Version, b: Version): boolean {
+  return a[0] === b[0] ? (a[1] === b[1] ? a[2] && !b[2] : a[1] > b[1]) : a[0] > b[0]
+}
+
+/** The end of a peer ID is as good as random. */
+export function bucketOf(id: string): number {
+  return (id.charCodeAt(id.length - 1) * 31 + id.charCodeAt(id.length - 2) * 7 + id.charCodeAt(id.length - 3)) % BUCKETS
+}
+
+const recordHashes = new WeakMap<SignedRecord, number>()
+
+/** Of the version and not of the bytes, since any member's suspicion of a manifest is as good as another's. */
+function hashOf(record: SignedRecord): number {
+  const hash =
+    recordHashes.get(record) ?? sha256([subjectOf(record), ...recordVersion(record.body)].join()).readInt32BE()
+  recordHashes.set(record, hash)
+  return hash
+}
+
+/** `before` is the manifest that was listed until this change, if any. */
+export type CatalogListener = (entry: Entry, before: Manifest | undefined) => void
+
+export class Catalog {
+  /** Equal in two catalogs that hold the same versions. */
+  readonly bucketHashes = new Int32Array(BUCKETS)
+  /** Hears of records about this node that it did not just make. They never enter the catalog. */
+  onRecordOfSelf: (body: RecordBody) => void = () => {}
+
+  private readonly node: NodeContext
+  private readonly chores: Chores
+  private readonly entries = new Map<string, Entry>()
+  private readonly contacts = new Map<string, number>()
+  private readonly listeners: CatalogListener[] = []
+  private bytes = 0
+  private nextExpiry = Infinity
+
+  constructor(node: NodeContext) {
+    this.node = node
+    this.chores = new Chores(node.clock)
+    this.chores.every(EXPIRY_SWEEP_MS, () => this.expire())
+  }
+
+  get size(): number {
+    return this.entries.size
+  }
+
+  get(id: string): Entry | undefined {
+    return this.entries.get(id)
+  }
+
+  all(): IterableIterator<Entry> {
+    return this.entries.values()
+  }
+
+  listed(): Entry[] {
+    return [...this.entries.values()].filter((entry) => entry.listed)
+  }
+
+  /** A removed entry is reported too, and is by then no longer what `get` returns. */
+  onChange(listener: CatalogListener): void {
+    this.listeners.push(listener)
+  }
+
+  /** Takes a record whose signatures have been checked, and returns whether it was news. */
+  add(record: SignedRecord, leaseMs: number, { atOnce = false } = {}): boolean {
+    const { author, body } = record
+    const id = subjectOf(record)
+    const known = this.entries.get(id)
+    if (author.team !== this.node.self.principal.team || author.expiresAt <= this.node.clock.date()) return false
+    if (known && !isNewer(recordVersion(body), versionOf(known))) return false
+    if (id === this.node.self.principal.id) {
+      this.onRecordOfSelf(body)
+      return false
+    }
+    if (body.kind === 'suspicion')
+      return known !== undefined && this.suspect(known, record as SignedRecord<Suspicion>, atOnce)
+    if (!(leaseMs >= SHORTEST_LEASE_MS) || !this.makeRoom(record, known)) return false
+    this.put(record as SignedRecord<Manifest>, Math.min(leaseMs, LEASE_MS))
+    return true
+  }
+
+  put(manifest: SignedRecord<Manifest>, leaseMs: number): void {
+    const { id } = manifest.author
+    const expiresAt = this.node.clock.now() + leaseMs
+    const known = this.entries.get(id)
+    const before = known?.listed ? known.manifest.body : undefined
+    const fresh = { manifest, suspicion: undefined, doubted: false, expiresAt }
+    if (known) this.tally(known, -1)
+    const entry = known ? Object.assign(known, fresh) : { id, ...fresh, listed: false }
+    this.entries.set(id, entry)
+    this.tally(entry, 1)
+    this.nextExpiry = Math.min(this.nextExpiry, expiresAt)
+    this.announce(entry, before)
+  }
+
+  /** Marks a peer that this node hears from directly, which no suspicion overrides. Returns the undoing. */
+  holdContact(id: string): () => void {
+    const count = (change: number) => {
+      const total = (this.contacts.get(id) ?? 0) + change
+      if (total > 0) this.contacts.set(id, total)
+      else this.contacts.delete(id)
+      const entry = this.entries.get(id)
+      if (entry && entry.listed !== this.shouldList(entry)) this.announce(entry)
+    }
+    count(1)
+    return () => count(-1)
+  }
+
+  hasContact(id: string): boolean {
+    return this.contacts.has(id)
+  }
+
+  stop(): void {
+    this.chores.stop()
+  }
+
+  private suspect(entry: Entry, suspicion: SignedRecord<Suspicion>, atOnce: boolean): boolean {
+    const { sequence, incarnation, left } = entry.manifest.body
+    if (left || suspicion.body.sequence !== sequence || suspicion.body.incarnation !== incarnation) return false
+    this.tally(entry, -1)
+    entry.suspicion = suspicion
+    this.tally(entry, 1)
+    entry.doubted = atOnce
+    this.announce(entry)
+    if (atOnce) return true
+    this.chores.after(REFUTATION_MS, () => {
+      if (entry.suspicion !== suspicion || this.entries.get(entry.id) !== entry) return
+      entry.doubted = true
+      this.announce(entry)
+    })
+    return true
+  }
+
+  private shouldList(entry: Entry): boolean {
+    return this.entries.has(entry.id) && !entry.manifest.body.left && (!entry.doubted || this.contacts.has(entry.id))
+  }
+
+  private announce(entry: Entry, before = entry.listed ? entry.manifest.body : undefined): void {
+    const wasListed = entry.listed
+    entry.listed = this.shouldList(entry)
+    for (const listener of this.listeners) listener(entry, wasListed ? before : undefined)
+    if (entry.listed === wasListed || entry.id === this.node.self.principal.id) return
+    const type = entry.listed ? 'peer.listed' : 'peer.unlisted'
+    this.node.events.emit?.({ type, peer: entry.id, agent: entry.manifest.author.agent })
+  }
+
+  private tally(entry: Entry, sign: 1 | -1): void {
+    this.bucketHashes[bucketOf(entry.id)]! ^= hashOf(entry.suspicion ?? entry.manifest)
+    this.bytes += sign * entry.manifest.bytes.length
+  }
+
+  /** A full catalog gives up the departed first, and then refuses newcomers. */
+  private makeRoom(record: SignedRecord, known: Entry | undefined): boolean {
+    const growth = record.bytes.length - (known?.manifest.bytes.length ?? 0)
+    const fits = () => (known || this.entries.size < limits.catalogNodes) && this.bytes + growth <= limits.catalogBytes
+    for (const entry of this.entries.values()) {
+      if (fits()) break
+      if (!entry.listed && entry !== known && entry.id !== this.node.self.principal.id) this.remove(entry)
+    }
+    return fits()
+  }
+
+  private remove(entry: Entry): void {
+    this.tally(entry, -1)
+    this.entries.delete(entry.id)
+    this.announce(entry)
+  }
+
+  private expire(): void {
+    const now = this.node.clock.now()
+    if (now < this.nextExpiry) return
+    this.nextExpiry = Infinity
+    for (const entry of this.entries.values()) {
+      if (entry.expiresAt > now) this.nextExpiry = Math.min(this.nextExpiry, entry.expiresAt)
+      else if (entry.id !== this.node.self.principal.id) this.remove(entry)
+    }
+  }
+}

@@ -1,0 +1,134 @@
+/** Joins the parts of discovery, and runs their shared tick. */
+import { sample } from '../protocol/chance.ts'
+import { Chores, until } from '../protocol/chores.ts'
+import type { NodeContext } from '../protocol/context.ts'
+import type { ReachError } from '../protocol/errors.ts'
+import { SECOND } from '../protocol/limits.ts'
+import type { PeerHint } from '../protocol/ports.ts'
+import type { Suspicion } from '../protocol/records.ts'
+import { signRecord, type openRecord } from '../trust/signed-records.ts'
+import { Advertiser } from './advertiser.ts'
+import { CatalogArchive } from './catalog-archive.ts'
+import { Catalog, type Entry } from './catalog.ts'
+import { Neighbours } from './neighbours.ts'
+import { Presence, type PresenceOptions } from './presence.ts'
+import { Reconciler } from './reconciler.ts'
+import { Seeds } from './seeds.ts'
+
+/** A node whose seeds are silent starts anyway, and joins when it can. */
+const JOIN_WAIT_MS = 2 * SECOND
+const MEET_LOCALS_EVERY_MS = 3 * SECOND
+const REMEMBERED_PEERS = 16
+
+export interface DiscoveryOptions extends Omit<PresenceOptions, 'published'> {
+  seeds: string[]
+  openRecord: typeof openRecord
+  meetLocals: ((self: PeerHint) => Promise<PeerHint[]>) | undefined
+}
+
+export class Discovery {
+  readonly catalog: Catalog
+  readonly presence: Presence
+  readonly reconciler: Reconciler
+  readonly neighbours: Neighbours
+  private readonly node: NodeContext
+  private readonly options: DiscoveryOptions
+  private readonly chores: Chores
+  private readonly archive: CatalogArchive
+  private readonly seeds: Seeds
+  private readonly advertiser: Advertiser
+  private remembered: PeerHint[] = []
+  /** The team's size when this node last advertised. The DHT's nearest peers change as the team grows. */
+  private advertisedAmong = 0
+
+  constructor(node: NodeContext, options: DiscoveryOptions) {
+    this.node = node
+    this.options = options
+    this.chores = new Chores(node.clock)
+    this.catalog = new Catalog(node)
+    this.archive = new CatalogArchive(node, this.catalog)
+    this.reconciler = new Reconciler(node, this.catalog, options.openRecord, () => this.neighbours.all)
+    this.neighbours = new Neighbours(node, this.catalog, this.reconciler, {
+      suspect: (entry) => this.suspect(entry),
+      isSeed: (id) => this.seeds.isSeed(id)
+    })
+    this.seeds = new Seeds(node, this.catalog, this.neighbours, options.seeds)
+    this.advertiser = new Advertiser(node, () => options.offers().map(({ name }) => name))
+    this.presence = new Presence(node, this.catalog, {
+      ...options,
+      published: (record) => {
+        this.reconciler.broadcast(record)
+        this.advertiser.advertiseNew()
+      }
+    })
+  }
+
+  async load(): Promise<void> {
+    await this.presence.load()
+    this.remembered = sample(this.node.random, await this.archive.load(), REMEMBERED_PEERS)
+  }
+
+  /** Resolves once a first neighbour has told what it knows, or there is none to wait for. */
+  async join(): Promise<void> {
+    const { neighbours, seeds } = this
+    const reportLater = seeds.onRefused
+    let refusal: ReachError | undefined
+    seeds.onRefused = (error) => (refusal ??= error)
+
+    this.presence.publish()
+    seeds.tick()
+    await this.meetLocals()
+    for (const peer of this.remembered) neighbours.rememberLost(peer)
+    neighbours.meet(this.remembered)
+    await until(this.node.clock, JOIN_WAIT_MS, () => {
+      if (refusal) return true
+      // Each seed gets its say, so that one of another team is refused whoever else answers first.
+      if (seeds.isDialling) return false
+      return neighbours.isAlone ? !neighbours.isDialling : [...neighbours.all].some(({ isLevel }) => isLevel)
+    })
+    if (refusal) throw refusal
+
+    seeds.onRefused = reportLater
+    this.chores.every(SECOND, () => this.tick())
+    if (this.options.meetLocals) this.chores.every(MEET_LOCALS_EVERY_MS, () => void this.meetLocals())
+  }
+
+  /** For error messages. Empty unless this node is alone. */
+  describeIsolation(): string {
+    if (!this.neighbours.isAlone) return ''
+    const { teamName } = this.node.self
+    const failures = this.seeds.describeFailures()
+    return failures.length > 0
+      ? `This node has reached no other member of "${teamName}": ${failures.join('; ')}.`
+      : `This node has met no other member of "${teamName}". One on another machine needs \`bootstrap\` and an invite.`
+  }
+
+  async stop(): Promise<void> {
+    for (const part of [this.chores, this.presence, this.advertiser, this.neighbours, this.reconciler, this.catalog]) {
+      part.stop()
+    }
+    await this.archive.stop()
+  }
+
+  private tick(): void {
+    this.seeds.tick()
+    this.neighbours.tick()
+    if (this.neighbours.isAlone) this.advertisedAmong = 0
+    else if (this.catalog.size > 2 * this.advertisedAmong) {
+      this.advertisedAmong = this.catalog.size
+      this.advertiser.renewAll()
+    }
+  }
+
+  private async meetLocals(): Promise<void> {
+    const { network, self } = this.node
+    const locals = await this.options.meetLocals?.({ id: self.principal.id, addresses: network.addresses() })
+    this.neighbours.meet(locals ?? [])
+  }
+
+  private suspect({ id: subject, manifest }: Entry): void {
+    const { sequence, incarnation } = manifest.body
+    const suspicion = signRecord<Suspicion>(this.node.self, { kind: 'suspicion', subject, sequence, incarnation })
+    if (this.catalog.add(suspicion, 0, { atOnce: true })) this.reconciler.broadcast(suspicion)
+  }
+}

@@ -1,0 +1,84 @@
+import type { NodeContext } from '../protocol/context.ts'
+import { frameMessage, MessageReader } from '../protocol/framing.ts'
+import { limits } from '../protocol/limits.ts'
+import type { Channel } from '../protocol/ports.ts'
+import { catalogMessageSchema, type CatalogMessage, type Partner, type Reconciler } from './reconciler.ts'
+
+/** In ticks of a second. Ticks are counted, not time, so that a pause of this node is not blamed on the other. */
+const RECONCILE_EVERY_TICKS = 4
+const SILENT_AFTER_TICKS = 12
+
+/** A member that this node reconciles catalogs with. Their regular comparison is also how each watches the other. */
+export class Neighbour implements Partner {
+  readonly id: string
+  /** This node chose the other, so it leads the rounds and may drop it. */
+  readonly chosen: boolean
+  isLevel = false
+  ticks = 0
+
+  private readonly channel: Channel
+  private readonly reconciler: Reconciler
+  private readonly ended: (onPurpose: boolean) => void
+  private quietTicks = 0
+  private backlogBytes = 0
+  private isOpen = true
+
+  constructor(node: NodeContext, channel: Channel, chosen: boolean, reconciler: Reconciler, ended: Neighbour['ended']) {
+    this.id = channel.peer.id
+    this.chosen = chosen
+    this.channel = channel
+    this.reconciler = reconciler
+    this.ended = ended
+    const reader = new MessageReader()
+    channel.listen({
+      data: (chunk) => {
+        this.quietTicks = 0
+        let messages: unknown[] = []
+        try {
+          messages = reader.read(chunk)
+        } catch {
+          node.events.emit?.({ type: 'peer.garbled', peer: this.id })
+          this.end('close', true)
+        }
+        for (const raw of messages) this.receive(catalogMessageSchema.safeParse(raw).data)
+      },
+      drain: () => (this.backlogBytes = 0),
+      closed: () => this.end('close', false)
+    })
+    if (chosen) reconciler.begin(this)
+  }
+
+  send(message: CatalogMessage): void {
+    // A neighbour that asks and does not read is dropped at the next tick.
+    if (!this.isOpen || this.backlogBytes > limits.catalogBytes) return
+    const bytes = frameMessage(message)
+    if (!this.channel.send(bytes)) this.backlogBytes += bytes.length
+  }
+
+  levelled(): void {
+    this.isLevel = true
+  }
+
+  tick(): void {
+    if (++this.quietTicks > SILENT_AFTER_TICKS || this.backlogBytes > limits.catalogBytes) this.end('sever', false)
+    else if (++this.ticks % RECONCILE_EVERY_TICKS === 0 && this.chosen) this.reconciler.begin(this)
+  }
+
+  drop(): void {
+    this.send({ kind: 'bye' })
+    this.end('close', true)
+  }
+
+  private receive(message: CatalogMessage | undefined): void {
+    if (!message || !this.isOpen) return
+    if (message.kind === 'bye') this.end('close', true)
+    else this.reconciler.receive(this, message)
+  }
+
+  private end(how: 'close' | 'sever', onPurpose: boolean): void {
+    if (!this.isOpen) return
+    this.isOpen = false
+    this.channel[how]()
+    this.ended(onPurpose)
+  }
+}

@@ -1,0 +1,130 @@
+/** This node's own manifest: publishing it, renewing it, and defending it. */
+import { Chores } from '../protocol/chores.ts'
+import { pack, unpack } from '../protocol/codec.ts'
+import type { NodeContext } from '../protocol/context.ts'
+import { libraryError, type ReachError } from '../protocol/errors.ts'
+import type { Timer } from '../protocol/ports.ts'
+import type { Manifest, Offer, RecordBody } from '../protocol/records.ts'
+import { signRecord, type SignedRecord } from '../trust/signed-records.ts'
+import { LEASE_MS, type Catalog } from './catalog.ts'
+
+/** Changes in quick succession share one manifest. */
+const MIN_GAP_MS = 50
+
+export interface PresenceOptions {
+  tags: Record<string, string>
+  weight: number
+  offers(): Offer[]
+  published(record: SignedRecord<Manifest>): void
+  /** An older node is alive with the same key, so this one must go. */
+  displaced(error: ReachError): void
+}
+
+export class Presence {
+  private readonly node: NodeContext
+  private readonly catalog: Catalog
+  private readonly options: PresenceOptions
+  private readonly chores: Chores
+  private readonly startedAt: number
+  private readonly sequenceKey: string
+  private sequence = 0
+  private left = false
+  private supersedes: Manifest['supersedes']
+  private twin: string | undefined
+  private publishedAt = -Infinity
+  private isDue = false
+  private renewal: Timer | undefined
+
+  constructor(node: NodeContext, catalog: Catalog, options: PresenceOptions) {
+    this.node = node
+    this.catalog = catalog
+    this.options = options
+    this.chores = new Chores(node.clock)
+    this.startedAt = node.clock.now()
+    this.sequenceKey = `${node.self.principal.team}/sequence`
+    catalog.onRecordOfSelf = (body) => this.meet(body)
+  }
+
+  async load(): Promise<void> {
+    const saved = await this.node.store.get(this.sequenceKey)
+    this.sequence = saved ? Number(unpack(saved)) : 0
+  }
+
+  changed(): void {
+    if (this.isDue) return
+    this.isDue = true
+    const waitMs = this.publishedAt + MIN_GAP_MS - this.node.clock.now()
+    if (waitMs > 0) this.chores.after(waitMs, () => this.flush())
+    else this.node.clock.soon(() => this.flush())
+  }
+
+  /** Publishes now what was going to be published in a moment. */
+  flush(): void {
+    if (this.isDue) this.publish()
+  }
+
+  publish(): void {
+    if (this.chores.stopped) return
+    const { clock, incarnation, network, random, self, store } = this.node
+    const { tags, weight } = this.options
+    const record = signRecord<Manifest>(self, {
+      kind: 'manifest',
+      sequence: ++this.sequence,
+      incarnation,
+      addresses: network.addresses(),
+      tags,
+      weight,
+      offers: this.left ? [] : this.options.offers(),
+      left: this.left,
+      ...(this.supersedes && { supersedes: this.supersedes })
+    })
+    this.isDue = false
+    this.publishedAt = clock.now()
+    // If this write is lost, the next run meets the later record and steps past it.
+    store.write([[this.sequenceKey, pack(this.sequence)]], { sync: false }).catch(() => {})
+    this.catalog.put(record, LEASE_MS)
+    this.options.published(record)
+    this.renewal?.cancel()
+    this.renewal = this.chores.after((LEASE_MS / 3) * (1 - random.fraction() / 4), () => this.publish())
+  }
+
+  leave(): void {
+    this.left = true
+    this.publish()
+    this.stop()
+  }
+
+  stop(): void {
+    this.chores.stop()
+  }
+
+  private meet(body: RecordBody): void {
+    if (this.chores.stopped) return
+    this.sequence = Math.max(this.sequence, body.sequence)
+    if (body.kind === 'manifest' && body.incarnation !== this.node.incarnation) {
+      const uptimeMs = this.node.clock.now() - this.startedAt
+      // Only a live node can have answered a manifest of this incarnation.
+      if (body.supersedes?.incarnation === this.node.incarnation) {
+        // Twins of nearly one age each think themselves the elder, so a second meeting settles it.
+        const mustYield = body.supersedes.uptimeMs > uptimeMs || this.twin === body.incarnation
+        this.twin = body.incarnation
+        this.reportTwin(body, mustYield)
+        if (mustYield) return
+      }
+      this.supersedes = { incarnation: body.incarnation, uptimeMs }
+    }
+    this.changed()
+  }
+
+  private reportTwin(twin: Manifest, mustYield: boolean): void {
+    const error = libraryError(
+      'DUPLICATE_IDENTITY',
+      `Another live node, at ${twin.addresses[0]}, has this node's key, so a data folder was copied. ` +
+        `The younger of the two, ${mustYield ? 'this' : 'that'} one, stops. Give each instance a folder of its own.`
+    )
+    this.node.events.problem(error)
+    if (!mustYield) return
+    this.stop()
+    this.options.displaced(error)
+  }
+}

@@ -1,0 +1,104 @@
+/** Dials each bootstrap address, for ever, whenever the member last met there is not known to be alive. */
+import { backoffMs } from '../protocol/chance.ts'
+import type { NodeContext } from '../protocol/context.ts'
+import { libraryError, type ReachError } from '../protocol/errors.ts'
+import { MINUTE } from '../protocol/limits.ts'
+import type { DialFailure } from '../protocol/ports.ts'
+import type { Catalog } from './catalog.ts'
+import type { Neighbours } from './neighbours.ts'
+
+const REDIAL = { initialMs: 500, maxMs: 3000 }
+
+interface Seed {
+  address: string
+  member?: string
+  failure?: DialFailure
+  failures: number
+  isDialling: boolean
+  nextDialAt: number
+}
+
+export class Seeds {
+  private readonly node: NodeContext
+  private readonly catalog: Catalog
+  private readonly neighbours: Neighbours
+  private readonly seeds: Seed[]
+  /** While the node starts, a refusal fails the start. Later it is reported as a problem. */
+  onRefused: (error: ReachError) => void
+
+  constructor(node: NodeContext, catalog: Catalog, neighbours: Neighbours, addresses: string[]) {
+    this.node = node
+    this.catalog = catalog
+    this.neighbours = neighbours
+    this.onRefused = (error) => node.events.problem(error)
+    this.seeds = addresses.map((address) => ({ address, failures: 0, isDialling: false, nextDialAt: -Infinity }))
+  }
+
+  get isDialling(): boolean {
+    return this.seeds.some((seed) => seed.isDialling)
+  }
+
+  isSeed(id: string): boolean {
+    return this.seeds.some((seed) => seed.member === id)
+  }
+
+  tick(): void {
+    const now = this.node.clock.now()
+    for (const seed of this.seeds) {
+      const { member } = seed
+      const isAlive = member && (this.catalog.hasContact(member) || this.catalog.get(member)?.listed)
+      if (!seed.isDialling && now >= seed.nextDialAt && (!isAlive || this.neighbours.isAlone)) void this.dial(seed)
+    }
+  }
+
+  /** For error messages: why the seeds have brought no peers. */
+  describeFailures(): string[] {
+    return this.seeds.flatMap(({ address, failure, isDialling }) => {
+      const reason = failure ?? (isDialling ? 'silent' : 'self')
+      return reason === 'self' ? [] : [`${address} ${EXPLANATIONS[reason]}`]
+    })
+  }
+
+  private async dial(seed: Seed): Promise<void> {
+    const { clock, random } = this.node
+    seed.isDialling = true
+    const met = await this.neighbours.dial({ addresses: [seed.address] })
+    const previous = seed.failure
+    seed.isDialling = false
+    if (typeof met !== 'string') {
+      Object.assign(seed, {
+        member: met.id,
+        failure: undefined,
+        failures: 0,
+        nextDialAt: clock.now() + REDIAL.initialMs
+      })
+      return
+    }
+    seed.failure = met
+    // A name that led here may lead to another member next time.
+    const pauseMs = met === 'self' ? MINUTE : met === 'silent' ? 0 : backoffMs(random, REDIAL, ++seed.failures)
+    seed.nextDialAt = clock.now() + pauseMs
+    const code = REFUSAL_CODES[met]
+    if (code && met !== previous) {
+      this.onRefused(libraryError(code, `The bootstrap peer at ${seed.address} ${EXPLANATIONS[met]}.`))
+    }
+  }
+}
+
+const EXPLANATIONS: Record<DialFailure, string> = {
+  absent: 'has no node listening',
+  silent: 'does not answer',
+  self: 'is this node',
+  'other-team': "belongs to another team. Join with an invite from that team, or give an address of this team's",
+  expired:
+    "finds this node's invite expired, or has an expired one itself. Check both dates, and renew with `reach invite`",
+  invalid: 'and this node cannot verify each other. Join with a new invite from `reach invite`',
+  version: 'runs a version of agent-reach with another wire protocol. Upgrade the older one'
+}
+
+const REFUSAL_CODES: Partial<Record<DialFailure, string>> = {
+  'other-team': 'WRONG_TEAM',
+  expired: 'INVALID_INVITE',
+  invalid: 'INVALID_INVITE',
+  version: 'INCOMPATIBLE'
+}

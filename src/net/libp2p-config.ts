@@ -1,0 +1,109 @@
+/** libp2p, with each default that would harm a private, long-running overlay replaced. */
+import './node20.ts'
+import { generateKeyPairFromSeed } from '@libp2p/crypto/keys'
+import { gossipsub, StrictNoSign } from '@libp2p/gossipsub'
+import { identify } from '@libp2p/identify'
+import { kadDHT, passthroughMapper } from '@libp2p/kad-dht'
+import { ping } from '@libp2p/ping'
+import { tcp } from '@libp2p/tcp'
+import { yamux } from '@libp2p/yamux'
+import { createLibp2p } from 'libp2p'
+import { DAY, HOUR, limits, MINUTE } from '../protocol/limits.ts'
+import type { Gate } from '../protocol/ports.ts'
+import { isTcpAddress } from './addresses.ts'
+import { DIAL_TIMEOUT_MS } from './dialler.ts'
+import { membersOnlyNoise, type Principals } from './membership.ts'
+
+export interface Libp2pOptions {
+  team: string
+  seed: Uint8Array
+  gate: Gate
+  listen: string[]
+  announce: string[]
+}
+
+export type Overlay = Awaited<ReturnType<typeof configureLibp2p>>
+
+const STREAM_WINDOW_BYTES = 4 * 1024 * 1024
+const MAX_CONNECTIONS = 4096
+
+export const topicOf = (team: string) => `agent-reach/${team}/catalog`
+
+export async function configureLibp2p({ team, seed, gate, listen, announce }: Libp2pOptions, principals: Principals) {
+  return createLibp2p({
+    start: false,
+    privateKey: await generateKeyPairFromSeed('Ed25519', seed),
+    addresses: { listen, announce },
+    transports: [tcp()],
+    connectionEncrypters: [membersOnlyNoise(gate, principals)],
+    streamMuxers: [
+      yamux({
+        streamOptions: {
+          // Both ends assume this window without telling each other, so it is part of the wire version.
+          initialStreamWindowSize: STREAM_WINDOW_BYTES,
+          maxStreamWindowSize: STREAM_WINDOW_BYTES,
+          maxReadBufferLength: 2 * STREAM_WINDOW_BYTES
+        }
+      })
+    ],
+    // One late ping would abort a connection to a peer that is merely busy. Links and neighbours judge for themselves.
+    connectionMonitor: { enabled: false },
+    connectionManager: {
+      maxConnections: MAX_CONNECTIONS,
+      // A whole team may start at once behind one address.
+      inboundConnectionThreshold: 1000,
+      maxIncomingPendingConnections: 512,
+      // Above the dialler's own limit, which must fire first to tell silence from absence.
+      addressDialTimeout: 2 * DIAL_TIMEOUT_MS,
+      // A peer's `dnsaddr` would be looked up before any gate could refuse it.
+      resolvers: {},
+      reconnectRetries: 0
+    },
+    connectionGater: { denyDialMultiaddr: (address) => !isTcpAddress(address.toString()) },
+    // An address is never renewed, even while in use. Identify replaces a peer's addresses on each connection.
+    peerStore: { maxAddressAge: Infinity, maxPeerAge: DAY },
+    services: {
+      identify: identify(),
+      ping: ping({ maxInboundStreams: 16, maxOutboundStreams: 16 }),
+      dht: kadDHT({
+        protocol: `/agent-reach/${team}/kad/1`,
+        clientMode: false,
+        peerInfoMapper: passthroughMapper,
+        allowQueryWithZeroPeers: true,
+        // Each peer asked costs a handshake, and the catalog answers nearly everything first.
+        kBucketSize: 6,
+        alpha: 3,
+        disjointPaths: 1,
+        querySelfInterval: 30 * MINUTE,
+        // Discovery advertises again what is still provided; a threshold of 0 keeps the DHT from reviving the rest.
+        reprovide: { validity: 3 * HOUR, interval: 20 * MINUTE, threshold: 0 }
+      }),
+      pubsub: gossipsub({
+        // Records carry their own signatures. Unsigned messages are known by their hash, so copies cost no check.
+        globalSignaturePolicy: StrictNoSign,
+        allowedTopics: [topicOf(team)],
+        allowPublishToZeroTopicPeers: true,
+        ignoreDuplicatePublishError: true,
+        fallbackToFloodsub: false,
+        tagMeshPeers: false,
+        maxInboundDataLength: 4 * limits.messageBytes,
+        maxOutboundBufferSize: 8 * limits.messageBytes,
+        // Many members share one address, on a laptop or behind NAT.
+        scoreParams: { IPColocationFactorWeight: 0 }
+      }),
+      // libp2p keeps a public listen address to itself until some service vouches for it.
+      vouch: ({ addressManager }: { addressManager: AddressVouching }) => ({
+        forListenAddresses() {
+          for (const { multiaddr, type, verified } of addressManager.getAddressesWithMetadata()) {
+            if (type === 'transport' && !verified) addressManager.confirmObservedAddr(multiaddr, { type })
+          }
+        }
+      })
+    }
+  })
+}
+
+interface AddressVouching {
+  getAddressesWithMetadata(): Array<{ multiaddr: unknown; type: string; verified: boolean }>
+  confirmObservedAddr(address: any, options: { type: 'transport' }): void
+}

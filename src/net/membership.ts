@@ -1,0 +1,70 @@
+/** The membership check, run after Noise and before the muxer exists, so a stranger reaches no protocol at all. */
+import { serviceCapabilities, type ConnectionEncrypter, type SecuredConnection } from '@libp2p/interface'
+import { noise, type NoiseComponents } from '@libp2p/noise'
+import { lpStream } from '@libp2p/utils'
+import { z } from 'zod'
+import { bytesSchema } from '../protocol/bytes-schema.ts'
+import { pack, unpack } from '../protocol/codec.ts'
+import { messageOf } from '../protocol/errors.ts'
+import { WIRE_VERSION } from '../protocol/limits.ts'
+import type { Gate, Refusal } from '../protocol/ports.ts'
+import type { Principal } from '../protocol/principal.ts'
+
+const MAX_GREETING_BYTES = 8 * 1024
+const refusalSchema = z.enum(['other-team', 'expired', 'invalid', 'version'])
+const greetingSchema = z.object({
+  version: z.int(),
+  credential: bytesSchema.optional(),
+  refusal: z.string().optional()
+})
+
+/** libp2p passes on only the message of an encrypter's error. */
+const REFUSED = 'membership refused: '
+
+export function refusalIn(error: unknown): Refusal | undefined {
+  return refusalSchema.safeParse(messageOf(error).split(REFUSED)[1]).data
+}
+
+/** Keyed by the very object that becomes the connection's `remotePeer`, so each connection has its own. */
+export type Principals = WeakMap<object, Principal>
+
+export function membersOnlyNoise(gate: Gate, principals: Principals) {
+  function judge(peerId: string, bytes: Uint8Array): Principal | Refusal {
+    const { version, credential, refusal } = greetingSchema.parse(unpack(bytes))
+    if (version !== WIRE_VERSION) return 'version'
+    return credential ? gate.admit(peerId, credential) : refusalSchema.catch('invalid').parse(refusal)
+  }
+
+  /** The dialler speaks first, so a stranger learns nothing but the reason for its refusal. */
+  async function greet(
+    secured: SecuredConnection,
+    isDialler: boolean,
+    signal?: AbortSignal
+  ): Promise<SecuredConnection> {
+    const stream = lpStream(secured.connection, { maxDataLength: MAX_GREETING_BYTES })
+    const say = (greeting: object) => stream.write(pack({ version: WIRE_VERSION, ...greeting }), { signal })
+    if (isDialler) await say({ credential: gate.credential })
+    const verdict = judge(secured.remotePeer.toString(), (await stream.read({ signal })).subarray())
+    if (typeof verdict === 'string') {
+      if (!isDialler) {
+        await say({ refusal: verdict })
+        // Resetting the socket now could discard the reason, so let the dialler hang up first.
+        await stream.read({ signal: AbortSignal.timeout(1000) }).catch(() => {})
+      }
+      throw new Error(REFUSED + verdict)
+    }
+    if (!isDialler) await say({ credential: gate.credential })
+    principals.set(secured.remotePeer, verdict)
+    return { ...secured, connection: stream.unwrap() }
+  }
+
+  return (components: NoiseComponents): ConnectionEncrypter & { [serviceCapabilities]: string[] } => {
+    const inner = noise()(components)
+    return {
+      protocol: '/agent-reach/noise',
+      [serviceCapabilities]: ['@libp2p/connection-encryption'],
+      secureOutbound: async (raw, options) => greet(await inner.secureOutbound(raw, options), true, options?.signal),
+      secureInbound: async (raw, options) => greet(await inner.secureInbound(raw, options), false, options?.signal)
+    }
+  }
+}

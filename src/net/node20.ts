@@ -1,0 +1,8 @@
+/** What libp2p takes for granted and Node 20 lacks. */
+
+Promise.withResolvers ??= function withResolvers<T>() {
+  let resolve!: (value: T | PromiseLike<T>) => void
+  let reject!: (reason?: unknown) => void
+  const promise = new Promise<T>((...settlers) => ([resolve, reject] = settlers))
+  return { promise, resolve, reject }
+}

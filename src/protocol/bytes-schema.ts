@@ -1,0 +1,4 @@
+import { z } from 'zod'
+
+export const bytesSchema = z.custom<Uint8Array>((value) => value instanceof Uint8Array)
+export const bytesOf = (length: number) => bytesSchema.refine((bytes) => bytes.length === length)

@@ -1,0 +1,11 @@
+import type { Identity } from '../trust/credentials.ts'
+import type { EventStream } from './events.ts'
+import type { Ports } from './ports.ts'
+
+/** What every part of one node shares. */
+export interface NodeContext extends Ports {
+  self: Identity
+  /** Names this run of the process. */
+  incarnation: string
+  events: EventStream
+}
