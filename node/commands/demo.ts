@@ -1,0 +1,70 @@
+import type { CapabilityInfo, ReachNode } from 'agent-reach'
+import { setTimeout as delay } from 'node:timers/promises'
+import { readCorpus, type Corpus } from '../demo/corpus.ts'
+import { Crew } from '../demo/crew.ts'
+import { Editor, passagesOf } from '../demo/editor.ts'
+import * as story from '../demo/story.ts'
+import { findFaults } from '../demo/verify.ts'
+import { ExitCode } from '../failure.ts'
+import { join } from '../join.ts'
+import { stopSignal } from '../signals.ts'
+import { note, print } from '../terminal.ts'
+
+const ANALYSTS = ['analyst-1', 'analyst-2', 'analyst-3']
+const AGENTS = ['editor', ...ANALYSTS, 'reporter']
+const MEETING_MS = 20_000
+const LOOK_AGAIN_MS = 20
+
+async function meetEveryone(node: ReachNode, signal: AbortSignal): Promise<CapabilityInfo[]> {
+  const deadline = performance.now() + MEETING_MS
+  for (;;) {
+    const capabilities = await node.find()
+    const met = capabilities.flatMap(({ providers }) => providers.map(({ agent }) => agent))
+    const missing = AGENTS.filter((agent) => !met.includes(agent))
+    if (missing.length === 0) return capabilities
+    if (performance.now() > deadline) throw new Error(`The editor could not find ${missing.join(' or ')}.`)
+    await delay(LOOK_AGAIN_MS, undefined, { signal })
+  }
+}
+
+async function perform(corpus: Corpus, crew: Crew, node: ReachNode, signal: AbortSignal): Promise<void> {
+  const passages = passagesOf(corpus.documents)
+  const editor = new Editor(node, passages, (casualty) => {
+    print(story.killing(casualty))
+    return crew.kill(casualty.analyst)
+  })
+  print(story.meeting(await meetEveryone(node, signal), (agent) => crew.pidOf(agent) ?? process.pid))
+  print(story.handingOut(passages.length))
+  const run = await editor.run(signal)
+  print([...story.takeover(run), ...story.whoDidWhat(ANALYSTS, run), ...story.findings(run)])
+  const faults = findFaults(corpus.documents, run)
+  if (faults.length > 0) throw new Error(`The check failed: ${faults.join('; ')}.`)
+  print(story.verdict(run))
+}
+
+export async function demo(folder: string | undefined): Promise<void> {
+  const corpus = await readCorpus(folder)
+  // It would take the demo's agents into the user's real team.
+  delete process.env.REACH_INVITE
+  const signal = stopSignal()
+  const crew = new Crew()
+  signal.addEventListener('abort', () => void crew.killAll())
+  print(story.opening(corpus))
+
+  const started = Promise.all([
+    ...ANALYSTS.map((name) => crew.start('analyst', name)),
+    crew.start('reporter', 'reporter')
+  ])
+  const joined = join({}, { name: 'editor', home: crew.home })
+  try {
+    const [node] = await Promise.all([joined, started])
+    await perform(corpus, crew, node, signal)
+  } catch (error) {
+    if (!signal.aborted) throw error
+    note('The demo was interrupted.')
+    process.exitCode = ExitCode.interrupted
+  } finally {
+    await crew.killAll()
+    await (await joined).close({ graceMs: 0 })
+  }
+}

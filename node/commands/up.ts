@@ -1,0 +1,29 @@
+import { once } from 'node:events'
+import { hasInvite, join, type JoinOptions } from '../join.ts'
+import { stopSignal } from '../signals.ts'
+import { note, print } from '../terminal.ts'
+
+interface UpOptions extends JoinOptions {
+  name?: string
+  listen?: string[]
+  announce?: string[]
+  dir?: string
+}
+
+export async function up(options: UpOptions): Promise<void> {
+  const { name = hasInvite(options) ? undefined : 'seed', listen, announce, dir } = options
+  const stopped = once(stopSignal(), 'abort')
+  const node = await join(options, { name, listen, announce, dir })
+  node.observe((event) => {
+    if (event.type !== 'peer.listed' && event.type !== 'peer.unlisted') return
+    note(`${new Date().toISOString()} ${event.type === 'peer.listed' ? 'joined' : 'left'} ${event.agent} ${event.peer}`)
+  })
+  print([
+    `${node.name} is up in the team ${node.team.name}`,
+    `id ${node.id}`,
+    ...node.addresses.map((address) => `address ${address}`)
+  ])
+  await stopped
+  note('Draining. A second signal exits at once.')
+  await node.close()
+}

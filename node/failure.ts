@@ -1,0 +1,44 @@
+/** How a command's failure is shown, and which exit code it gives. */
+import type { ReachError } from 'agent-reach'
+import { formatJson } from './json.ts'
+
+export const ExitCode = { failed: 1, usage: 2, notRun: 3, unknown: 4, interrupted: 130 } as const
+
+const MAX_CAUSES = 8
+const USAGE_CODES = new Set(['INVALID_OPTION', 'INVALID_INVITE', 'WRONG_TEAM'])
+
+/** Something wrong with the command as it was given. The message says how to mend it. */
+export class UsageError extends Error {}
+
+/** By name, since the class would load the library for `--help` too. */
+const isReachError = (error: unknown): error is ReachError => error instanceof Error && error.name === 'ReachError'
+
+const belongsToCall = (error: ReachError) => /[^0]/.test(error.traceId)
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error)
+}
+
+const headline = (error: unknown) => (isReachError(error) ? `${error.code}: ${error.message}` : messageOf(error))
+
+export function describeFailure(error: unknown): string[] {
+  const lines = [`error: ${headline(error)}`]
+  if (!isReachError(error) || !belongsToCall(error)) return lines
+  lines.push(`  outcome: ${error.outcome}`, `  trace: ${error.traceId}`)
+  if (error.retryAfterMs !== undefined) lines.push(`  retry after: ${error.retryAfterMs}ms`)
+  if (error.details !== undefined) lines.push(`  details: ${formatJson(error.details, 0)}`)
+  let { cause } = error
+  for (let depth = 0; cause !== undefined && depth < MAX_CAUSES; depth++) {
+    lines.push(`  caused by: ${headline(cause)}`)
+    cause = cause instanceof Error ? cause.cause : undefined
+  }
+  return lines
+}
+
+export function exitCodeFor(error: unknown): number {
+  if (error instanceof UsageError) return ExitCode.usage
+  if (!isReachError(error)) return ExitCode.failed
+  // The outcome comes first, since a handler that ran may end with any code.
+  if (error.outcome !== 'not-run') return ExitCode[error.outcome]
+  return USAGE_CODES.has(error.code) ? ExitCode.usage : ExitCode.notRun
+}

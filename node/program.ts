@@ -1,0 +1,106 @@
+/** The command line's grammar. A command's code is loaded only when it runs, which keeps `--help` fast. */
+import { createRequire } from 'node:module'
+import { Command, InvalidArgumentError, Option } from 'commander'
+import { collect, parseCount, parseDuration } from './arguments.ts'
+
+const { version } = createRequire(import.meta.url)('agent-reach/package.json') as { version: string }
+
+const examples = (...lines: string[]) => `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`
+
+const teamOption = () => new Option('--team <name>', "one of this home's teams, in place of its current one")
+
+const bootstrapOption = (meaning: string) =>
+  new Option('--bootstrap <address>', `${meaning}, as host:port or a multiaddr (repeatable)`).argParser(collect)
+
+/** For a shared option that a command has no use for: "unknown option" would not say why. */
+const refusedOption = (flags: string, reason: string) =>
+  new Option(flags, `does not apply. ${reason}`).argParser(() => {
+    throw new InvalidArgumentError(reason)
+  })
+
+function joiningCommand(program: Command, name: string): Command {
+  return program
+    .command(name)
+    .addOption(teamOption())
+    .addOption(bootstrapOption('a member to join through'))
+    .option('--invite-file <file>', 'join with the invite in this file, in place of REACH_INVITE')
+}
+
+export function createProgram(): Command {
+  const program = new Command('reach')
+    .description('Agents find each other by capability and hand over work, with no broker and no registry.')
+    .version(version)
+    .exitOverride()
+    .showHelpAfterError('(add --help for the options and examples)')
+    .addHelpText('after', examples('reach demo', 'reach ls', `reach call invoice.verify '{"id": 7}'`))
+
+  program
+    .command('init')
+    .description("make a team, which becomes this home's current one")
+    .argument('<team>', 'its name')
+    .addOption(refusedOption('--team <name>', 'Name the new team as the argument: reach init <team>.'))
+    .addOption(bootstrapOption("a seed that all the team's invites will carry"))
+    .addHelpText('after', examples('reach init acme --bootstrap seed.example.com:4001'))
+    .action(async (team, options) => (await import('./commands/init.ts')).init(team, options))
+
+  program
+    .command('invite')
+    .description('print a secret invite with which an agent joins the team')
+    .argument('<agent>', "the agent's name")
+    .addOption(teamOption())
+    .addOption(bootstrapOption("a seed besides the team's own"))
+    .option('--role <role>', 'a role to certify, such as operator (repeatable)', collect)
+    .option('--expires <duration>', 'how long it lasts, such as 30d (default: a year)', parseDuration)
+    .addHelpText(
+      'after',
+      examples('reach invite billing > billing.invite', 'reach invite alice --role operator --expires 30d')
+    )
+    .action(async (agent, options) => (await import('./commands/invite.ts')).invite(agent, options))
+
+  joiningCommand(program, 'up')
+    .description('run a node that stays up, such as a seed')
+    .option('--name <agent>', "the agent's name (default: the invite's, or else seed)")
+    .option('--listen <address>', 'where to listen, as host:port or a multiaddr (repeatable)', collect)
+    .option('--announce <address>', 'what peers should dial, if not the listen address (repeatable)', collect)
+    .option('--dir <folder>', 'the data folder (default: one under REACH_HOME)')
+    .addHelpText('after', examples('reach up', 'reach up --listen 0.0.0.0:4001 --announce seed.example.com:4001'))
+    .action(async (options) => (await import('./commands/up.ts')).up(options))
+
+  joiningCommand(program, 'ls')
+    .description('list the capabilities on offer, and who provides them')
+    .argument('[query...]', 'words that the name or description must hold')
+    .option('--json', 'print everything, schemas and addresses included, as JSON')
+    .addHelpText('after', examples('reach ls', 'reach ls invoice --json'))
+    .action(async (words, options) => (await import('./commands/ls.ts')).ls(words.join(' '), options))
+
+  joiningCommand(program, 'call')
+    .description('call a capability, and print its result as JSON')
+    .argument('<capability>', 'its name, as `reach ls` shows it')
+    .argument('[input]', 'JSON, @file for the JSON in a file, or - for standard input')
+    .option('--to <agent>', 'call only this agent, or this peer ID')
+    .option('--key <key>', 'a repeated key gives the first result, and runs nothing')
+    .option('--timeout <duration>', "such as 30s (default: the capability's own, or else 2m)", parseDuration)
+    .option('--attempts <count>', 'in all, the first included (default: 3)', parseCount)
+    .option('--wait', 'wait for a provider until the timeout, in place of 2s')
+    .addHelpText(
+      'after',
+      examples(
+        `reach call invoice.verify '{"id": 7}'`,
+        'reach call report.build @input.json --key report-march --timeout 10m',
+        'reach call reach.status --to billing'
+      )
+    )
+    .action(async (capability, input, options) => (await import('./commands/call.ts')).call(capability, input, options))
+
+  const selfContained = 'The demo makes a temporary team of its own, on this machine alone.'
+  program
+    .command('demo')
+    .description('watch agents share out the files of a folder, while one of them is killed')
+    .argument('[folder]', "a folder with text files (default: this package's docs)")
+    .addOption(refusedOption('--team <name>', selfContained))
+    .addOption(refusedOption('--bootstrap <address>', selfContained))
+    .addHelpText('after', examples('reach demo', 'reach demo ~/notes'))
+    .action(async (folder) => (await import('./commands/demo.ts')).demo(folder))
+
+  return program
+}

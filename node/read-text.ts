@@ -1,0 +1,27 @@
+import { createReadStream } from 'node:fs'
+import type { Readable } from 'node:stream'
+import { messageOf, UsageError } from './failure.ts'
+
+const MAX_MIB = 16
+
+/** Reads UTF-8, without its byte order mark. It stops at the limit, even on a stream that never ends. */
+export async function readText(stream: Readable, source: string): Promise<string> {
+  const chunks: Buffer[] = []
+  let bytes = 0
+  try {
+    for await (const chunk of stream as AsyncIterable<Buffer>) {
+      bytes += chunk.length
+      if (bytes > MAX_MIB * 2 ** 20) {
+        throw new Error(`It is over the limit of ${MAX_MIB} MiB. Send it in parts, or by reference`)
+      }
+      chunks.push(chunk)
+    }
+    return new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks))
+  } catch (cause) {
+    throw new UsageError(`Cannot read ${source}: ${messageOf(cause)}.`, { cause })
+  }
+}
+
+export function readTextFile(file: string): Promise<string> {
+  return readText(createReadStream(file), `the file "${file}"`)
+}
