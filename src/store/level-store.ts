@@ -1,0 +1,134 @@
+import { mkdir, realpath } from 'node:fs/promises'
+import { ClassicLevel } from 'classic-level'
+import { libraryError, messageOf, ReachError } from '../protocol/errors.ts'
+import type { Change, Store } from '../protocol/ports.ts'
+import { inspect } from './inspection.ts'
+
+type Level = ClassicLevel<string, Uint8Array>
+
+const ENCODINGS = { keyEncoding: 'utf8', valueEncoding: 'buffer' }
+/** Not UTF-8, so no key of ours. */
+const UNUSED_KEY = Buffer.of(0xff)
+
+/** LevelDB refuses a second open here too, but closes its lock file to do so, and that drops this process's lock. */
+const openFolders = new Set<string>()
+
+/** Makes the folder if need be. A locked or damaged one is refused, with its data left as it was. */
+export async function openLevelStore(folder: string): Promise<Store> {
+  try {
+    await mkdir(folder, { recursive: true, mode: 0o700 })
+    const path = await realpath(folder)
+    if (openFolders.has(path)) throw locked(folder, 'another node in this process')
+    openFolders.add(path)
+    const release = () => void openFolders.delete(path)
+    try {
+      return new LevelStore(await openIfSound(folder, path), folder, release)
+    } catch (error) {
+      release()
+      throw error
+    }
+  } catch (error) {
+    throw explain(folder, error)
+  }
+}
+
+async function openIfSound(folder: string, path: string): Promise<Level> {
+  // Files that another process is writing can look damaged, and it may let go of them just before the lock is tried.
+  for (let looks = 1; ; looks++) {
+    const { isNew, damage } = await inspect(path)
+    if (damage === undefined) return openLevel(path, { createIfMissing: isNew })
+    await throwIfLocked(path)
+    if (looks === 2) throw damaged(folder, damage)
+  }
+}
+
+async function openLevel(path: string, options: { createIfMissing: boolean; errorIfExists?: boolean }): Promise<Level> {
+  const level: Level = new ClassicLevel(path, { ...ENCODINGS, ...options })
+  await level.open()
+  return level
+}
+
+/** No folder satisfies both options, so LevelDB takes the lock and then gives up, before it reads any data. */
+async function throwIfLocked(path: string): Promise<void> {
+  await openLevel(path, { createIfMissing: false, errorIfExists: true }).catch((error: unknown) => {
+    if (rootOf(error).code === 'LEVEL_LOCKED') throw error
+  })
+}
+
+class LevelStore implements Store {
+  private readonly level: Level
+  private readonly folder: string
+  private readonly release: () => void
+  /** A failed write can leave half a record in the log, and on reopening LevelDB would drop what followed it. */
+  private failedWrite: ReachError | undefined
+  private closing: Promise<void> | undefined
+
+  constructor(level: Level, folder: string, release: () => void) {
+    this.level = level
+    this.folder = folder
+    this.release = release
+  }
+
+  get(key: string): Promise<Uint8Array | undefined> {
+    return this.level.get(key).catch(this.fail)
+  }
+
+  async write(changes: readonly Change[], { sync }: { sync: boolean }): Promise<void> {
+    if (this.failedWrite) throw this.failedWrite
+    try {
+      // An empty batch never reaches LevelDB, so it would sync nothing.
+      if (changes.length === 0) await this.level.del(UNUSED_KEY, { keyEncoding: 'buffer', sync })
+      else await this.writeBatch(changes, sync)
+    } catch (error) {
+      throw (this.failedWrite = explain(this.folder, error))
+    }
+  }
+
+  range({ from, before, limit }: Parameters<Store['range']>[0]): Promise<Array<[string, Uint8Array]>> {
+    const read = async () => this.level.iterator({ gte: from, lt: before, limit }).all()
+    return read().catch(this.fail)
+  }
+
+  close(): Promise<void> {
+    return (this.closing ??= this.level.close().then(this.release, this.fail))
+  }
+
+  /** A chained batch is a little faster, but its copy of the data lingers until a full garbage collection. */
+  private writeBatch(changes: readonly Change[], sync: boolean): Promise<void> {
+    // Each operation is merged into a copy of the options, which is five times faster if that adds no field.
+    const options = { type: 'put', key: '', value: undefined, ...ENCODINGS, sync }
+    const operations = changes.map(([key, value]) =>
+      value === undefined ? { type: 'del' as const, key } : { type: 'put' as const, key, value }
+    )
+    return this.level.batch(operations, options)
+  }
+
+  private readonly fail = (error: unknown): never => {
+    throw explain(this.folder, error)
+  }
+}
+
+/** A failure to open wraps the real one. */
+function rootOf(error: unknown): NodeJS.ErrnoException {
+  return ((error as Error).cause ?? error) as NodeJS.ErrnoException
+}
+
+function explain(folder: string, error: unknown): ReachError {
+  if (error instanceof ReachError) return error
+  const cause = rootOf(error)
+  if (cause.code === 'LEVEL_LOCKED') return locked(folder, 'another process', cause)
+  if (cause.code === 'LEVEL_CORRUPTION') return damaged(folder, messageOf(cause), cause)
+  const advice = 'Check that it is a folder which this user may write, on a disk with room, then start the node again.'
+  return libraryError('STORE_FAILED', `Cannot use the data folder ${folder}: ${messageOf(cause)}. ${advice}`, { cause })
+}
+
+function locked(folder: string, holder: string, cause?: unknown): ReachError {
+  const advice = 'Stop that node, or give this one a `dir` of its own.'
+  return libraryError('STORE_LOCKED', `The data folder ${folder} is in use by ${holder}. ${advice}`, { cause })
+}
+
+function damaged(folder: string, fault: string, cause?: unknown): ReachError {
+  const advice = 'Restore it from a backup, or move it aside to start with a new identity and no stored results.'
+  const message = `The data folder ${folder} is damaged: ${fault}. Its data has been left as it was. ${advice}`
+  return libraryError('STORE_DAMAGED', message, { cause })
+}
