@@ -1,0 +1,90 @@
+import { setImmediate as quiescence } from 'node:timers/promises'
+import { MINUTE } from '../protocol/limits.ts'
+import type { Timer } from '../protocol/ports.ts'
+
+class Entry implements Timer {
+  readonly time: number
+  readonly order: number
+  action: (() => void) | undefined
+
+  constructor(time: number, order: number, action: () => void) {
+    this.time = time
+    this.order = order
+    this.action = action
+  }
+
+  cancel(): void {
+    this.action = undefined
+  }
+
+  precedes(other: Entry): boolean {
+    return this.time < other.time || (this.time === other.time && this.order < other.order)
+  }
+}
+
+/** Virtual time. It moves only inside `advance` and `runUntil`, which reject with whatever an action throws. */
+export class Timeline {
+  now = 0
+  private readonly heap: Entry[] = []
+  private scheduled = 0
+
+  after(delayMs: number, action: () => void): Timer {
+    const entry = new Entry(this.now + Math.max(0, delayMs), this.scheduled++, action)
+    let index = this.heap.length
+    while (index > 0) {
+      const parentIndex = (index - 1) >> 1
+      const parent = this.heap[parentIndex]!
+      if (parent.precedes(entry)) break
+      this.heap[index] = parent
+      index = parentIndex
+    }
+    this.heap[index] = entry
+    return entry
+  }
+
+  async advance(ms: number): Promise<void> {
+    await this.runWhile(() => true, ms)
+  }
+
+  /** Stops the moment that the promise settles or the condition holds, and rejects if `limitMs` passes first. */
+  runUntil(goal: () => boolean, limitMs?: number): Promise<void>
+  runUntil<T>(goal: PromiseLike<T>, limitMs?: number): Promise<T>
+  async runUntil(goal: PromiseLike<unknown> | (() => boolean), limitMs = 10 * MINUTE): Promise<unknown> {
+    let settled = false
+    const settle = () => (settled = true)
+    const isCondition = typeof goal === 'function'
+    if (!isCondition) goal.then(settle, settle)
+    const isReached = isCondition ? goal : () => settled
+    await this.runWhile(() => !isReached(), limitMs)
+    if (!isReached()) throw new Error(`Still waiting after ${limitMs} ms of virtual time`)
+    return isCondition ? undefined : goal
+  }
+
+  private async runWhile(isWanted: () => boolean, limitMs: number): Promise<void> {
+    const end = this.now + limitMs
+    for (await quiescence(); isWanted(); await quiescence()) {
+      while (this.heap[0] && !this.heap[0].action) this.takeFirst()
+      const next = this.heap[0]
+      if (!next || next.time > end) {
+        this.now = Math.max(this.now, end)
+        return
+      }
+      this.takeFirst()
+      this.now = next.time
+      next.action?.()
+    }
+  }
+
+  private takeFirst(): void {
+    const last = this.heap.pop()
+    if (!last || this.heap.length === 0) return
+    let index = 0
+    for (let child = 1; child < this.heap.length; child = 2 * index + 1) {
+      if (this.heap[child + 1]?.precedes(this.heap[child]!)) child++
+      if (last.precedes(this.heap[child]!)) break
+      this.heap[index] = this.heap[child]!
+      index = child
+    }
+    this.heap[index] = last
+  }
+}
