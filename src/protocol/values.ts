@@ -45,14 +45,20 @@ class Survey {
     else if (typeof value === 'number') this.needsEscaping ||= value === 0 && 1 / value < 0
     else if (typeof value === 'object') {
       if (value !== null) this.visitObject(value, depth)
-    } else if (typeof value === 'bigint') this.needsEscaping ||= value >= INT64_LIMIT || value < -INT64_LIMIT
+    } else if (typeof value === 'bigint') this.visitBigInt(value)
     else if (typeof value === 'function' || typeof value === 'symbol') throw unsupported(typeof value)
     if (++this.leastBytes > limits.payloadBytes) throw overLimit()
   }
 
   private visitText(text: string): void {
     this.leastBytes += text.length
-    if (this.leastBytes <= limits.payloadBytes) this.needsEscaping ||= !text.isWellFormed()
+    if (this.leastBytes <= limits.payloadBytes) this.needsEscaping ||= !isPlainText(text)
+  }
+
+  private visitBigInt(value: bigint): void {
+    if (value >= -INT64_LIMIT && value < INT64_LIMIT) return
+    this.needsEscaping = true
+    this.leastBytes += value.toString(16).length
   }
 
   private visitObject(value: object, depth: number): void {
@@ -83,6 +89,11 @@ class Survey {
   }
 }
 
+/** UTF-8 has no lone surrogates, and without its optional native part the library drops a leading byte-order mark. */
+function isPlainText(text: string): boolean {
+  return text.isWellFormed() && !text.startsWith('\ufeff')
+}
+
 function isPlainObject(value: object): boolean {
   const prototype: unknown = Object.getPrototypeOf(value)
   // The last test admits plain objects of another realm, such as a test runner's sandbox.
@@ -98,7 +109,7 @@ const ESCAPED = 0xc1
 const [ARRAY, OBJECT, UTF16, BIGINT, NEGATIVE_ZERO] = [0, 1, 2, 3, 4]
 
 function escape(value: unknown, sortKeys: boolean): unknown {
-  if (typeof value === 'string') return value.isWellFormed() ? value : [UTF16, Buffer.from(value, 'utf16le')]
+  if (typeof value === 'string') return isPlainText(value) ? value : [UTF16, Buffer.from(value, 'utf16le')]
   if (typeof value === 'bigint') return [BIGINT, value < 0n, (value < 0n ? -value : value).toString(16)]
   if (Object.is(value, -0)) return [NEGATIVE_ZERO]
   if (typeof value !== 'object' || value === null || value instanceof Uint8Array) return value
@@ -112,11 +123,18 @@ function unescape(value: unknown): unknown {
   if (!Array.isArray(value)) return value
   const [tag, first, second]: unknown[] = value
   if (tag === ARRAY && Array.isArray(first)) return first.map(unescape)
-  if (tag === OBJECT && Array.isArray(first)) return Object.fromEntries(first.map((entry) => entry.map(unescape)))
+  if (tag === OBJECT && Array.isArray(first)) return Object.fromEntries(first.map(unescapeEntry))
   if (tag === UTF16 && first instanceof Uint8Array) return asBuffer(first).toString('utf16le')
   if (tag === BIGINT && typeof second === 'string') return first ? -BigInt(`0x${second}`) : BigInt(`0x${second}`)
   if (tag === NEGATIVE_ZERO) return -0
   throw new Error('unknown escape')
+}
+
+function unescapeEntry(entry: unknown[]): [string, unknown] {
+  const [key, item] = entry.map(unescape)
+  // Turning a huge bigint into a key would take seconds.
+  if (typeof key !== 'string') throw new Error('a key is not text')
+  return [key, item]
 }
 
 /** Decoded bytes are views of a network buffer that holds other calls' data too. */
