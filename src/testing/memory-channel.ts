@@ -55,7 +55,7 @@ export class MemoryChannel implements Channel {
     if (this.shut()) this.listener?.closed()
   }
 
-  private onData(chunk: Uint8Array): void {
+  onData(chunk: Uint8Array): void {
     if (!this.isOpen) return
     if (!this.listener) throw new Error('Bytes reached a channel with no listener. Call `listen` at once.')
     this.unreportedBytes += chunk.length
@@ -67,7 +67,7 @@ export class MemoryChannel implements Channel {
     this.listener.data(chunk)
   }
 
-  private onReceipt(read: number): void {
+  onReceipt(read: number): void {
     this.unreadBytes -= read
     if (!this.isOpen || !this.awaitsDrain || this.unreadBytes >= RECEIPT_BYTES) return
     this.awaitsDrain = false

@@ -57,12 +57,14 @@ export class MemoryDht {
     for (const node of reached) {
       if (isWanted(node)) hints.push({ id: node.network.id, addresses: node.network.addresses() })
       if (hints.length === count) break
-      for (const contact of node.contacts) if (!reached.has(contact) && node.canAsk(contact)) reached.add(contact)
+      for (const contact of node.contacts) {
+        if (!reached.has(contact) && this.canAsk(node.network, contact.network)) reached.add(contact)
+      }
     }
     return hints
   }
 
-  private canAsk({ network: { host, clock } }: MemoryDht): boolean {
-    return clock.isRunning && this.hub.carries(this.network.host, host) && this.hub.carries(host, this.network.host)
+  private canAsk({ host }: MemoryNetwork, other: MemoryNetwork): boolean {
+    return other.clock.isRunning && this.hub.carries(host, other.host) && this.hub.carries(other.host, host)
   }
 }

@@ -167,7 +167,7 @@ export class MemoryNetwork implements Network {
     }
   }
 
-  private hear(rumour: Rumour, source: ConnectionEnd): void {
+  hear(rumour: Rumour, source: ConnectionEnd): void {
     if (rumour.heardBy.has(this)) return
     rumour.heardBy.add(this)
     if (this.listener?.gossip(rumour.message)) this.spread(rumour, source)
