@@ -1,5 +1,5 @@
 /** The types of the public interface. */
-import type { InputOf, ResultFor, Schema } from './delivery/schema-types.ts'
+import type { InputOf, ResultFor, Schema } from './delivery/providing/schema-types.ts'
 import type { Backoff } from './protocol/chance.ts'
 import type { ReachEvent } from './protocol/events.ts'
 import type { Principal } from './protocol/principal.ts'

@@ -1,11 +1,24 @@
+/** Wires a node together from its ports. The same wiring serves real nodes and simulated ones. */
 import type { ReachNode } from './api.ts'
+import { Caller } from './delivery/calling/caller.ts'
+import { Capabilities } from './delivery/providing/capabilities.ts'
+import { Jobs } from './delivery/providing/jobs.ts'
+import { Provider } from './delivery/providing/provider.ts'
+import { Retained } from './delivery/retained.ts'
+import { Discovery } from './discovery/discovery.ts'
+import { provideStatus } from './observe/status.ts'
 import type { Settings } from './options.ts'
-import type { ReachEvent } from './protocol/events.ts'
-import type { ReachError } from './protocol/errors.ts'
+import { randomHex } from './protocol/chance.ts'
+import type { NodeContext } from './protocol/context.ts'
+import { libraryError, messageOf, ReachError } from './protocol/errors.ts'
+import { EventStream, type ReachEvent } from './protocol/events.ts'
+import { Journal } from './protocol/journal.ts'
 import type { Clock, Gate, Network, PeerHint, Random, Store } from './protocol/ports.ts'
-import type { openCredential } from './trust/credentials.ts'
-import type { Invite } from './trust/invites.ts'
-import type { openRecord } from './trust/signed-records.ts'
+import { RunningNode } from './running-node.ts'
+import { createGate, createIdentity, openCredential } from './trust/credentials.ts'
+import { checkNotExpired, type Invite } from './trust/invites.ts'
+import { loadNodeSeed } from './trust/node-key.ts'
+import { openRecord } from './trust/signed-records.ts'
 
 export interface Parts {
   clock: Clock
@@ -14,12 +27,16 @@ export interface Parts {
   store: Store
   /** The node's key lives in the store, so the network can only be made once that has been read. */
   createNetwork(self: { id: string; team: string; seed: Uint8Array; gate: Gate }): Network
+  /** Where the store is, for error messages. */
+  storeName?: string
   invite: Invite
   /** Multiaddrs with no peer ID. */
   seeds: string[]
   settings: Settings
   /** Lists this node for the others of its home, and returns them. Called at the start, and now and then. */
-  meetLocals?: (self: PeerHint) => Promise<PeerHint[]>
+  meetLocals?: (self: PeerHint, isKnown: (id: string) => boolean) => Promise<PeerHint[]>
+  /** Runs once the node has stopped. */
+  afterClose?: () => Promise<void>
   /** Hears the events from before the node is returned, too. */
   observe?: (event: ReachEvent) => void
   onProblem?: (error: ReachError) => void
@@ -27,4 +44,88 @@ export interface Parts {
   verifiers?: { openRecord: typeof openRecord; openCredential: typeof openCredential }
 }
 
-export declare function assembleNode(parts: Parts): Promise<ReachNode>
+const INCARNATION_BYTES = 10
+
+export async function assembleNode(parts: Parts): Promise<ReachNode> {
+  const { clock, random, invite, settings, verifiers = { openRecord, openCredential } } = parts
+  const store = new Journal(parts.store)
+  const damaged = (cause: unknown): never => {
+    if (cause instanceof ReachError) throw cause
+    const advice = 'It was left as it is. Check its disk, restore it from a backup, or move it away to start afresh.'
+    const message = `Cannot use the data folder ${parts.storeName ?? ''}: ${messageOf(cause)}. ${advice}`
+    throw libraryError('STORE_DAMAGED', message, { cause })
+  }
+  let seed: Uint8Array
+  try {
+    checkNotExpired(invite, clock.date())
+    seed = await loadNodeSeed(store, random).catch(damaged)
+  } catch (error) {
+    await store.close()
+    throw error
+  }
+
+  const self = createIdentity(invite, seed)
+  const { id, team } = self.principal
+  const network = parts.createNetwork({ id, team, seed, gate: createGate(self, clock, verifiers.openCredential) })
+  const events = new EventStream((cause) =>
+    parts.onProblem?.(
+      libraryError('LISTENER_FAILED', `A listener given to \`observe\` threw: ${messageOf(cause)}`, { cause })
+    )
+  )
+  events.onProblem = parts.onProblem
+  if (parts.observe) events.subscribe(parts.observe)
+  const node: NodeContext = {
+    clock,
+    random,
+    store,
+    network,
+    self,
+    events,
+    incarnation: randomHex(random, INCARNATION_BYTES)
+  }
+
+  const capabilities = new Capabilities()
+  const retained = new Retained(node, settings.maxStoredBytes)
+  const discovery: Discovery = new Discovery(node, {
+    seeds: parts.seeds,
+    tags: settings.tags,
+    weight: settings.weight,
+    meetLocals: parts.meetLocals,
+    openRecord: verifiers.openRecord,
+    offers: () => capabilities.offered().map(({ definition }) => definition.offer),
+    displaced: (error) => running.abandon(error)
+  })
+  const caller: Caller = new Caller(node, discovery, retained, (channel) => provider.accept(channel))
+  const jobs = new Jobs(node, capabilities, retained, (...nested) => caller.call(...nested))
+  const provider = new Provider(node, jobs, discovery.catalog)
+  const running = new RunningNode({
+    node,
+    discovery,
+    caller,
+    jobs,
+    provider,
+    graceMs: settings.graceMs,
+    afterClose: parts.afterClose
+  })
+  capabilities.onChange = (capability, isWithdrawn) => {
+    discovery.presence.changed()
+    if (isWithdrawn) jobs.evict(capability)
+    else jobs.advance(capability)
+  }
+  provideStatus(node, discovery, jobs, caller)
+
+  try {
+    await Promise.all([retained.load(), discovery.load()]).catch(damaged)
+    await network.start({
+      channel: (protocol, channel) =>
+        protocol === 'link' ? provider.accept(channel) : discovery.neighbours.accept(channel),
+      gossip: (message) => discovery.reconciler.hearGossip(message)
+    })
+    await discovery.join()
+    running.throwIfClosed()
+  } catch (error) {
+    await running.shutDown()
+    throw error
+  }
+  return running.toPublic()
+}

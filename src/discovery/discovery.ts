@@ -23,7 +23,7 @@ const REMEMBERED_PEERS = 16
 export interface DiscoveryOptions extends Omit<PresenceOptions, 'published'> {
   seeds: string[]
   openRecord: typeof openRecord
-  meetLocals: ((self: PeerHint) => Promise<PeerHint[]>) | undefined
+  meetLocals: ((self: PeerHint, isKnown: (id: string) => boolean) => Promise<PeerHint[]>) | undefined
 }
 
 export class Discovery {
@@ -122,7 +122,10 @@ export class Discovery {
 
   private async meetLocals(): Promise<void> {
     const { network, self } = this.node
-    const locals = await this.options.meetLocals?.({ id: self.principal.id, addresses: network.addresses() })
+    const locals = await this.options.meetLocals?.(
+      { id: self.principal.id, addresses: network.addresses() },
+      (id) => this.catalog.get(id)?.listed === true
+    )
     this.neighbours.meet(locals ?? [])
   }
 

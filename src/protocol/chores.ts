@@ -39,7 +39,11 @@ export class Chores {
 }
 
 /** Waits for `work`, but no longer than `limitMs`. */
-export async function within<T>(clock: Clock, limitMs: number, work: Promise<T>): Promise<T | undefined> {
+export async function within<T>(
+  clock: Pick<Clock, 'after'>,
+  limitMs: number,
+  work: Promise<T>
+): Promise<T | undefined> {
   let timer: Timer | undefined
   const timeout = new Promise<undefined>((resolve) => (timer = clock.after(limitMs, () => resolve(undefined))))
   try {

@@ -21,7 +21,7 @@ export const AS_IDEMPOTENT = 2
 
 export interface Request {
   kind: typeof REQUEST
-  /** Counts up within one incarnation of the caller, and stays the same across attempts. */
+  /** Names this exchange, and counts up within one incarnation of the caller. */
   id: number
   capability: string
   body: Uint8Array
@@ -31,7 +31,12 @@ export interface Request {
   /** Left out where the call begins its trace, since both ends can derive that id. */
   traceId: string | undefined
   key: string | undefined
+  /** Of the input, and given with a key. */
   fingerprint: string | undefined
+  /** The id of the call's first exchange, if this is a later one. */
+  firstId: number | undefined
+  /** The same each time that idempotent work repeats this nested call, so that keys derived below it are too. */
+  lineage: string | undefined
 }
 
 /** The second ack. `load` is the capability's running and queued work. */
@@ -56,11 +61,11 @@ export interface Confirm {
   ids: number[]
 }
 
-/** The leading bytes of the next large body. The frame that owns it follows, marked `joined`, with the rest. */
+/** Part of a large body. The frame that owns it follows the last piece. */
 export interface Piece {
   kind: typeof PIECE
-  /** Zero discards the pieces so far. */
   totalBytes: number
+  /** Zero begins a new body, and discards an unfinished one. */
   offset: number
   bytes: Uint8Array
 }
@@ -81,12 +86,12 @@ const controlSchema = z.discriminatedUnion('kind', [
   }),
   z.object({ kind: z.literal('welcome'), session: token }),
   z.object({ kind: z.literal('manifest'), record: bytesSchema, leaseMs: z.number() }),
-  z.object({ kind: z.literal('cancel'), id: counter }),
+  z.object({ kind: z.literal('cancel'), id: counter, expired: z.boolean() }),
   /** Hand the work back if it has not started. */
   z.object({ kind: z.literal('recall'), id: counter }),
   /** Say `vacant`, once, when the capability has a free slot. */
   z.object({ kind: z.literal('watch'), capability }),
-  z.object({ kind: z.literal('vacant'), capability }),
+  z.object({ kind: z.literal('vacant'), capability, slots: counter }),
   z.object({ kind: z.literal('ask-key'), id: counter, key: token }),
   z.object({ kind: z.literal('has-key'), id: counter, held: z.boolean() }),
   z.object({ kind: z.literal('ping') }),
@@ -119,8 +124,9 @@ export function encodeFrame(frame: Frame, joined = false): unknown[] {
         frame.attempt,
         frame.flags
       ]
-      if (frame.traceId !== undefined || frame.key !== undefined) {
-        fields.push(frame.traceId ?? null, frame.key ?? null, frame.fingerprint ?? null)
+      const { traceId, key, fingerprint, firstId, lineage } = frame
+      if ((traceId ?? key ?? firstId ?? lineage) !== undefined) {
+        fields.push(traceId ?? null, key ?? null, fingerprint ?? null, firstId ?? null, lineage ?? null)
       }
       return fields
     }
@@ -174,11 +180,11 @@ export function decodeFrame(raw: unknown, takePieces: () => Uint8Array | undefin
 }
 
 function decodeRequest(id: number, body: unknown, fields: unknown[]): Request | undefined {
-  const [, , , name, timeLeftMs, attempt, flags, traceId, key, fingerprint] = fields
+  const [, , , name, timeLeftMs, attempt, flags, traceId, key, fingerprint, firstId, lineage] = fields
   if (!(body instanceof Uint8Array) || typeof name !== 'string' || name.length > 256) return undefined
   if (!isCount(timeLeftMs) || timeLeftMs > limits.timeoutMs || !isCount(attempt) || !isCount(flags)) return undefined
   if (!isAbsentOr(HEX_128, traceId) || !isAbsentOr(KEY, key) || !isAbsentOr(HEX_128, fingerprint)) return undefined
-  if (key && !fingerprint) return undefined
+  if ((key && !fingerprint) || !isAbsentOr(HEX_128, lineage)) return undefined
   return {
     kind: REQUEST,
     id,
@@ -189,7 +195,9 @@ function decodeRequest(id: number, body: unknown, fields: unknown[]): Request | 
     flags,
     traceId: traceId ?? undefined,
     key: key ?? undefined,
-    fingerprint: fingerprint ?? undefined
+    fingerprint: fingerprint ?? undefined,
+    firstId: isCount(firstId) ? firstId : undefined,
+    lineage: lineage ?? undefined
   }
 }
 

@@ -2,6 +2,7 @@
 import { z } from 'zod'
 import { bytesSchema } from './bytes-schema.ts'
 import { isLibraryError, libraryError, messageOf, ReachError, type ErrorCode, type Outcome } from './errors.ts'
+import type { Ending } from './events.ts'
 import { limits } from './limits.ts'
 import { decodeValue, encodeValue } from './values.ts'
 
@@ -90,4 +91,8 @@ function attempt<In, Out>(convert: (value: In) => Out, value: In): Out | undefin
   } catch {
     return undefined
   }
+}
+
+export function endingOf(answer: Answer): Ending {
+  return answer instanceof Uint8Array ? { ok: true } : { ok: false, code: answer.code, outcome: answer.outcome }
 }

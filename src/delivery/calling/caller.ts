@@ -1,0 +1,148 @@
+/** The calling side: checks each call, bounds how many are open, and holds the parts that calls share. */
+import type { CallOptions, NotifyOptions } from '../../api.ts'
+import type { Discovery } from '../../discovery/discovery.ts'
+import type { NodeContext } from '../../protocol/context.ts'
+import { callId } from '../../protocol/envelopes.ts'
+import { isLibraryError, messageOf } from '../../protocol/errors.ts'
+import { refusal, toError, type Failure } from '../../protocol/failure.ts'
+import { inMiB, limits } from '../../protocol/limits.ts'
+import type { Channel } from '../../protocol/ports.ts'
+import { checkCapabilityName, isOperatorCapability, SCHEMA_CAPABILITY } from '../../protocol/names.ts'
+import { encodeValue, fingerprintOf, UncarriableValue } from '../../protocol/values.ts'
+import { RouteTable } from '../../routing/route-table.ts'
+import type { Retained } from '../retained.ts'
+import { AbortWatch } from './abort-watch.ts'
+import { callSettings, notifySettings, type CallSettings, type Parent } from './call-options.ts'
+import { Call, type Order } from './call.ts'
+import { Dispatcher } from './dispatcher.ts'
+import type { KeyClaim, KeyHost } from './key-claim.ts'
+import { Links } from './links.ts'
+import { Rebalancer } from './rebalancer.ts'
+import { RetryBudget } from './retry-budget.ts'
+
+const SCHEMA_TIMEOUT_MS = 2000
+const ignore = () => {}
+
+export class Caller implements KeyHost {
+  readonly node: NodeContext
+  readonly discovery: Discovery
+  readonly retained: Retained
+  readonly links: Links
+  readonly dispatcher: Dispatcher
+  readonly rebalancer: Rebalancer
+  readonly budget: RetryBudget
+  readonly claims = new Map<string, KeyClaim>()
+  /** Says why new calls are refused, once they are. */
+  closedBecause: () => Failure | undefined = () => undefined
+  private readonly open = new Set<Call>()
+  private readonly aborts = new AbortWatch<Call>((call, reason) => call.fail(aborted(reason)))
+  private openBytes = 0
+  private lastId = 0
+
+  constructor(node: NodeContext, discovery: Discovery, retained: Retained, acceptOwn: (channel: Channel) => void) {
+    this.node = node
+    this.discovery = discovery
+    this.retained = retained
+    const table = new RouteTable(discovery.catalog, () => this.dispatcher.wakeSoon())
+    this.links = new Links(node, discovery, acceptOwn)
+    this.dispatcher = new Dispatcher(node, table, this.links)
+    this.rebalancer = new Rebalancer(node, table, this.links)
+    this.budget = new RetryBudget(node.clock)
+    this.links.listener = {
+      onLinksChanged: (link) => {
+        this.rebalancer.forgetWatches(link)
+        this.dispatcher.wakeSoon()
+      },
+      onLegEnded: ({ route }) => this.dispatcher.wake(route.offer.name),
+      onVacancy: (link, capability, slots) => this.rebalancer.onVacancy(link, capability, slots)
+    }
+  }
+
+  get count(): number {
+    return this.open.size
+  }
+
+  call(capability: string, input: unknown, options: CallOptions | undefined, parent?: Parent): Promise<any> {
+    return new Promise((resolve, reject) => {
+      checkCapabilityName(capability)
+      this.begin(this.prepare(capability, input, callSettings(options), false, parent), resolve, reject)
+    })
+  }
+
+  notify(capability: string, input: unknown, options: NotifyOptions | undefined): void {
+    checkCapabilityName(capability)
+    this.begin(this.prepare(capability, input, notifySettings(options), true, undefined), ignore, ignore)
+  }
+
+  fetchSchema(peer: string, hash: string): Promise<unknown> {
+    const settings = callSettings({ to: peer, timeoutMs: SCHEMA_TIMEOUT_MS, waitForProvider: false })
+    return new Promise((resolve, reject) =>
+      this.begin(this.prepare(SCHEMA_CAPABILITY, hash, settings, false, undefined), resolve, reject)
+    )
+  }
+
+  nextId(): number {
+    return ++this.lastId
+  }
+
+  forget(call: Call): void {
+    const { body, parent, settings } = call.order
+    this.open.delete(call)
+    this.openBytes -= body.length
+    this.aborts.remove(settings.signal, call)
+    this.aborts.remove(parent?.signal, call)
+  }
+
+  stop(why: Failure): void {
+    this.closedBecause = () => why
+    for (const call of this.open) call.fail(why)
+    for (const part of [this.links, this.dispatcher, this.rebalancer]) part.stop()
+  }
+
+  /** Throws for all that can be refused before anything is sent. */
+  private prepare(capability: string, input: unknown, given: CallSettings, isOneWay: boolean, parent?: Parent): Order {
+    const stopped = given.signal?.aborted ? given.signal : parent?.signal.aborted ? parent.signal : undefined
+    const refused = this.closedBecause() ?? (stopped && aborted(stopped.reason))
+    if (refused) throw this.refuse(refused, parent)
+    let body: Uint8Array
+    try {
+      body = encodeValue(input)
+    } catch (error) {
+      const fault =
+        error instanceof UncarriableValue ? error.describe('input') : `reading the input threw ${messageOf(error)}`
+      const code = error instanceof UncarriableValue && error.tooLarge ? 'TOO_LARGE' : 'INVALID_INPUT'
+      throw this.refuse(refusal(code, `Cannot call "${capability}": ${fault}.`), parent)
+    }
+    if (this.open.size >= limits.openCalls || this.openBytes + body.length > limits.openCallBytes) {
+      const limit = `${limits.openCalls} open calls, or ${inMiB(limits.openCallBytes)} of their inputs`
+      throw this.refuse(
+        refusal('BUSY', `This node is at its limit of ${limit}. Await some before making more.`),
+        parent
+      )
+    }
+    const isToSelf = given.to === undefined && isOperatorCapability(capability)
+    const settings = isToSelf ? { ...given, to: this.node.self.principal.id } : given
+    const fingerprint = settings.key !== undefined || parent?.lineageOf ? fingerprintOf(input) : undefined
+    return { capability, body, settings, isOneWay, parent, fingerprint }
+  }
+
+  private refuse(failed: Failure, parent: Parent | undefined): Error {
+    return toError(failed, parent?.traceId ?? callId(this.node.incarnation, this.nextId()))
+  }
+
+  private begin(order: Order, resolve: (result: unknown) => void, reject: (error: Error) => void): void {
+    const call = new Call(this, order, resolve, reject)
+    this.open.add(call)
+    this.openBytes += order.body.length
+    this.aborts.add(order.settings.signal, call)
+    this.aborts.add(order.parent?.signal, call)
+    this.budget.earn()
+    call.begin()
+  }
+}
+
+/** A parent's deadline reaches its nested calls as an abort. */
+function aborted(reason: unknown): Failure {
+  if (isLibraryError(reason) && reason.code === 'DEADLINE') return refusal('DEADLINE', reason.message)
+  return refusal('CANCELED', `The call was canceled: ${messageOf(reason)}`)
+}

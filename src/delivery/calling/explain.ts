@@ -1,0 +1,54 @@
+/** Why a call found no provider, in words that say what to do. */
+import type { Discovery } from '../../discovery/discovery.ts'
+import { refusal, type Failure } from '../../protocol/failure.ts'
+import { isBuiltIn } from '../../protocol/names.ts'
+import { nearest } from '../../protocol/nearest.ts'
+import { encodeValue } from '../../protocol/values.ts'
+import type { Route } from '../../routing/route.ts'
+import type { Want } from './dispatcher.ts'
+
+const NAMES_SHOWN = 3
+const listOf = (names: Iterable<string>) => Array.from(names, (name) => `"${name}"`).join(', ')
+
+export function explainNoRoute(
+  { capability, to, holder }: Want,
+  routes: readonly Route[],
+  discovery: Discovery
+): Failure {
+  const sentences = (...parts: string[]) => [...parts, discovery.describeIsolation()].join(' ').trim()
+  if (holder !== undefined) {
+    const agent = discovery.catalog.get(holder)?.manifest.author.agent
+    const where = agent ? `"${agent}" (${holder})` : holder
+    const advice = 'Start it again with its data folder, and repeat the key.'
+    return refusal('UNREACHABLE', sentences(`This key went to ${where}, which cannot be reached.`, advice))
+  }
+  if (routes.length > 0) {
+    const agents = listOf([...new Set(routes.map(({ agent }) => agent))].slice(0, NAMES_SHOWN))
+    const advice = 'Check that it runs, and that its `listen` or `announce` address can be dialled from here.'
+    return refusal(
+      'UNREACHABLE',
+      sentences(`"${capability}" is provided by ${agents}, which cannot be reached.`, advice)
+    )
+  }
+
+  const manifests = discovery.catalog.listed().map(({ manifest }) => manifest)
+  const providers = manifests.filter(
+    ({ body }) => isBuiltIn(capability) || body.offers.some(({ name }) => name === capability)
+  )
+  if (to !== undefined && providers.length > 0) {
+    const agents = nearest(to, new Set(providers.map(({ author }) => author.agent)), NAMES_SHOWN)
+    return refusal(
+      'NO_PROVIDER',
+      sentences(`No instance of "${to}" provides "${capability}".`, `These do: ${listOf(agents)}.`)
+    )
+  }
+  const known = new Set(manifests.flatMap(({ body }) => body.offers.map(({ name }) => name)))
+  known.delete(capability)
+  const names = nearest(capability, known, NAMES_SHOWN)
+  const advice = 'Start an agent that does, or wait for one with `waitForProvider`.'
+  const message = sentences(
+    `No agent provides "${capability}".`,
+    names.length > 0 ? `The nearest names are ${listOf(names)}. ${advice}` : advice
+  )
+  return refusal('NO_PROVIDER', message, { details: encodeValue({ nearest: names }) })
+}

@@ -1,0 +1,17 @@
+/** Keys as they travel: a digest, with a letter for whose it is. */
+import { digestOf } from '../protocol/codec.ts'
+import type { Principal } from '../protocol/principal.ts'
+
+/** A user's key belongs to the calling agent and the capability. JSON keeps odd strings apart. */
+export function agentKey(capability: string, key: string): string {
+  return `a-${digestOf(JSON.stringify([capability, key]))}`
+}
+
+/** A derived key belongs to the parent's work, which may run again at another agent. */
+export function derivedKey(lineage: string): string {
+  return `d-${lineage}`
+}
+
+export function keyPath({ team, agent }: Principal, key: string): string {
+  return `${team}/${key.startsWith('d-') ? '' : agent}/${key}`
+}

@@ -1,0 +1,103 @@
+/** The checks between a request and the queue. Every request takes them all, in this order. */
+import { AS_IDEMPOTENT } from '../../protocol/envelopes.ts'
+import { messageOf, quote } from '../../protocol/errors.ts'
+import { failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
+import { inMiB, limits } from '../../protocol/limits.ts'
+import { isOperatorCapability } from '../../protocol/names.ts'
+import { OPERATOR_ROLE } from '../../protocol/principal.ts'
+import { decodeValue } from '../../protocol/values.ts'
+import type { NodeContext } from '../../protocol/context.ts'
+import { storeFailure, type Retained } from '../retained.ts'
+import type { Capabilities } from './capabilities.ts'
+import type { Job } from './job.ts'
+import type { KeyRecords } from './key-records.ts'
+import type { Verdict } from './schemas.ts'
+
+const COME_BACK_MS = 100
+
+export interface Door {
+  node: NodeContext
+  capabilities: Capabilities
+  keys: KeyRecords
+  retained: Retained
+  isDraining: boolean
+  heldInputBytes: number
+}
+
+/** Nothing lets the job go on. An answer ends it, and another job takes over its callers. */
+export type Ruling = Job | Answer | undefined
+type Step = (job: Job, door: Door) => Ruling | Promise<Ruling>
+
+export const ADMISSION: readonly Step[] = [authorize, dedup, validate, limit]
+
+const agentOf = ({ node }: Door) => `"${node.self.principal.agent}"`
+
+function authorize({ caller, request }: Job, door: Door): Ruling {
+  if (caller.expiresAt <= door.node.clock.date()) {
+    return refusal('DENIED', `The invite of "${caller.agent}" has expired. Renew it with \`reach invite\`.`)
+  }
+  if (!isOperatorCapability(request.capability)) return undefined
+  if (caller.roles.includes(OPERATOR_ROLE) && caller.team === door.node.self.principal.team) return undefined
+  return refusal(
+    'DENIED',
+    `${quote(request.capability)} needs the operator role. Run \`reach call\` where the team's key is, ` +
+      'or join with an invite from `reach invite <agent> --role operator`.'
+  )
+}
+
+function dedup(job: Job, door: Door): Ruling | Promise<Ruling> {
+  if (job.request.key === undefined) return undefined
+  // Without the record, nobody can say that the key has not run.
+  return door.keys
+    .claim(job, job.request.key)
+    .catch((error) => ({ ...storeFailure(error, agentOf(door)), outcome: 'unknown' }))
+}
+
+function validate(job: Job, door: Door): Ruling | Promise<Ruling> {
+  const { definition, request } = job
+  if (!definition) return notOffered(job, door)
+  try {
+    job.input = decodeValue(request.body)
+  } catch (error) {
+    return refusal('INVALID_INPUT', `${agentOf(door)} cannot decode the input: ${messageOf(error)}.`)
+  }
+  if (!definition.input) return undefined
+  const rule = (verdict: Verdict): Ruling => {
+    if (verdict.faults !== undefined)
+      return refusal('INVALID_INPUT', `"${request.capability}" refuses ${verdict.faults}.`)
+    job.input = verdict.value
+    return undefined
+  }
+  const crash = (error: unknown) => rule({ faults: `input, since its schema threw: ${messageOf(error)}` })
+  try {
+    const verdict = definition.input.check(job.input)
+    return verdict instanceof Promise ? verdict.then(rule, crash) : rule(verdict)
+  } catch (error) {
+    return crash(error)
+  }
+}
+
+function limit(job: Job, door: Door): Ruling {
+  const { capability, definition, request } = job
+  const isOutOfDate = (request.flags & AS_IDEMPOTENT) !== 0 && !definition?.offer.idempotent
+  if (!capability || door.isDraining || isOutOfDate || door.capabilities.get(request.capability) !== capability) {
+    return notOffered(job, door)
+  }
+  if (capability.queue.size >= limits.queuedJobs)
+    return busy(door, `${limits.queuedJobs} queued calls for one capability`)
+  if (door.heldInputBytes > limits.heldInputBytes) return busy(door, `${inMiB(limits.heldInputBytes)} of inputs held`)
+  if ((job.waiters[0]?.session.unconfirmedBytes ?? 0) > limits.unconfirmedBytes) {
+    return busy(door, `${inMiB(limits.unconfirmedBytes)} of results that this caller has yet to read`)
+  }
+  return job.keyRecord === undefined ? undefined : door.retained.refusalIfFull()
+}
+
+export function notOffered({ request }: Job, door: Door): Failure {
+  const state = door.isDraining ? 'is shutting down, and takes no more calls of' : 'does not provide'
+  return refusal('NO_PROVIDER', `${agentOf(door)} ${state} ${quote(request.capability)}.`)
+}
+
+export function busy(door: Door, limitReached: string): Failure {
+  const message = `${agentOf(door)} is at its limit of ${limitReached}. Add providers, or call more slowly.`
+  return failure('BUSY', 'not-run', message, { retryAfterMs: COME_BACK_MS })
+}

@@ -1,0 +1,256 @@
+/** The providing state machine: admit, queue, start, end. */
+import { Chores } from '../../protocol/chores.ts'
+import type { NodeContext } from '../../protocol/context.ts'
+import type { Request } from '../../protocol/envelopes.ts'
+import { libraryError } from '../../protocol/errors.ts'
+import { endingOf, failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
+import { SECOND } from '../../protocol/limits.ts'
+import { encodeValue } from '../../protocol/values.ts'
+import { storeFailure, type Retained } from '../retained.ts'
+import { ADMISSION, notOffered, type Door, type Ruling } from './admission.ts'
+import type { Capabilities, Capability } from './capabilities.ts'
+import type { NestedCall } from './handler-context.ts'
+import { Job } from './job.ts'
+import { KeyRecords } from './key-records.ts'
+import { runHandler } from './run-handler.ts'
+import type { Exchange } from './session.ts'
+
+/** Work that ends within this needs no `accepted` ack and no timer: its result stands for both. */
+const MOMENT_MS = 10
+/** The caller's timer should fire first, so that it is the one to say why the call ended. */
+const DEADLINE_SLACK_MS = 50
+const NOTHING = new Uint8Array(encodeValue(undefined))
+
+export class Jobs implements Door {
+  readonly node: NodeContext
+  readonly capabilities: Capabilities
+  readonly retained: Retained
+  readonly keys: KeyRecords
+  isDraining = false
+  heldInputBytes = 0
+  private readonly nestedCall: NestedCall
+  private readonly chores: Chores
+  private readonly open = new Set<Job>()
+  private isReviewDue = false
+  private advancing: Capability | undefined
+
+  constructor(node: NodeContext, capabilities: Capabilities, retained: Retained, nestedCall: NestedCall) {
+    this.node = node
+    this.capabilities = capabilities
+    this.retained = retained
+    this.nestedCall = nestedCall
+    this.keys = new KeyRecords(retained, node.self.principal.agent)
+    this.chores = new Chores(node.clock)
+  }
+
+  get count(): number {
+    return this.open.size
+  }
+
+  receive(request: Request, exchange: Exchange): void {
+    const job = (exchange.job = new Job(request, exchange, exchange.deadline + DEADLINE_SLACK_MS))
+    job.capability = this.capabilities.get(request.capability)
+    job.definition = job.capability?.definition
+    this.open.add(job)
+    this.heldInputBytes += request.body.length
+    if (!this.isReviewDue) this.reviewSoon()
+    this.admit(job, 0)
+  }
+
+  /** Makes `exchange` wait on a job that another request began. */
+  attach(exchange: Exchange, job: Job): void {
+    exchange.job = job
+    job.waiters.push(exchange)
+    job.deadline = Math.max(job.deadline, exchange.deadline + DEADLINE_SLACK_MS)
+    exchange.session.accept(exchange, job)
+  }
+
+  /** The caller no longer wants the result. Running work is signalled, and still answers when it ends. */
+  cancel(exchange: Exchange, expired: boolean): void {
+    const { job } = exchange
+    exchange.isCanceled = true
+    if (job?.waiters.every(({ isCanceled }) => isCanceled)) this.interrupt(job, expired ? 'DEADLINE' : 'CANCELED')
+  }
+
+  /** Keyed work stays, since other callers may be counting on it being here. */
+  handBack({ job }: Exchange): void {
+    if (job?.stage !== 'queued' || job.request.key !== undefined) return
+    this.refuse(job, refusal('BUSY', `"${this.node.self.principal.agent}" had no free slot.`, { retryAfterMs: 0 }))
+  }
+
+  /** Returns queued work to its callers. A notification has none to go back to, so it stays. */
+  evict(capability: Capability): void {
+    for (const job of capability.queue.toArray()) if (!job.isOneWay) this.refuse(job, notOffered(job, this))
+  }
+
+  /** Starts queued work while there are slots, and then tells those who watch for one. */
+  advance(capability: Capability): void {
+    // A handler that ends at once comes back here.
+    if (this.advancing === capability) return
+    const outer = this.advancing
+    this.advancing = capability
+    for (let job = capability.queue.first; job && capability.freeSlots > 0; job = capability.queue.first) {
+      this.dequeue(job)
+      this.start(job, capability)
+      if (!job.isUnstarted) for (const waiter of job.waiters) waiter.session.accept(waiter, job)
+    }
+    this.advancing = outer
+    if (capability.watchers.size === 0 || capability.freeSlots === 0) return
+    for (const session of capability.watchers) session.reportVacancy(capability)
+    capability.watchers.clear()
+  }
+
+  /** The grace period is over. */
+  abandonAll(): void {
+    this.chores.stop()
+    const message = `"${this.node.self.principal.agent}" shut down before the work ended. Raise its \`graceMs\`.`
+    for (const job of this.open) if (job.isUnstarted) this.refuse(job, notOffered(job, this))
+    for (const job of this.open) {
+      job.abort(libraryError('CLOSED', message, { outcome: 'unknown', traceId: job.traceId }))
+      this.end(job, failure('UNREACHABLE', 'unknown', message))
+    }
+  }
+
+  private admit(job: Job, from: number): void {
+    for (let step = from; step < ADMISSION.length; step++) {
+      const ruling = ADMISSION[step]!(job, this)
+      if (ruling instanceof Promise) {
+        return void ruling.then(
+          (late) => job.stage === 'admitting' && (late ? this.rule(job, late) : this.admit(job, step + 1))
+        )
+      }
+      if (ruling) return this.rule(job, ruling)
+    }
+    this.enqueue(job, job.capability!)
+  }
+
+  private rule(job: Job, ruling: NonNullable<Ruling>): void {
+    // The key's owner ended while the ruling was on its way, so look again.
+    if (ruling instanceof Job && ruling.stage === 'ended') return this.admit(job, 0)
+    if (!(ruling instanceof Job || ruling instanceof Uint8Array) && ruling.outcome === 'not-run')
+      return this.refuse(job, ruling)
+    this.node.events.emit?.({ type: 'job.duplicate', ...job.about() })
+    if (ruling instanceof Job) for (const waiter of job.waiters.splice(0)) this.attach(waiter, ruling)
+    this.end(job, ruling instanceof Job ? NOTHING : ruling)
+  }
+
+  private enqueue(job: Job, capability: Capability): void {
+    if (job.isOneWay) this.answerWaiters(job, NOTHING)
+    if (capability.freeSlots > 0 && capability.queue.size === 0) return this.start(job, capability)
+    job.stage = 'queued'
+    job.place = capability.queue.add(job)
+    this.node.events.emit?.({ type: 'job.queued', ...job.about() })
+    for (const waiter of job.waiters) waiter.session.accept(waiter, job)
+  }
+
+  private dequeue(job: Job): void {
+    job.place?.queue.remove(job.place)
+    job.place = undefined
+  }
+
+  private start(job: Job, capability: Capability): void {
+    capability.running++
+    if (job.keyRecord === undefined) return this.run(job)
+    job.stage = 'starting'
+    const withoutRunning = (failed: Failure) => this.onHandlerEnd(job, failed)
+    this.keys.record(job).then(
+      () => (job.abortReason ? withoutRunning(refusal(job.abortReason.code, job.abortReason.message)) : this.run(job)),
+      (error) => withoutRunning(storeFailure(error, `"${this.node.self.principal.agent}"`))
+    )
+  }
+
+  private run(job: Job): void {
+    const { attempt, key } = job.request
+    job.stage = 'running'
+    this.node.events.emit?.({
+      type: 'job.started',
+      ...job.about(),
+      attempt,
+      key,
+      idempotent: job.definition!.offer.idempotent
+    })
+    runHandler(job, this.node.self.principal.agent, this.nestedCall, this.onHandlerEnd)
+  }
+
+  private readonly onHandlerEnd = (job: Job, answer: Answer): void => {
+    if (job.stage === 'ended') return
+    if (job.stage === 'running') this.node.events.emit?.({ type: 'job.ended', ...job.about(), ...endingOf(answer) })
+    const capability = job.capability!
+    capability.running--
+    if (job.keyRecord === undefined) this.end(job, answer)
+    else void this.endKeyed(job, answer)
+    if (capability.queue.size > 0 || capability.watchers.size > 0) this.advance(capability)
+  }
+
+  private async endKeyed(job: Job, answer: Answer): Promise<void> {
+    job.stage = 'ending'
+    const mayRunAgain =
+      !(answer instanceof Uint8Array) &&
+      (answer.outcome === 'not-run' || (job.definition!.offer.idempotent && !answer.final))
+    if (mayRunAgain) {
+      // If this fails the record says "started", which errs on the safe side.
+      await this.keys.erase(job).catch(() => {})
+      return this.end(job, answer)
+    }
+    try {
+      await this.keys.record(job, answer)
+      this.end(job, answer)
+    } catch (error) {
+      // The result cannot be promised until it is on disk. It is kept, and a repeat of the key gets it once it is.
+      this.answerWaiters(job, {
+        ...storeFailure(error, `"${this.node.self.principal.agent}"`),
+        outcome: 'unknown',
+        final: true
+      })
+      this.chores.after(SECOND, () => void this.endKeyed(job, answer))
+    }
+  }
+
+  private interrupt(job: Job, code: 'DEADLINE' | 'CANCELED'): void {
+    const message = code === 'DEADLINE' ? "The call's deadline has passed." : 'The caller canceled the call.'
+    if (job.isUnstarted) this.refuse(job, refusal(code, message))
+    else job.abort(libraryError(code, message, { outcome: 'unknown', traceId: job.traceId }))
+  }
+
+  private refuse(job: Job, failed: Failure): void {
+    this.node.events.emit?.({ type: 'job.refused', ...job.about(), code: failed.code })
+    this.end(job, failed)
+  }
+
+  private end(job: Job, answer: Answer): void {
+    if (job.stage === 'ended') return
+    job.stage = 'ended'
+    job.timer?.cancel()
+    this.dequeue(job)
+    this.open.delete(job)
+    this.heldInputBytes -= job.request.body.length
+    this.keys.release(job)
+    const isKeyFree = job.keyRecord !== undefined && !job.receipt && !(answer instanceof Uint8Array)
+    this.answerWaiters(job, isKeyFree ? { ...answer, keyFree: true } : answer)
+  }
+
+  private answerWaiters(job: Job, answer: Answer): void {
+    const { waiters } = job
+    job.waiters = []
+    for (const waiter of waiters) waiter.session.answer(waiter, answer, job.capability?.load ?? 0)
+  }
+
+  private reviewSoon(): void {
+    this.isReviewDue = true
+    this.chores.after(MOMENT_MS, () => {
+      this.isReviewDue = false
+      for (const job of this.open) {
+        if (job.timer) continue
+        this.watchDeadline(job)
+        for (const waiter of job.waiters) waiter.session.accept(waiter, job)
+      }
+    })
+  }
+
+  private watchDeadline(job: Job): void {
+    const { deadline } = job
+    job.timer = this.chores.after(deadline - this.node.clock.now(), () =>
+      job.deadline > deadline ? this.watchDeadline(job) : this.interrupt(job, 'DEADLINE')
+    )
+  }
+}

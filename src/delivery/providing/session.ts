@@ -1,0 +1,262 @@
+/** All that a provider remembers of one incarnation of one caller, across its links. */
+import type { NodeContext } from '../../protocol/context.ts'
+import { ACCEPTED, ANSWER, CONFIRM, REQUEST } from '../../protocol/envelopes.ts'
+import type { Frame, Garbled, Hello, Request } from '../../protocol/envelopes.ts'
+import { answerSchema, failure, refusal, type Answer } from '../../protocol/failure.ts'
+import { limits, MINUTE } from '../../protocol/limits.ts'
+import type { Principal } from '../../protocol/principal.ts'
+import type { Receipt } from '../retained.ts'
+import type { Wire } from '../wire.ts'
+import { busy } from './admission.ts'
+import type { Capability } from './capabilities.ts'
+import { Job } from './job.ts'
+import type { Jobs } from './jobs.ts'
+
+/** Time for a caller to come back for an answer whose deadline this node does not know or has seen pass. */
+const LINGER_MS = 5 * MINUTE
+
+export interface Exchange {
+  readonly session: Session
+  readonly id: number
+  readonly deadline: number
+  /** Keyed answers are on disk already. */
+  readonly needsSaving: boolean
+  job: Job | undefined
+  answer: Answer | undefined
+  acked: 'queued' | 'started' | undefined
+  isCanceled: boolean
+  /** A confirmation normally comes before the second review, and then the answer is never written. */
+  reviews: number
+  saved: Promise<Receipt | undefined> | undefined
+}
+
+const sizeOf = (answer: Answer) => (answer instanceof Uint8Array ? answer.length : answer.message.length)
+
+export class Session {
+  readonly caller: Principal
+  readonly incarnation: string
+  /** Names this memory. A caller that brings another token was talking to one that is gone. */
+  readonly token: string
+  link = -1
+  wire: Wire | undefined
+  unconfirmedBytes = 0
+  /** With no link, nothing is owed to the caller after this. */
+  keepUntil = 0
+  private readonly node: NodeContext
+  private readonly jobs: Jobs
+  private readonly onAnswer: (session: Session) => void
+  private readonly exchanges = new Map<number, Exchange>()
+  private readonly watching = new Set<Capability>()
+
+  constructor(jobs: Jobs, caller: Principal, incarnation: string, token: string, onAnswer: Session['onAnswer']) {
+    this.node = jobs.node
+    this.jobs = jobs
+    this.caller = caller
+    this.incarnation = incarnation
+    this.token = token
+    this.onAnswer = onAnswer
+  }
+
+  get isSettled(): boolean {
+    return this.exchanges.size === 0
+  }
+
+  /** The older link is fenced first, so nothing stalled on it can run once the caller is told that it did not. */
+  resume(wire: Wire, hello: Hello): void {
+    this.wire?.close()
+    this.wire = wire
+    this.link = hello.link
+    wire.send({ kind: 'welcome', session: this.token })
+    const wanted = new Set(hello.open.map(({ id }) => id))
+    for (const exchange of this.exchanges.values()) if (!wanted.has(exchange.id)) this.forget(exchange)
+    for (const open of hello.open) {
+      const exchange = this.exchanges.get(open.id)
+      if (exchange) this.repeat(exchange)
+      else if (open.session !== this.token) void this.recover(open)
+      else this.refuse(open.id, refusal('UNREACHABLE', 'The connection broke before the call started.'))
+    }
+  }
+
+  /** The caller may never come back, so its queued work gives way. It is told so if it does. */
+  disconnect(): void {
+    this.wire = undefined
+    this.keepUntil = this.node.clock.now() + LINGER_MS
+    for (const capability of this.watching) capability.watchers.delete(this)
+    this.watching.clear()
+    for (const exchange of this.exchanges.values()) {
+      this.keepUntil = Math.max(this.keepUntil, exchange.deadline)
+      this.jobs.handBack(exchange)
+    }
+    this.saveUnconfirmed(true)
+  }
+
+  end(): void {
+    for (const exchange of this.exchanges.values()) this.forget(exchange)
+    this.wire?.close()
+    this.disconnect()
+    this.keepUntil = 0
+  }
+
+  receive(frame: Frame | Garbled): void {
+    switch (frame.kind) {
+      case REQUEST:
+        return this.onRequest(frame)
+      case CONFIRM:
+        for (const id of frame.ids) {
+          const exchange = this.exchanges.get(id)
+          if (exchange?.answer) this.forget(exchange)
+        }
+        return
+      case 'garbled':
+        this.node.events.emit?.({ type: 'peer.garbled', peer: this.caller.id })
+        if (this.exchanges.has(frame.id)) return
+        return this.refuse(frame.id, refusal('INVALID_INPUT', 'The provider could not read the request.'))
+      case 'cancel':
+      case 'recall': {
+        const exchange = this.exchanges.get(frame.id)
+        if (!exchange) return
+        return frame.kind === 'cancel' ? this.jobs.cancel(exchange, frame.expired) : this.jobs.handBack(exchange)
+      }
+      case 'watch':
+        return this.watch(frame.capability)
+      case 'ask-key':
+        return void this.reportKey(frame.id, frame.key)
+      case 'ping':
+        return this.wire?.send({ kind: 'pong' })
+      default:
+    }
+  }
+
+  accept(exchange: Exchange, job: Job): void {
+    const stage = job.stage === 'queued' ? 'queued' : 'started'
+    if (job.stage === 'admitting' || exchange.acked === stage) return
+    exchange.acked = stage
+    this.wire?.send({ kind: ACCEPTED, id: exchange.id, queued: stage === 'queued', load: job.capability?.load ?? 0 })
+  }
+
+  answer(exchange: Exchange, answer: Answer, load = 0): void {
+    exchange.job = undefined
+    if (this.exchanges.get(exchange.id) !== exchange) return
+    exchange.answer = answer
+    this.unconfirmedBytes += sizeOf(answer)
+    this.wire?.send({ kind: ANSWER, id: exchange.id, body: answer, load })
+    this.onAnswer(this)
+  }
+
+  reportVacancy(capability: Capability): void {
+    this.watching.delete(capability)
+    this.wire?.send({ kind: 'vacant', capability: capability.definition.offer.name, slots: capability.freeSlots })
+  }
+
+  /** Writes the answers that the caller is slow to confirm. Returns whether any is left to review. */
+  saveUnconfirmed(atOnce = false): boolean {
+    let isAnyLeft = false
+    for (const exchange of this.exchanges.values()) {
+      const { answer, needsSaving, saved } = exchange
+      if (!answer || !needsSaving || saved) continue
+      if (this.wire && !atOnce && exchange.reviews++ === 0) isAnyLeft = true
+      else exchange.saved = this.save(exchange, answer)
+    }
+    return isAnyLeft
+  }
+
+  /** If this fails, a restart before the caller's return leaves the outcome unknown, and nothing worse. */
+  private async save({ id, deadline }: Exchange, answer: Answer): Promise<Receipt | undefined> {
+    const { retained } = this.jobs
+    if (retained.refusalIfFull()) return undefined
+    const keepMs = Math.max(0, deadline - this.node.clock.now()) + LINGER_MS
+    return retained
+      .put(this.recordKey(id), answer, { size: sizeOf(answer), keepMs, sync: false })
+      .catch(() => undefined)
+  }
+
+  private recordKey(id: number): string {
+    return `answer/${this.caller.id}/${this.incarnation}/${id}`
+  }
+
+  private onRequest(request: Request): void {
+    if (this.exchanges.has(request.id)) return
+    // A sound caller keeps to half of this, but its confirmations may be on their way.
+    if (this.exchanges.size >= 2 * limits.exchangesPerLink) {
+      return this.refuse(request.id, busy(this.jobs, `${limits.exchangesPerLink} open calls from one caller`))
+    }
+    this.jobs.receive(request, this.track(request.id, request.timeLeftMs, request.key === undefined))
+  }
+
+  private track(id: number, timeLeftMs: number, needsSaving: boolean): Exchange {
+    const exchange: Exchange = {
+      session: this,
+      id,
+      deadline: this.node.clock.now() + timeLeftMs,
+      needsSaving,
+      job: undefined,
+      answer: undefined,
+      acked: undefined,
+      isCanceled: false,
+      reviews: 0,
+      saved: undefined
+    }
+    this.exchanges.set(id, exchange)
+    return exchange
+  }
+
+  /** Needs no record: to have none in this session says the same. */
+  private refuse(id: number, body: Answer): void {
+    this.wire?.send({ kind: ANSWER, id, body, load: 0 })
+  }
+
+  private repeat(exchange: Exchange): void {
+    exchange.acked = undefined
+    if (exchange.answer) this.wire?.send({ kind: ANSWER, id: exchange.id, body: exchange.answer, load: 0 })
+    else if (exchange.job) this.accept(exchange, exchange.job)
+  }
+
+  /** No record proves nothing here: the data folder may be an old copy. */
+  private async recover({ id, key }: Hello['open'][number]): Promise<void> {
+    const { keys, retained } = this.jobs
+    const exchange = this.track(id, 0, false)
+    let found: Job | Answer | undefined
+    try {
+      if (key === undefined) {
+        const stored = await retained.get(this.recordKey(id), answerSchema)
+        exchange.saved = Promise.resolve(stored?.receipt)
+        found = stored?.value
+      } else {
+        do found = await keys.look(this.caller, key)
+        while (found instanceof Job && found.stage === 'ended')
+      }
+    } catch {
+      // An unreadable record is as good as none.
+    }
+    // A job that has yet to start may end "not-run", which would not speak for the run that was lost.
+    if (found instanceof Job && !found.isUnstarted) return this.jobs.attach(exchange, found)
+    const advice = 'Find out whether it took effect before you call again.'
+    const lost = `"${this.node.self.principal.agent}" restarted, and has no record of how the call ended. ${advice}`
+    this.answer(exchange, found instanceof Job || !found ? failure('UNREACHABLE', 'unknown', lost) : found)
+  }
+
+  private forget(exchange: Exchange): void {
+    const { id, answer, saved } = exchange
+    this.exchanges.delete(id)
+    if (answer) this.unconfirmedBytes -= sizeOf(answer)
+    else this.jobs.cancel(exchange, false)
+    // What is left behind expires by itself.
+    saved
+      ?.then((receipt) => receipt && this.jobs.retained.delete(this.recordKey(id), receipt, { sync: false }))
+      .catch(() => {})
+  }
+
+  private watch(name: string): void {
+    const capability = this.jobs.capabilities.get(name)
+    if (!capability || this.jobs.isDraining) return
+    this.watching.add(capability)
+    capability.watchers.add(this)
+    this.jobs.advance(capability)
+  }
+
+  private async reportKey(id: number, key: string): Promise<void> {
+    // In doubt, the call had better come here and be told.
+    const held = await this.jobs.keys.look(this.caller, key).then(Boolean, () => true)
+    this.wire?.send({ kind: 'has-key', id, held })
+  }
+}

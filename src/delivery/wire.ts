@@ -1,0 +1,203 @@
+/** Frames over a channel: small ones in batches, large bodies in pieces that take turns with them. */
+import type { NodeContext } from '../protocol/context.ts'
+import { ANSWER, decodeFrame, encodeFrame, PIECE, REQUEST } from '../protocol/envelopes.ts'
+import type { AnswerFrame, Frame, Garbled, Piece, Request } from '../protocol/envelopes.ts'
+import { frameMessage, MessageReader } from '../protocol/framing.ts'
+import { limits } from '../protocol/limits.ts'
+import type { Channel } from '../protocol/ports.ts'
+
+/** A full batch leaves before the turn ends, so that the peer works on it while this node makes the next. */
+const BATCH_FRAMES = 32
+const BATCH_BYTES = 48 * 1024
+const PIECE_BYTES = 128 * 1024
+const PIECES_PER_TURN = 8
+/** Far more than the open exchanges of a sound peer could need. */
+const MAX_UNREAD_FRAMES = 32 * limits.exchangesPerLink
+
+export interface WireListener {
+  frame(frame: Frame | Garbled): void
+  /** Bytes have come, if not yet a whole frame. */
+  heard(): void
+  closed(): void
+  /** The last chance to add a frame to a batch that is about to leave. */
+  flushing?(): void
+}
+
+interface Transfer {
+  frame: Request | AnswerFrame
+  body: Uint8Array
+  sent: number
+}
+
+export class Wire {
+  private readonly node: NodeContext
+  private readonly channel: Channel
+  private readonly listener: WireListener
+  private readonly reader = new MessageReader()
+  private batch: unknown[] = []
+  private batchBytes = 0
+  private readonly transfers: Transfer[] = []
+  private incoming: Uint8Array | undefined
+  private incomingBytes = 0
+  private isFlushDue = false
+  private isCongested = false
+  private unreadFrames = 0
+  private isOpen = true
+
+  constructor(node: NodeContext, channel: Channel, listener: WireListener) {
+    this.node = node
+    this.channel = channel
+    this.listener = listener
+    channel.listen({
+      data: (chunk) => this.receive(chunk),
+      drain: () => {
+        this.isCongested = false
+        this.unreadFrames = 0
+        if (this.transfers.length > 0) this.flushSoon()
+      },
+      closed: () => this.fail()
+    })
+  }
+
+  /** Whether a large body has yet to be handed to the channel. */
+  get isTransferring(): boolean {
+    return this.transfers.length > 0
+  }
+
+  send(frame: Frame): void {
+    if (!this.isOpen) return
+    if (frame.kind === REQUEST || frame.kind === ANSWER) {
+      const { body } = frame
+      if (body instanceof Uint8Array && body.length > PIECE_BYTES) {
+        this.transfers.push({ frame, body, sent: 0 })
+        return this.flushSoon()
+      }
+      this.batchBytes += body instanceof Uint8Array ? body.length : BATCH_BYTES / 4
+    }
+    this.batch.push(encodeFrame(frame))
+    if (this.batch.length >= BATCH_FRAMES || this.batchBytes >= BATCH_BYTES) this.flushBatch()
+    else this.flushSoon()
+  }
+
+  /** Adds to the batch that is leaving. Only for `flushing`. */
+  append(frame: Frame): void {
+    this.batch.push(encodeFrame(frame))
+  }
+
+  /** Takes back a large frame that has not wholly left, which a later small one could otherwise overtake. */
+  retract(id: number): boolean {
+    const index = this.transfers.findIndex(({ frame }) => frame.id === id)
+    if (index >= 0) this.transfers.splice(index, 1)
+    return index >= 0
+  }
+
+  /** Small frames that were sent still go out. Unfinished transfers do not. */
+  close(): void {
+    this.flushBatch()
+    this.shut('close')
+  }
+
+  sever(): void {
+    this.shut('sever')
+  }
+
+  private shut(how: 'close' | 'sever'): void {
+    if (!this.isOpen) return
+    this.isOpen = false
+    this.transfers.length = 0
+    this.channel[how]()
+  }
+
+  private fail(how: 'close' | 'sever' = 'close'): void {
+    if (!this.isOpen) return
+    this.shut(how)
+    this.listener.closed()
+  }
+
+  private flushSoon(): void {
+    if (this.isFlushDue) return
+    this.isFlushDue = true
+    this.node.clock.soon(this.flushAll)
+  }
+
+  private readonly flushAll = (): void => {
+    this.isFlushDue = false
+    if (this.unreadFrames > MAX_UNREAD_FRAMES) return this.fail('sever')
+    this.flushBatch()
+    for (let pieces = 0; this.transfers.length > 0 && !this.isCongested; pieces++) {
+      if (pieces === PIECES_PER_TURN) return this.flushSoon()
+      this.sendPiece(this.transfers[0]!)
+    }
+  }
+
+  private flushBatch(): void {
+    if (this.batch.length === 0 || !this.isOpen) return
+    this.listener.flushing?.()
+    const frames = this.batch
+    this.batch = []
+    this.batchBytes = 0
+    this.write(frames)
+  }
+
+  private sendPiece(transfer: Transfer): void {
+    const { body, sent: offset, frame } = transfer
+    transfer.sent = Math.min(body.length, offset + PIECE_BYTES)
+    const frames = [
+      encodeFrame({ kind: PIECE, totalBytes: body.length, offset, bytes: body.subarray(offset, transfer.sent) })
+    ]
+    if (transfer.sent === body.length) {
+      this.transfers.shift()
+      frames.push(encodeFrame(frame, true))
+    }
+    this.write(frames)
+  }
+
+  private write(frames: unknown[]): void {
+    if (this.channel.send(frameMessage(frames))) return
+    this.isCongested = true
+    this.unreadFrames += frames.length
+    if (this.unreadFrames > MAX_UNREAD_FRAMES) this.flushSoon()
+  }
+
+  private receive(chunk: Uint8Array): void {
+    if (!this.isOpen) return
+    this.listener.heard()
+    let messages: unknown[]
+    try {
+      messages = this.reader.read(chunk)
+    } catch {
+      return this.garbled()
+    }
+    for (const message of messages) {
+      if (!Array.isArray(message)) return this.garbled()
+      for (const raw of message) {
+        if (!this.isOpen) return
+        const frame = decodeFrame(raw, this.takePieces)
+        if (frame?.kind === PIECE) this.addPiece(frame)
+        else if (frame) this.listener.frame(frame)
+      }
+    }
+  }
+
+  /** Whose frames were lost is unknown, so the link ends, and the next one resumes each exchange. */
+  private garbled(): void {
+    this.node.events.emit?.({ type: 'peer.garbled', peer: this.channel.peer.id })
+    this.fail()
+  }
+
+  private addPiece({ totalBytes, offset, bytes }: Piece): void {
+    if (offset === 0) {
+      this.incoming = totalBytes <= limits.payloadBytes ? Buffer.allocUnsafe(totalBytes) : undefined
+      this.incomingBytes = 0
+    }
+    if (offset !== this.incomingBytes || offset + bytes.length > (this.incoming?.length ?? 0)) this.incoming = undefined
+    this.incoming?.set(bytes, offset)
+    this.incomingBytes += bytes.length
+  }
+
+  private readonly takePieces = (): Uint8Array | undefined => {
+    const body = this.incoming?.length === this.incomingBytes ? this.incoming : undefined
+    this.incoming = undefined
+    return body
+  }
+}

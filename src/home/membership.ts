@@ -1,0 +1,42 @@
+import type { NodeOptions } from '../api.ts'
+import { libraryError } from '../protocol/errors.ts'
+import { DAY } from '../protocol/limits.ts'
+import { checkShortName } from '../protocol/names.ts'
+import { parseInvite, type Invite } from '../trust/invites.ts'
+import type { Home } from './home.ts'
+
+/** The team's key is on this very disk, so an early expiry would protect nothing and would stop a long run. */
+const OWN_INVITE_LIFE_MS = 100 * 365 * DAY
+
+/** The invite that was given, or else one from the home's team. */
+export async function resolveInvite(
+  options: Pick<NodeOptions, 'name' | 'invite' | 'team'>,
+  home: Home
+): Promise<Invite> {
+  const { name, team, invite: text = process.env.REACH_INVITE } = options
+  if (text === undefined) {
+    if (name === undefined) {
+      throw libraryError(
+        'INVALID_OPTION',
+        "createNode needs a `name` or an `invite`, as in createNode({ name: 'billing' })."
+      )
+    }
+    checkShortName('agent', name)
+    const held = await home.team(team)
+    const expiresAt = Date.now() + OWN_INVITE_LIFE_MS
+    return parseInvite(held.invite({ agent: name, roles: [], expiresAt, bootstrap: held.bootstrap }))
+  }
+  const invite = parseInvite(text)
+  const { agent, teamName } = invite.terms
+  const source = options.invite === undefined ? 'The invite in REACH_INVITE' : 'The invite'
+  if (name !== undefined && name !== agent) {
+    checkShortName('agent', name)
+    const advice = `Leave the name out, or get an invite with \`reach invite ${name}\`.`
+    throw libraryError('INVALID_INVITE', `${source} is for the agent "${agent}", not "${name}". ${advice}`)
+  }
+  if (team !== undefined && team !== teamName) {
+    checkShortName('team', team)
+    throw libraryError('WRONG_TEAM', `${source} is for the team "${teamName}", not "${team}". Leave one of them out.`)
+  }
+  return invite
+}

@@ -1,0 +1,93 @@
+import type { CapabilityInfo } from '../api.ts'
+import type { Catalog, Entry } from '../discovery/catalog.ts'
+import { digestOf } from '../protocol/codec.ts'
+import { limits } from '../protocol/limits.ts'
+import type { Offer, SchemaReference } from '../protocol/records.ts'
+
+const CACHED_SCHEMA_BYTES = 16 * limits.schemaBytes
+
+/** Asks one provider for the text of a schema that was too large for its manifest. */
+export type FetchSchema = (peer: string, hash: string) => Promise<unknown>
+
+export class Finder {
+  private readonly catalog: Catalog
+  private readonly fetchSchema: FetchSchema
+  private readonly schemas = new Map<string, string>()
+  private cachedBytes = 0
+
+  constructor(catalog: Catalog, fetchSchema: FetchSchema) {
+    this.catalog = catalog
+    this.fetchSchema = fetchSchema
+  }
+
+  find(query: string): Promise<CapabilityInfo[]> {
+    const words = query.toLowerCase().split(/\s+/)
+    const byName = new Map<string, Array<{ entry: Entry; offer: Offer }>>()
+    for (const entry of this.catalog.listed()) {
+      for (const offer of entry.manifest.body.offers) {
+        if (!byName.get(offer.name)?.push({ entry, offer })) byName.set(offer.name, [{ entry, offer }])
+      }
+    }
+    const matches = ({ name, description }: Offer) => {
+      const text = `${name} ${description}`.toLowerCase()
+      return words.every((word) => text.includes(word))
+    }
+    const found = [...byName].filter(([, offered]) => offered.some(({ offer }) => matches(offer)))
+    return Promise.all(found.toSorted(([a], [b]) => (a < b ? -1 : 1)).map((capability) => this.describe(...capability)))
+  }
+
+  private async describe(name: string, offered: Array<{ entry: Entry; offer: Offer }>): Promise<CapabilityInfo> {
+    const label = ({ entry }: { entry: Entry }) => `${entry.manifest.author.agent} ${entry.id}`
+    const sorted = offered.toSorted((a, b) => (label(a) < label(b) ? -1 : 1))
+    const providers = sorted.map(({ entry: { id, manifest }, offer: { idempotent, concurrency } }) => {
+      const { addresses, tags, weight } = manifest.body
+      return {
+        agent: manifest.author.agent,
+        id,
+        addresses: [...addresses],
+        tags: { ...tags },
+        weight,
+        idempotent,
+        concurrency
+      }
+    })
+    const description = sorted.find(({ offer }) => offer.description)?.offer.description ?? ''
+    const [input, output] = await Promise.all(
+      (['input', 'output'] as const).map(async (side) => {
+        const source = sorted.find(({ offer }) => offer[side])
+        return source && this.schemaOf(source.entry.id, source.offer[side]!)
+      })
+    )
+    return {
+      name,
+      description,
+      ...(input !== undefined && { input }),
+      ...(output !== undefined && { output }),
+      providers
+    }
+  }
+
+  /** A schema that cannot be had or read is left out: it must not hide the capability. */
+  private async schemaOf(peer: string, reference: SchemaReference): Promise<unknown> {
+    try {
+      return JSON.parse('json' in reference ? reference.json : await this.textOf(peer, reference.hash))
+    } catch {
+      return undefined
+    }
+  }
+
+  private async textOf(peer: string, hash: string): Promise<string> {
+    const cached = this.schemas.get(hash)
+    if (cached !== undefined) return cached
+    const text = await this.fetchSchema(peer, hash)
+    if (typeof text !== 'string' || text.length > limits.schemaBytes || digestOf(text) !== hash) {
+      throw new Error('the schema does not match its hash')
+    }
+    if ((this.cachedBytes += text.length) > CACHED_SCHEMA_BYTES) {
+      this.schemas.clear()
+      this.cachedBytes = text.length
+    }
+    this.schemas.set(hash, text)
+    return text
+  }
+}

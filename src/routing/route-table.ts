@@ -1,0 +1,61 @@
+/** The listed providers of each capability that this node calls, kept in step with the catalog. */
+import type { Catalog, Entry } from '../discovery/catalog.ts'
+import { defaults } from '../protocol/limits.ts'
+import { isBuiltIn } from '../protocol/names.ts'
+import type { Offer } from '../protocol/records.ts'
+import { Route } from './route.ts'
+
+const CAPABILITIES_KEPT = 10_000
+
+/** For a built-in, which no manifest lists, and for the holder of a key that no longer offers the capability. */
+export function impliedOffer(name: string): Offer {
+  return { name, description: '', idempotent: false, concurrency: defaults.concurrency }
+}
+
+export class RouteTable {
+  private readonly catalog: Catalog
+  private readonly byCapability = new Map<string, Route[]>()
+  private readonly builtIns = new Set<string>()
+
+  constructor(catalog: Catalog, changed: () => void) {
+    this.catalog = catalog
+    catalog.onChange((entry, before) => {
+      const offers = [...(before?.offers ?? []), ...entry.manifest.body.offers]
+      for (const name of new Set([...this.builtIns, ...offers.map((offer) => offer.name)])) {
+        const routes = this.byCapability.get(name)
+        if (routes) this.byCapability.set(name, updated(routes, name, entry))
+      }
+      changed()
+    })
+  }
+
+  /** The array never changes; a change makes a new one. */
+  for(capability: string): readonly Route[] {
+    return this.byCapability.get(capability) ?? this.build(capability)
+  }
+
+  private build(capability: string): Route[] {
+    if (this.byCapability.size >= CAPABILITIES_KEPT) {
+      for (const [name, routes] of this.byCapability) {
+        if (routes.some((route) => route.inFlight > 0)) continue
+        this.byCapability.delete(name)
+        this.builtIns.delete(name)
+      }
+    }
+    const routes = this.catalog.listed().flatMap((entry) => updated([], capability, entry))
+    this.byCapability.set(capability, routes)
+    if (isBuiltIn(capability)) this.builtIns.add(capability)
+    return routes
+  }
+}
+
+function updated(routes: Route[], capability: string, { id, listed, manifest }: Entry): Route[] {
+  const { offers, weight } = manifest.body
+  const offer = isBuiltIn(capability) ? impliedOffer(capability) : offers.find(({ name }) => name === capability)
+  if (!listed || !offer) return routes.filter((route) => route.peer !== id)
+  const { agent } = manifest.author
+  const known = routes.find((route) => route.peer === id)
+  if (!known) return [...routes, new Route(id, agent, offer, weight)]
+  Object.assign(known, { agent, offer, weight })
+  return [...routes]
+}

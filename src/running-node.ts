@@ -1,0 +1,128 @@
+/** A node's public face, and the order in which it shuts down. */
+import { z } from 'zod'
+import type { CapabilityOptions, Handler, ReachNode } from './api.ts'
+import type { Caller } from './delivery/calling/caller.ts'
+import type { Jobs } from './delivery/providing/jobs.ts'
+import type { Provider } from './delivery/providing/provider.ts'
+import type { Discovery } from './discovery/discovery.ts'
+import { graceSchema } from './options.ts'
+import { checkOptions } from './protocol/check-options.ts'
+import { until } from './protocol/chores.ts'
+import type { NodeContext } from './protocol/context.ts'
+import { libraryError, NO_TRACE, type ReachError } from './protocol/errors.ts'
+import { refusal, toError, type Failure } from './protocol/failure.ts'
+import { Finder } from './routing/find.ts'
+
+const closeSchema = z.strictObject({ graceMs: graceSchema.optional() })
+const CLOSED = refusal('CLOSED', 'This node has been closed. Await calls before `close`, or make another node.')
+
+interface NodeParts {
+  node: NodeContext
+  discovery: Discovery
+  caller: Caller
+  jobs: Jobs
+  provider: Provider
+  graceMs: number
+  afterClose: (() => Promise<void>) | undefined
+}
+
+export class RunningNode {
+  private readonly parts: NodeParts
+  private closedBecause: Failure | undefined
+  private closing: Promise<void> | undefined
+  private stopping: Promise<void> | undefined
+  private graceEnds = Infinity
+
+  constructor(parts: NodeParts) {
+    this.parts = parts
+    // Handlers that are still draining may need to call out, and not always through their context.
+    parts.caller.closedBecause = () => (this.closedBecause && parts.jobs.count === 0 ? this.closedBecause : undefined)
+  }
+
+  /** Plain functions, so that they can be passed around, and nothing else for a log to print. */
+  toPublic(): ReachNode {
+    const { node, discovery, caller, jobs } = this.parts
+    const { id, agent, team } = node.self.principal
+    const finder = new Finder(discovery.catalog, (peer, hash) => caller.fetchSchema(peer, hash))
+    return {
+      id,
+      name: agent,
+      team: { id: team, name: node.self.teamName },
+      get addresses() {
+        return node.network.addresses()
+      },
+      provide: (name: string, second: CapabilityOptions<any, any> | Handler, third?: Handler) => {
+        this.throwIfClosed()
+        if (typeof second === 'function') {
+          if (third === undefined) return jobs.capabilities.provide(name, {}, second)
+          throw libraryError('INVALID_OPTION', 'The options come before the handler: provide(name, options, handler).')
+        }
+        return jobs.capabilities.provide(name, second ?? {}, third!)
+      },
+      call: (capability, input, options) => caller.call(capability, input, options),
+      notify: (capability, input, options) => caller.notify(capability, input, options),
+      find: async (query = '') => {
+        this.throwIfClosed()
+        if (typeof query !== 'string')
+          throw libraryError('INVALID_OPTION', "`find` takes words, as in find('invoice').")
+        discovery.presence.flush()
+        return finder.find(query)
+      },
+      observe: (listener) => {
+        if (typeof listener !== 'function') throw libraryError('INVALID_OPTION', '`observe` takes a function.')
+        return node.events.subscribe(listener)
+      },
+      close: async (options = {}) => {
+        const { graceMs = this.parts.graceMs } = checkOptions('close', closeSchema, options)
+        // A second `close` can shorten the wait.
+        this.graceEnds = Math.min(this.graceEnds, node.clock.now() + graceMs)
+        await (this.closing ??= this.drain())
+      }
+    }
+  }
+
+  throwIfClosed(): void {
+    if (this.closedBecause) throw toError(this.closedBecause, NO_TRACE)
+  }
+
+  /** Stops at once and says no goodbye, which would be taken for the other holder of this node's key. */
+  abandon({ code, message }: ReachError): void {
+    this.closedBecause = refusal(code, message)
+    this.parts.node.clock.soon(() => void this.shutDown().catch(() => {}))
+  }
+
+  shutDown(): Promise<void> {
+    return (this.stopping ??= this.stopParts())
+  }
+
+  private async drain(): Promise<void> {
+    const { node, discovery, caller, jobs, provider } = this.parts
+    this.closedBecause ??= CLOSED
+    // This node's calls to itself would be turned away by the drain, so those just made get a moment to arrive.
+    await until(
+      node.clock,
+      Math.min(100, this.graceEnds - node.clock.now()),
+      () => caller.count === 0 || jobs.count > 0
+    )
+    discovery.presence.leave()
+    provider.beginDrain()
+    await until(node.clock, Infinity, () => caller.count + jobs.count === 0 || node.clock.now() >= this.graceEnds)
+    await this.shutDown()
+  }
+
+  private async stopParts(): Promise<void> {
+    const { node, discovery, caller, jobs, provider, afterClose } = this.parts
+    provider.beginDrain()
+    jobs.abandonAll()
+    caller.stop((this.closedBecause ??= CLOSED))
+    await provider.stop()
+    await discovery.stop()
+    await jobs.retained.stop()
+    try {
+      await node.network.stop()
+    } finally {
+      await afterClose?.()
+      await node.store.close()
+    }
+  }
+}
