@@ -7,6 +7,14 @@ export const ExitCode = { failed: 1, usage: 2, notRun: 3, unknown: 4, interrupte
 const MAX_CAUSES = 8
 const USAGE_CODES = new Set(['INVALID_OPTION', 'INVALID_INVITE', 'WRONG_TEAM'])
 
+/** The library's advice names its own options, which have other names here. */
+const FLAGS = new Map([
+  ['waitForProvider', '--wait'],
+  ['timeoutMs', '--timeout'],
+  ['expiresInMs', '--expires'],
+  ...['to', 'key', 'attempts', 'dir', 'listen', 'announce', 'bootstrap'].map((name) => [name, `--${name}`] as const)
+])
+
 /** Something wrong with the command as it was given. The message says how to mend it. */
 export class UsageError extends Error {}
 
@@ -19,7 +27,13 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error)
 }
 
-const headline = (error: unknown) => (isReachError(error) ? `${error.code}: ${error.message}` : messageOf(error))
+/** A handler's own words are left as they are. */
+function withFlags({ message, outcome }: ReachError): string {
+  if (outcome === 'failed') return message
+  return message.replaceAll(/`(\w+)`|options\.(\w+)/g, (match, quoted, path) => FLAGS.get(quoted ?? path) ?? match)
+}
+
+const headline = (error: unknown) => (isReachError(error) ? `${error.code}: ${withFlags(error)}` : messageOf(error))
 
 export function describeFailure(error: unknown): string[] {
   const lines = [`error: ${headline(error)}`]

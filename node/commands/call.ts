@@ -28,6 +28,10 @@ async function readInput(argument: string): Promise<unknown> {
 }
 
 export async function call(capability: string, argument: string | undefined, options: CallOptions): Promise<void> {
+  // The library would answer for this command's own short-lived node.
+  if (capability.startsWith('reach.') && options.to === undefined) {
+    throw new UsageError(`Every node has the reach.* capabilities. Name one: reach call ${capability} --to <agent>.`)
+  }
   const input = argument === undefined ? undefined : await readInput(argument)
   const { to, key, timeout: timeoutMs, attempts, wait: waitForProvider } = options
   const signal = stopSignal()

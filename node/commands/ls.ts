@@ -34,7 +34,11 @@ export function ls(query: string, options: JoinOptions & { json?: boolean }): Pr
     const capabilities = await node.find(query)
     if (options.json) print(jsonLines(capabilities))
     else if (capabilities.length > 0) print(tableOf(capabilities))
-    else if (query) note(`No capability in the team ${node.team.name} matches "${query}". \`reach ls\` lists them all.`)
-    else note(`No agent of the team ${node.team.name} that is within reach provides a capability.`)
+    else {
+      const wanted = query ? `a capability that matches "${query}"` : 'any capability'
+      note(
+        `Found no agent in the team ${node.team.name} with ${wanted}. If one runs elsewhere, check the bootstrap address.`
+      )
+    }
   })
 }

@@ -23,7 +23,9 @@ export async function up(options: UpOptions): Promise<void> {
     `id ${node.id}`,
     ...node.addresses.map((address) => `address ${address}`)
   ])
-  await stopped
+  // With nothing left to wait for, the node must have stopped by itself, as one does whose data folder was copied.
+  const abandoned = once(process, 'beforeExit').then(() => Promise.reject(new Error('The node has stopped.')))
+  await Promise.race([stopped, abandoned])
   note('Draining. A second signal exits at once.')
   await node.close()
 }

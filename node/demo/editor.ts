@@ -41,11 +41,10 @@ export class Editor {
   constructor(node: ReachNode, passages: Passage[], kill: (casualty: Casualty) => Promise<void>) {
     this.node = node
     this.passages = passages
-    const midway = Math.ceil(passages.length / 2)
     const options = { description: 'Gives the text of a passage', idempotent: true }
     node.provide('passage.read', options, async (held: PassageRef, ctx) => {
       // An analyst that waits for this answer is certainly in the middle of a job.
-      if (held.number === midway && !this.casualty) {
+      if (this.isTimeToKill(ctx.caller.agent, held)) {
         this.casualty = { analyst: ctx.caller.agent, held, done: this.analyses.length }
         await kill(this.casualty)
       }
@@ -66,5 +65,11 @@ export class Editor {
     const analyses = this.analyses.toSorted((a, b) => a.number - b.number)
     const report = await this.node.call<FileReport[]>('report.build', analyses, options)
     return { analyses, report, casualty: this.casualty }
+  }
+
+  /** Once, past the middle. An analyst with some work to its name is preferred, as long as there is a choice. */
+  private isTimeToKill(name: string, { number }: PassageRef): boolean {
+    if (this.casualty || number < this.passages.length / 2) return false
+    return number === this.passages.length || this.analyses.some(({ analyst }) => analyst === name)
   }
 }

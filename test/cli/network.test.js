@@ -73,7 +73,7 @@ describe('reach: on a network', () => {
     let traceId
     provider.provide('fail', (_input, ctx) => {
       traceId = ctx.traceId
-      throw new ReachError('NO_FUNDS', HOSTILE, { cause: new Error('the ledger is empty') })
+      throw new ReachError('NO_FUNDS', HOSTILE, { cause: new ReachError('EMPTY', 'the ledger is empty') })
     })
     const { code, stdout, stderr } = await sandbox.run(['call', 'fail'])
     assert.deepEqual({ code, stdout }, { code: 1, stdout: '' })
