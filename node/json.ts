@@ -3,7 +3,8 @@ import { isInteger, parse, stringify } from 'lossless-json'
 
 function parseNumber(digits: string): number | bigint {
   const number = Number(digits)
-  if (isInteger(digits) && !Number.isSafeInteger(number)) return BigInt(digits)
+  const whole = digits.replace(/\.0+$/, '')
+  if (isInteger(whole) && !Number.isSafeInteger(number)) return BigInt(whole)
   if (!Number.isFinite(number)) throw new SyntaxError(`The number ${digits} is out of range`)
   return number
 }

@@ -25,6 +25,8 @@ export class Crew {
   async start(role: Role, name: string): Promise<void> {
     const child = fork(new URL('agent.js', import.meta.url), [role, name], {
       env: { ...process.env, REACH_HOME: this.home },
+      // Out of reach of the terminal's Ctrl-C, which would otherwise look like a crash.
+      detached: true,
       stdio: ['ignore', 'ignore', 'pipe', 'ipc']
     })
     this.processes.set(name, child)

@@ -15,7 +15,7 @@ describe('reach: JSON', () => {
   })
 
   it('makes a bigint only of an integer that a number cannot hold', () => {
-    assert.deepEqual(parseJson('[9007199254740991, -9007199254740993, 1e20, 0.1]'), [
+    assert.deepEqual(parseJson('[9007199254740991, -9007199254740993.0, 1e20, 0.1]'), [
       9007199254740991,
       -9007199254740993n,
       1e20,
