@@ -1,5 +1,6 @@
 /** The membership check, run after Noise and before the muxer exists, so a stranger reaches no protocol at all. */
-import { serviceCapabilities, type ConnectionEncrypter, type SecuredConnection } from '@libp2p/interface'
+import { serviceCapabilities } from '@libp2p/interface'
+import type { ConnectionEncrypter, MessageStream, SecureConnectionOptions, SecuredConnection } from '@libp2p/interface'
 import { noise, type NoiseComponents } from '@libp2p/noise'
 import { lpStream } from '@libp2p/utils'
 import { z } from 'zod'
@@ -9,6 +10,7 @@ import { messageOf } from '../protocol/errors.ts'
 import { WIRE_VERSION } from '../protocol/limits.ts'
 import type { Gate, Refusal } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
+import { readWithoutThrowing, writeWhole } from './fast-path.ts'
 
 const MAX_GREETING_BYTES = 8 * 1024
 const refusalSchema = z.enum(['other-team', 'expired', 'invalid', 'version'])
@@ -60,11 +62,18 @@ export function membersOnlyNoise(gate: Gate, principals: Principals) {
 
   return (components: NoiseComponents): ConnectionEncrypter & { [serviceCapabilities]: string[] } => {
     const inner = noise()(components)
+    const secure =
+      (side: 'secureOutbound' | 'secureInbound') => async (raw: MessageStream, options?: SecureConnectionOptions) => {
+        writeWhole(raw)
+        const secured = await inner[side](raw, options)
+        readWithoutThrowing(secured.connection)
+        return greet(secured, side === 'secureOutbound', options?.signal)
+      }
     return {
       protocol: '/agent-reach/noise',
       [serviceCapabilities]: ['@libp2p/connection-encryption'],
-      secureOutbound: async (raw, options) => greet(await inner.secureOutbound(raw, options), true, options?.signal),
-      secureInbound: async (raw, options) => greet(await inner.secureInbound(raw, options), false, options?.signal)
+      secureOutbound: secure('secureOutbound'),
+      secureInbound: secure('secureInbound')
     }
   }
 }

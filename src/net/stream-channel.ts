@@ -1,6 +1,7 @@
 import type { Connection, Stream } from '@libp2p/interface'
 import type { Channel, ChannelListener } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
+import { saveUpWindowUpdates } from './fast-path.ts'
 
 const CLOSE_TIMEOUT_MS = 2000
 
@@ -10,11 +11,13 @@ export class StreamChannel implements Channel {
   private readonly connection: Connection
   private listener: ChannelListener | undefined
   private ended = false
+  private awaitsDrain = false
 
   constructor(stream: Stream, connection: Connection, peer: Principal) {
     this.stream = stream
     this.connection = connection
     this.peer = peer
+    saveUpWindowUpdates(stream)
   }
 
   listen(listener: ChannelListener): void {
@@ -30,8 +33,6 @@ export class StreamChannel implements Channel {
     if (this.stream.readableEnded) this.onEnded()
   }
 
-  private awaitsDrain = false
-
   send(bytes: Uint8Array): boolean {
     if (this.stream.writeStatus !== 'writable') return true
     try {
@@ -40,7 +41,6 @@ export class StreamChannel implements Channel {
       // The stream has aborted itself, and reports that as its end.
       return true
     }
-    // yamux sends no `drain` for a window that filled exactly, so only bytes left waiting count as a backlog.
     this.awaitsDrain = this.stream.writeBufferLength > 0
     return !this.awaitsDrain
   }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto'
-import { Packr, RESERVE_START_SPACE, Unpackr } from 'msgpackr'
+import { Packr, RESERVE_START_SPACE, RESET_BUFFER_MODE, Unpackr } from 'msgpackr'
 import { limits } from './limits.ts'
 
 // Plain MessagePack: no shared structures or references, so each message stands alone.
@@ -7,15 +7,19 @@ const options = { useRecords: false, variableMapSize: true, structuredClone: fal
 const packr = new Packr(options)
 const unpackr = new Unpackr(options)
 
-const SLAB_BYTES = 64 * 1024
-const LARGEST_SLAB_KEPT = 4 * 1024 * 1024
-packr.useBuffer(Buffer.allocUnsafeSlow(SLAB_BYTES))
+const LARGEST_SCRATCH_KEPT = 32 * 1024 * 1024
 
-/** `headroom` bytes are left free at the start, for the caller to fill. */
+/**
+ * `headroom` bytes are left free at the start, for the caller to fill. The packer grows its buffer to many times a large
+ * value's size, so it keeps that one as scratch space, and the result is an exact copy.
+ */
 export function pack(value: unknown, headroom = 0): Buffer {
-  const bytes = packr.pack(value, headroom === 0 ? undefined : RESERVE_START_SPACE | headroom)
-  // The packer sizes each new slab like its last, so one huge value would make all later ones huge.
-  if (bytes.buffer.byteLength > LARGEST_SLAB_KEPT) packr.useBuffer(Buffer.allocUnsafeSlow(SLAB_BYTES))
+  const packed = packr.pack(value, RESET_BUFFER_MODE | RESERVE_START_SPACE | headroom)
+  const bytes = Buffer.allocUnsafe(packed.length)
+  bytes.set(packed)
+  if (packed.length > limits.messageBytes && packed.buffer.byteLength > LARGEST_SCRATCH_KEPT) {
+    packr.useBuffer(Buffer.allocUnsafeSlow(Buffer.poolSize))
+  }
   return bytes
 }
 
