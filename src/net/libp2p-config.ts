@@ -1,6 +1,6 @@
 /** libp2p, with each default that would harm a private, long-running overlay replaced. */
 import './node20.ts'
-import { generateKeyPairFromSeed } from '@libp2p/crypto/keys'
+import { privateKeyFromRaw } from '@libp2p/crypto/keys'
 import { gossipsub, StrictNoSign } from '@libp2p/gossipsub'
 import { identify } from '@libp2p/identify'
 import { kadDHT, passthroughMapper } from '@libp2p/kad-dht'
@@ -10,6 +10,7 @@ import { yamux } from '@libp2p/yamux'
 import { createLibp2p } from 'libp2p'
 import { DAY, HOUR, limits, MINUTE } from '../protocol/limits.ts'
 import type { Gate } from '../protocol/ports.ts'
+import { SigningKey } from '../trust/keys.ts'
 import { isTcpAddress } from './addresses.ts'
 import { DIAL_TIMEOUT_MS } from './dialler.ts'
 import { membersOnlyNoise, type Principals } from './membership.ts'
@@ -29,10 +30,11 @@ const MAX_CONNECTIONS = 4096
 
 export const topicOf = (team: string) => `agent-reach/${team}/catalog`
 
-export async function configureLibp2p({ team, seed, gate, listen, announce }: Libp2pOptions, principals: Principals) {
+export function configureLibp2p({ team, seed, gate, listen, announce }: Libp2pOptions, principals: Principals) {
   return createLibp2p({
     start: false,
-    privateKey: await generateKeyPairFromSeed('Ed25519', seed),
+    // libp2p would derive the public half in JavaScript, which first builds a large table.
+    privateKey: privateKeyFromRaw(Buffer.concat([seed, new SigningKey(seed).publicKey])),
     addresses: { listen, announce },
     transports: [tcp()],
     connectionEncrypters: [membersOnlyNoise(gate, principals)],
