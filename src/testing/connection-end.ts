@@ -24,7 +24,7 @@ export class ConnectionEnd {
   private idleTimer: Timer | undefined
 
   static connect(hub: MemoryHub, dialler: MemoryNetwork, address: string): ConnectionEnd {
-    const { host, listener } = hub.lookUp(address)
+    const { host, listener } = hub.lookUp(address, dialler.host)
     const near = new ConnectionEnd(hub, dialler, dialler.host, host)
     near.far = new ConnectionEnd(hub, listener, host, dialler.host)
     near.far.far = near

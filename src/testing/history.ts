@@ -30,6 +30,8 @@ export interface Life {
   id: string
   startedAt: number
   endedAt?: number
+  /** Every capability that it provided at some time. */
+  provided: string[]
 }
 
 export type FaultKind =
@@ -59,10 +61,21 @@ export interface FaultRecord {
   nodes: string[]
   /** Of a partition. */
   groups?: string[][]
+  resets?: boolean
+  shape?: Shape
   /** Of a restart that lost data: the disk holds nothing written after this time. 0 for an empty one. */
   diskAsOf?: number
   /** Of a clock step. */
   byMs?: number
+}
+
+/** Slowness, on the wires that match `from` and `to`. */
+export interface Shape {
+  from?: string
+  to?: string
+  latencyMs?: number
+  jitterMs?: number
+  bytesPerSecond?: number
 }
 
 /** A digest of a value. Equal values have equal fingerprints. */
@@ -83,7 +96,6 @@ export interface CallRecord {
   /** A `notify`, which has no end. */
   oneWay: boolean
   input: Fingerprint
-  /** As given, or as derived for a call inside idempotent work. */
   key?: string
   to?: string
   /** For a nested call, the index of the run that made it. */
@@ -98,7 +110,8 @@ export interface CallRecord {
   end?: CallEnd
 }
 
-export type RunEnd = { at: number } & ({ ok: true; result: Fingerprint } | { ok: false; outcome: Outcome })
+/** There is no `result` where an output schema may yet change it. */
+export type RunEnd = { at: number } & ({ ok: true; result?: Fingerprint } | { ok: false; outcome: Outcome })
 
 /** One run of a handler. */
 export interface RunRecord {
@@ -108,6 +121,7 @@ export interface RunRecord {
   caller: string
   capability: string
   idempotent: boolean
+  /** As it travelled: a digest of the caller's key, or one derived for a call inside idempotent work. */
   key?: string
   attempt: number
   startedAt: number

@@ -127,10 +127,10 @@ export interface WaitOptions {
 /** The scenario's own seeded choices. */
 export interface Dice {
   /** Uniform in [0, 1). */
-  fraction(): number
-  between(least: number, most: number): number
-  chance(probability: number): boolean
-  pick<T>(choices: readonly T[]): T
+  fraction(this: void): number
+  between(this: void, least: number, most: number): number
+  chance(this: void, probability: number): boolean
+  pick<T>(this: void, choices: readonly T[]): T
 }
 
 /**

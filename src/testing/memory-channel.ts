@@ -6,6 +6,8 @@ import type { ConnectionEnd } from './connection-end.ts'
 const WINDOW_BYTES = 1024 * 1024
 /** The reader reports its progress in steps of this. */
 const RECEIPT_BYTES = WINDOW_BYTES / 4
+/** Noise hands over nothing until a whole frame has come, and under a bandwidth cap that shows. */
+const FRAME_BYTES = 64 * 1024
 /** How often a chunk arrives in two, so that no reader comes to rely on chunk boundaries. */
 const SPLIT_CHANCE = 0.125
 
@@ -34,8 +36,10 @@ export class MemoryChannel implements Channel {
   send(bytes: Uint8Array): boolean {
     if (!this.isOpen || !this.end.owner) return true
     const cut = Math.floor((this.random.fraction() / SPLIT_CHANCE) * bytes.length)
-    for (const chunk of [bytes.subarray(0, cut), bytes.subarray(cut)]) {
-      if (chunk.length > 0) this.end.send(chunk.length, () => this.far.onData(chunk))
+    for (let start = 0; start < bytes.length;) {
+      const chunk = bytes.subarray(start, Math.min(start + FRAME_BYTES, start < cut ? cut : Infinity))
+      this.end.send(chunk.length, () => this.far.onData(chunk))
+      start += chunk.length
     }
     this.unreadBytes += bytes.length
     this.awaitsDrain ||= this.unreadBytes > WINDOW_BYTES

@@ -65,6 +65,7 @@ export class MemoryDht {
   }
 
   private canAsk({ host }: MemoryNetwork, other: MemoryNetwork): boolean {
+    if (this.hub.resets(host, other.host)) return false
     return other.clock.isRunning && this.hub.carries(host, other.host) && this.hub.carries(other.host, host)
   }
 }

@@ -1,10 +1,13 @@
 import { withoutPeerId } from '../net/addresses.ts'
 import { libraryError } from '../protocol/errors.ts'
+import { SECOND } from '../protocol/limits.ts'
+import type { Wire } from './backend.ts'
 import type { MemoryNetwork } from './memory-network.ts'
 import type { Pipe } from './pipe.ts'
 import { Rumours } from './rumours.ts'
 import type { SeededRandom } from './seeded-random.ts'
 import type { Timeline } from './timeline.ts'
+import { OPEN_WIRE } from './wires.ts'
 
 const FIRST_FREE_PORT = 32_768
 const FREE_PORTS = 28_000
@@ -20,6 +23,8 @@ export class Host {
   readonly traffic: Traffic = { sentBytes: 0, receivedBytes: 0, dials: 0 }
   network: MemoryNetwork | undefined
   hasPower = true
+  /** When each capped wire out of here will have sent all that it has been given. */
+  readonly busyUntil = new Map<Host, number>()
 }
 
 export interface ResetOptions {
@@ -43,6 +48,7 @@ export class MemoryHub {
   private readonly ports = new Map<string, { host: Host; listener?: MemoryNetwork }>()
   private readonly blocks = new Map<Host, Set<Host>>()
   private groups = new Map<Host, number>()
+  private wireOf: (from: Host, to: Host) => Wire = () => OPEN_WIRE
   private portsGiven = 0
 
   constructor(timeline: Timeline, random: SeededRandom) {
@@ -69,11 +75,39 @@ export class MemoryHub {
     host.network = undefined
   }
 
-  lookUp(address: string): { host: Host; listener?: MemoryNetwork } {
-    return this.ports.get(withoutPeerId(address)) ?? { host: new Host() }
+  /** Across a wire that resets, nothing seems to listen. */
+  lookUp(address: string, from: Host): { host: Host; listener?: MemoryNetwork } {
+    const found = this.ports.get(withoutPeerId(address)) ?? { host: new Host() }
+    return this.resets(from, found.host) ? { host: found.host } : found
+  }
+
+  resets(from: Host, to: Host): boolean {
+    return this.wireOf(from, to).state === 'reset'
+  }
+
+  /** When bytes that are sent now will arrive. It books their time on a capped wire. */
+  arrivalTime(from: Host, to: Host, bytes: number): number {
+    const { latencyMs, jitterMs, bytesPerSecond } = this.wireOf(from, to)
+    let sentAt = this.timeline.now
+    if (bytesPerSecond < Infinity) {
+      sentAt = Math.max(sentAt, from.busyUntil.get(to) ?? 0) + (SECOND * bytes) / bytesPerSecond
+      from.busyUntil.set(to, sentAt)
+    }
+    return sentAt + this.latencyMs(from, to) + latencyMs + (jitterMs && this.random.between(0, jitterMs))
+  }
+
+  /** Faults that hold besides the blocks and partitions made here. */
+  rewire(wireOf: (from: Host, to: Host) => Wire): void {
+    this.wireOf = wireOf
+    for (const { host } of this.ports.values()) {
+      for (const to of host.busyUntil.keys()) if (wireOf(host, to).bytesPerSecond === Infinity) this.uncap(host, to)
+      for (const { pipe } of host.network?.ends ?? []) if (this.resets(host, pipe.to)) this.reset(host, pipe.to)
+    }
+    this.resume()
   }
 
   carries(from: Host, to: Host): boolean {
+    if (this.wireOf(from, to).state === 'silent') return false
     return to.hasPower && this.groups.get(from) === this.groups.get(to) && !this.blocks.get(from)?.has(to)
   }
 
@@ -121,6 +155,12 @@ export class MemoryHub {
       const port = FIRST_FREE_PORT + (this.portsGiven++ % FREE_PORTS)
       if (tries === FREE_PORTS || !this.ports.get(addressOf(port))?.listener) return port
     }
+  }
+
+  /** What had queued behind a cap goes at once when the cap is lifted. */
+  private uncap(from: Host, to: Host): void {
+    from.busyUntil.delete(to)
+    for (const { pipe } of from.network?.endsTowards(to) ?? []) pipe.hurry(this.arrivalTime(from, to, 0))
   }
 
   private resume(): void {

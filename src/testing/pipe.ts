@@ -29,7 +29,7 @@ export class Pipe {
 
   send(bytes: number, arrive: () => void): void {
     this.from.traffic.sentBytes += bytes
-    const dueAt = this.hub.timeline.now + this.hub.latencyMs(this.from, this.to)
+    const dueAt = this.hub.arrivalTime(this.from, this.to, bytes)
     if (this.packets.push({ bytes, dueAt, arrive }) === 1) this.scheduleFirst()
   }
 
@@ -43,6 +43,11 @@ export class Pipe {
     if (!this.hub.carries(this.from, this.to)) return
     this.stopWaiting()
     this.scheduleFirst()
+  }
+
+  hurry(latestAt: number): void {
+    for (const packet of this.packets) packet.dueAt = Math.min(packet.dueAt, latestAt)
+    this.resume()
   }
 
   clear(): void {

@@ -22,11 +22,16 @@ class Entry implements Timer {
   }
 }
 
-/** Virtual time. It moves only inside `advance` and `runUntil`, which reject with whatever an action throws. */
+/**
+ * Virtual time. It moves only inside `advance` and `runUntil`, which reject with whatever an action throws, or under
+ * `keepRunning`, where that is an uncaught exception, as it is from a real timer.
+ */
 export class Timeline {
   now = 0
   private readonly heap: Entry[] = []
   private scheduled = 0
+  private keepers = 0
+  private isStepDue = false
 
   after(delayMs: number, action: () => void): Timer {
     const entry = new Entry(this.now + Math.max(0, delayMs), this.scheduled++, action)
@@ -39,7 +44,15 @@ export class Timeline {
       index = parentIndex
     }
     this.heap[index] = entry
+    this.stepSoon()
     return entry
+  }
+
+  /** Time runs by itself until the function returned has been called, once. */
+  keepRunning(): () => void {
+    this.keepers++
+    this.stepSoon()
+    return () => void this.keepers--
   }
 
   async advance(ms: number): Promise<void> {
@@ -63,16 +76,34 @@ export class Timeline {
   private async runWhile(isWanted: () => boolean, limitMs: number): Promise<void> {
     const end = this.now + limitMs
     for (await quiescence(); isWanted(); await quiescence()) {
-      while (this.heap[0] && !this.heap[0].action) this.takeFirst()
-      const next = this.heap[0]
-      if (!next || next.time > end) {
-        this.now = Math.max(this.now, end)
-        return
-      }
-      this.takeFirst()
-      this.now = next.time
-      next.action?.()
+      if (this.runNext(end)) continue
+      this.now = Math.max(this.now, end)
+      return
     }
+  }
+
+  private stepSoon(): void {
+    if (this.isStepDue || this.keepers === 0) return
+    this.isStepDue = true
+    setImmediate(this.step)
+  }
+
+  private readonly step = (): void => {
+    this.isStepDue = false
+    if (this.keepers === 0 || this.heap.length === 0) return
+    this.stepSoon()
+    this.runNext(Infinity)
+  }
+
+  /** Returns whether anything was due by `end`. */
+  private runNext(end: number): boolean {
+    while (this.heap[0] && !this.heap[0].action) this.takeFirst()
+    const next = this.heap[0]
+    if (!next || next.time > end) return false
+    this.takeFirst()
+    this.now = next.time
+    next.action?.()
+    return true
   }
 
   private takeFirst(): void {

@@ -61,6 +61,11 @@ export class VirtualMachine {
 
   /** A new process, after crashing any that still runs. Time passes until the node is up. It provides nothing yet. */
   async restart({ disk = this.disk }: { disk?: MemoryDisk | 'empty' } = {}): Promise<ReachNode> {
+    return (this.node = await this.hub.timeline.runUntil(this.boot(disk)))
+  }
+
+  /** As `restart`, for a caller that moves time itself. */
+  boot(disk: MemoryDisk | 'empty'): Promise<ReachNode> {
     this.crash()
     const { hub, host } = this
     const { port, wrapNetwork, wrapStore } = this.options
@@ -69,7 +74,7 @@ export class VirtualMachine {
     const clock = (this.clock = new VirtualClock(hub.timeline, { originMs, skewMs: this.clock.skewMs }))
     this.disk = disk === 'empty' ? new MemoryDisk() : disk
     const store = (this.store = new MemoryStore(this.disk, clock, random.fork('disk')))
-    const starting = assembleNode({
+    return assembleNode({
       ...this.parts,
       clock,
       random,
@@ -80,7 +85,6 @@ export class VirtualMachine {
       },
       onProblem: (error) => this.problems.push(error)
     })
-    return (this.node = await hub.timeline.runUntil(starting))
   }
 
   /** As SIGKILL: peers see its sockets close, and the disk keeps all that was written. */
@@ -88,6 +92,7 @@ export class VirtualMachine {
     this.clock.kill()
     this.network?.kill()
     this.store?.unlock()
+    this.network = this.store = undefined
   }
 
   /** Peers meet silence until the restart. The disk loses all its unsynced writes, or a seeded number of the last. */

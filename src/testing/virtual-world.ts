@@ -66,6 +66,13 @@ export class VirtualWorld {
 
   /** Adds a machine, and lets time pass until its node is up. */
   async start(name: string, options: StartOptions = {}): Promise<VirtualMachine> {
+    const machine = this.add(name, options)
+    await machine.restart()
+    return machine
+  }
+
+  /** Adds a machine that is switched off. */
+  add(name: string, options: StartOptions = {}): VirtualMachine {
     if (this.machines.has(name)) throw new Error(`There is a machine "${name}" already. Instances share an \`agent\`.`)
     const seeds = options.seeds ?? (this.seedPort === undefined ? [] : [this.seedPort])
     const port = options.port ?? (this.seedPort === undefined ? SEED_PORT : undefined)
@@ -80,7 +87,6 @@ export class VirtualWorld {
     }
     const machine = new VirtualMachine(name, this.hub, this.random.fork(`machine ${name}`), parts, { ...options, port })
     this.machines.set(name, machine)
-    await machine.restart()
     return machine
   }
 

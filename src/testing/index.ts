@@ -1,0 +1,5 @@
+export { checkHistory } from './checker/check.ts'
+export type * from './history.ts'
+export type * from './interface.ts'
+export type { Seed } from './seeded-random.ts'
+export { createSimulation } from './simulation.ts'

@@ -1,0 +1,131 @@
+/** The agents of a random run, and the calls that they make. */
+import type { CallOptions, Context } from '../../api.ts'
+import { ReachError } from '../../protocol/errors.ts'
+import { SECOND } from '../../protocol/limits.ts'
+import type { NodeProcess, TestNetwork, TestNode } from '../interface.ts'
+
+/** Over one message, so that it travels in pieces. */
+const LARGE_BYTES = 1200 * 1024
+const LARGE_CHANCE = 0.002
+
+interface Order {
+  serial: number
+  /** How long a handler takes. */
+  ms: number
+  mishap?: 'throws' | 'throws-once' | 'declines-once' | 'ignores-abort'
+  load?: Uint8Array
+}
+
+interface Request {
+  capability: string
+  order: Order
+  key?: string
+}
+
+/** `charge` and `book` must not run twice. `mixed` is idempotent at some providers only. */
+const KEYABLE = ['charge', 'charge', 'book', 'lookup', 'plan']
+const CAPABILITIES = [...KEYABLE, 'mixed']
+
+export class Workload {
+  private readonly net: TestNetwork
+  private readonly callers: TestNode[] = []
+  private readonly keyed: Request[] = []
+  private readonly underWay: Array<Promise<unknown>> = []
+  private serial = 0
+
+  constructor(net: TestNetwork) {
+    this.net = net
+  }
+
+  async addNodes(): Promise<void> {
+    const { net } = this
+    const { pick } = net.random
+    const graceMs = pick([0, 500, 10 * SECOND])
+    const concurrency = pick([1, 2, 256])
+    for (const name of ['p1', 'p2', 'p3'].slice(0, pick([1, 2, 2, 3]))) {
+      await net.add(name, { agent: 'provider', graceMs }, (node) => this.provide(node, concurrency, name === 'p1'))
+    }
+    for (const name of ['c1', 'c2'].slice(0, pick([1, 2, 2]))) {
+      const bootstrap = [pick(net.nodes)]
+      this.callers.push(await net.add(name, { agent: 'client', graceMs, bootstrap }))
+    }
+  }
+
+  /** Makes one call, if the node that it picks is running. */
+  step(): void {
+    const { chance, pick, between } = this.net.random
+    const node = pick(chance(0.15) ? this.net.nodes : this.callers)
+    if (node.state !== 'running') return
+    const request = this.keyed.length > 0 && chance(0.3) ? pick(this.keyed.slice(-5)) : this.newRequest()
+    const { capability, key } = request
+    const order = key !== undefined && chance(0.03) ? this.newOrder() : request.order
+    if (key === undefined && chance(0.1)) return node.notify(capability, order, { timeoutMs: 5 * SECOND })
+    const options: CallOptions = { key, timeoutMs: chance(0.2) ? between(1, 300) : between(2, 15) * SECOND }
+    if (chance(0.2)) options.attempts = pick([1, 2, 5])
+    if (chance(0.3)) options.waitForProvider = chance(0.5)
+    if (chance(0.1)) {
+      const controller = new AbortController()
+      options.signal = controller.signal
+      void this.net.sleep(between(0, pick([10, 500]))).then(() => controller.abort())
+    }
+    this.underWay.push(node.call(capability, order, options).catch(expected))
+  }
+
+  /** Asks again for every key from every caller, which shows up any result that has been lost. */
+  async repeatKeys(): Promise<void> {
+    await Promise.all(this.underWay)
+    for (const node of this.callers) {
+      const repeat = ({ capability, order, key }: Request) =>
+        node.call(capability, order, { key, timeoutMs: 20 * SECOND }).catch(expected)
+      await Promise.all(this.keyed.map(repeat))
+    }
+  }
+
+  private newRequest(): Request {
+    const { chance, pick } = this.net.random
+    const order = this.newOrder()
+    if (chance(0.55)) return { capability: pick(CAPABILITIES), order }
+    const request = { capability: pick(KEYABLE), order, key: `k${order.serial}` }
+    this.keyed.push(request)
+    return request
+  }
+
+  private newOrder(): Order {
+    const { chance, pick, between } = this.net.random
+    const order: Order = { serial: ++this.serial, ms: Math.round(between(0, pick([0, 0, 20, 300, 2 * SECOND]))) }
+    if (chance(0.2)) order.mishap = pick(['throws', 'throws-once', 'declines-once', 'ignores-abort'] as const)
+    if (chance(LARGE_CHANCE)) order.load = new Uint8Array(LARGE_BYTES).fill(order.serial)
+    return order
+  }
+
+  private provide(node: NodeProcess, concurrency: number, isMixedIdempotent: boolean): void {
+    // No two runs give the same result, so a second run cannot pass for the first.
+    const finish = (order: Order, ctx: Context) => {
+      if (order.mishap === 'throws' || (order.mishap === 'throws-once' && ctx.attempt === 1)) throw new Error('mishap')
+      return { order, run: ++this.serial }
+    }
+    const work = (order: Order, ctx: Context) => {
+      if (order.mishap === 'declines-once' && ctx.attempt === 1) {
+        throw new ReachError('DECLINED', 'Nothing was done.', { outcome: 'not-run' })
+      }
+      if (order.ms === 0) return finish(order, ctx)
+      const signal = order.mishap === 'ignores-abort' ? undefined : ctx.signal
+      return node.sleep(order.ms, signal).then(() => finish(order, ctx))
+    }
+    const nest = async (order: Order, ctx: Context) => {
+      const inner = order.serial % 2 === 0 ? order : { serial: order.serial, ms: order.ms }
+      const charged: unknown = await ctx.call(order.serial % 3 === 0 ? 'lookup' : 'charge', inner)
+      return { charged, ...finish(order, ctx) }
+    }
+    node.provide('charge', { concurrency }, work)
+    node.provide('lookup', { concurrency, idempotent: true }, work)
+    node.provide('mixed', { concurrency, idempotent: isMixedIdempotent }, work)
+    node.provide('book', { concurrency }, nest)
+    node.provide('plan', { concurrency, idempotent: true }, nest)
+  }
+}
+
+/** The history has the failure. Anything but a `ReachError` is a bug. */
+function expected(error: unknown): void {
+  if (!(error instanceof ReachError)) throw error
+}

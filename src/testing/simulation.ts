@@ -1,0 +1,109 @@
+/** The virtual world as a backend. */
+import { checkNetworkOptions } from './arguments.ts'
+import type { Backend, Machine, MachineSpec, WireOf } from './backend.ts'
+import type { NetworkOptions, TestNetwork, Traffic } from './interface.ts'
+import type { MemoryDisk } from './memory-disk.ts'
+import type { Host } from './memory-hub.ts'
+import { createNetworkOn } from './network.ts'
+import type { Seed } from './seeded-random.ts'
+import type { MachineOptions, VirtualMachine } from './virtual-machine.ts'
+import { VirtualWorld } from './virtual-world.ts'
+
+const FIRST_PORT = 1024
+
+/** The shipped decision code on virtual time, with an in-memory network and disks. */
+export async function createSimulation(options?: NetworkOptions): Promise<TestNetwork> {
+  return createNetworkOn(new Simulator(checkNetworkOptions('createSimulation', options).seed), options)
+}
+
+type Wrappers = Pick<MachineOptions, 'wrapStore' | 'wrapNetwork'>
+
+export class Simulator implements Backend<SimulatedMachine> {
+  readonly kind = 'simulated'
+  readonly clock: Backend['clock']
+  private readonly world: VirtualWorld
+  private readonly wrappers: Wrappers
+  private readonly names = new Map<Host, string>()
+
+  /** `wrappers` let a test sabotage every node's ports. */
+  constructor(seed: Seed, wrappers: Wrappers = {}) {
+    const { timeline } = (this.world = new VirtualWorld(seed))
+    this.wrappers = wrappers
+    this.clock = { now: () => timeline.now, after: (delayMs, action) => timeline.after(delayMs, action) }
+  }
+
+  keepTimeRunning(): () => void {
+    return this.world.timeline.keepRunning()
+  }
+
+  addMachine({ name, bootstrap, addressOf, ...spec }: MachineSpec<SimulatedMachine>): SimulatedMachine {
+    const port = addressOf?.port ?? FIRST_PORT + this.names.size
+    const machine = this.world.add(name, { ...spec, ...this.wrappers, port, seeds: bootstrap.map((seed) => seed.port) })
+    this.names.set(machine.host, name)
+    return new SimulatedMachine(machine, port)
+  }
+
+  rewire(wireOf: WireOf): void {
+    this.world.hub.rewire((from, to) => wireOf(this.names.get(from) ?? '', this.names.get(to) ?? ''))
+  }
+
+  reset(first: SimulatedMachine, second: SimulatedMachine): void {
+    this.world.reset(first.virtual, second.virtual)
+  }
+
+  resetAndDeliverLate(first: SimulatedMachine, second: SimulatedMachine): void {
+    this.world.reset(first.virtual, second.virtual, { deliverLate: true })
+  }
+
+  async close(): Promise<void> {
+    this.world.machines.clear()
+  }
+}
+
+class SimulatedMachine implements Machine<MemoryDisk> {
+  readonly virtual: VirtualMachine
+  readonly port: number
+
+  constructor(virtual: VirtualMachine, port: number) {
+    this.virtual = virtual
+    this.port = port
+  }
+
+  get traffic(): Traffic {
+    return { ...this.virtual.traffic, connections: this.virtual.connections }
+  }
+
+  async start(disk: 'same' | 'empty' | { copy: MemoryDisk }): ReturnType<Machine['start']> {
+    const { virtual } = this
+    const node = await virtual.boot(disk === 'same' ? virtual.disk : disk === 'empty' ? disk : disk.copy.copy())
+    return { node, clock: virtual.clock }
+  }
+
+  crash(): void {
+    this.virtual.crash()
+  }
+
+  freeze(): void {
+    this.virtual.freeze()
+  }
+
+  thaw(): void {
+    this.virtual.thaw()
+  }
+
+  copyDisk(): MemoryDisk {
+    return this.virtual.disk.copy()
+  }
+
+  cutPower(lose: 'all' | 'some'): void {
+    this.virtual.powerCut({ lose })
+  }
+
+  setDiskFull(isFull: boolean): void {
+    this.virtual.disk.isFull = isFull
+  }
+
+  stepClock(byMs: number): void {
+    this.virtual.stepClock(byMs)
+  }
+}

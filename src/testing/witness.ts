@@ -1,0 +1,166 @@
+/** Records the calls and the runs of one process. Events hold no payloads, so values are fingerprinted on the way by. */
+import type { CallOptions, Context, Handler } from '../api.ts'
+import type { ReachError } from '../protocol/errors.ts'
+import type { ReachEvent } from '../protocol/events.ts'
+import { fromThrown } from '../protocol/failure.ts'
+import { defaults } from '../protocol/limits.ts'
+import { encodeValue, fingerprintOf } from '../protocol/values.ts'
+import type { CallRecord, Fingerprint, RunRecord } from './history.ts'
+import type { Recorder } from './recorder.ts'
+
+/** A provider lets work run a little past its caller's deadline. */
+const NESTED_SLACK_MS = 100
+
+export interface Request {
+  capability: string
+  input: unknown
+  options: CallOptions | undefined
+  /** The index of the run that makes it. */
+  parent?: number
+}
+
+function fingerprint(value: unknown): Fingerprint {
+  try {
+    encodeValue(value)
+    return fingerprintOf(value)
+  } catch {
+    return 'uncarriable'
+  }
+}
+
+export class Witness {
+  private readonly recorder: Recorder
+  private readonly who: { node: string; agent: string }
+  private readonly open = new Set<{ record: CallRecord | undefined }>()
+  private isDead = false
+  /** A node announces a call before `call` returns, and a run just before its handler: so each finds its record. */
+  private beginning: CallRecord | undefined
+  private starting: { idempotent: boolean; key?: string } = { idempotent: false }
+
+  constructor(recorder: Recorder, who: { node: string; agent: string }) {
+    this.recorder = recorder
+    this.who = who
+  }
+
+  observe(event: ReachEvent): void {
+    if (this.isDead) return
+    const { history, settings, callsById, namesById, now: at } = this.recorder
+    const { node } = this.who
+    if (settings.events) history.events.push({ at, node, event })
+    if (event.type === 'job.started') this.starting = event
+    else if (event.type === 'problem') {
+      history.problems.push({ at, node, code: event.error.code, message: event.error.message })
+    } else if (event.type === 'call.sent') {
+      callsById.get(event.call)?.sends.push({ at, to: namesById.get(event.peer) ?? event.peer, attempt: event.attempt })
+    } else if (event.type === 'call.started' && this.beginning) {
+      this.beginning.id = event.call
+      callsById.set(event.call, this.beginning)
+      this.beginning = undefined
+    }
+  }
+
+  notify(request: Request, send: () => void): void {
+    this.begin(request, true)
+    try {
+      send()
+    } finally {
+      this.beginning = undefined
+    }
+  }
+
+  /** What it returns never settles once the process is dead. */
+  call<Result>(request: Request, send: () => Promise<Result>): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      if (this.isDead) return
+      const call = { record: this.begin(request, false) }
+      this.open.add(call)
+      const sent = send()
+      this.beginning = undefined
+      sent.then(
+        (result) => this.end(call, undefined, result) && resolve(result),
+        (error: ReachError) => this.end(call, error) && reject(error)
+      )
+    })
+  }
+
+  /** `mayChangeResult`: the capability has an output schema. */
+  watch(capability: string, handler: Handler, mayChangeResult: () => boolean): Handler {
+    return (input, ctx) => {
+      const { history, settings, now: startedAt } = this.recorder
+      const { idempotent, key } = this.starting
+      const { id: call, traceId, attempt, caller, signal } = ctx
+      const { node } = this.who
+      const run: RunRecord = { call, node, caller: caller.agent, capability, idempotent, key, attempt, startedAt }
+      const parent = settings.calls ? history.runs.push(run) - 1 : undefined
+      history.totals.runs++
+      const nested: Context['call'] = (capability, input, options) =>
+        this.call({ capability, input, options, parent }, () => ctx.call(capability, input, options))
+      const succeed = (value: unknown) => {
+        const result = settings.calls && !mayChangeResult() ? fingerprint(value) : undefined
+        if (!this.isDead) run.end = { at: this.recorder.now, ok: true, result }
+        return value
+      }
+      const fail = (thrown: unknown): never => {
+        if (!this.isDead) run.end = { at: this.recorder.now, ok: false, outcome: fromThrown(thrown, '').outcome }
+        throw thrown
+      }
+      try {
+        const result: any = handler(input, { id: call, traceId, attempt, caller, signal, call: nested })
+        // A handler that needs no promise takes a shorter path through the node, and must still take it.
+        return typeof result?.then === 'function' ? Promise.resolve(result).then(succeed, fail) : succeed(result)
+      } catch (thrown) {
+        return fail(thrown)
+      }
+    }
+  }
+
+  die(cause: ReachError): void {
+    for (const call of this.open) this.end(call, cause)
+    this.isDead = true
+  }
+
+  private begin(request: Request, oneWay: boolean): CallRecord | undefined {
+    const { history, settings, longestTimeouts, now } = this.recorder
+    history.totals.calls++
+    if (!settings.calls) return undefined
+    const { capability, input, options, parent } = request
+    const timeoutMs = this.timeoutOf(request)
+    longestTimeouts.set(capability, Math.max(timeoutMs, longestTimeouts.get(capability) ?? 0))
+    this.beginning = {
+      ...this.who,
+      capability,
+      oneWay,
+      input: fingerprint(input),
+      key: options?.key,
+      to: options?.to,
+      parent,
+      startedAt: now,
+      timeoutMs,
+      maxAttempts: oneWay ? 1 : (options?.attempts ?? defaults.attempts),
+      sends: []
+    }
+    history.calls.push(this.beginning)
+    return this.beginning
+  }
+
+  private timeoutOf({ capability, options, parent }: Request): number {
+    const { history, callsById, declaredTimeouts, longestTimeouts } = this.recorder
+    const run = history.runs[parent ?? -1]
+    if (!run) return options?.timeoutMs ?? Math.max(defaults.timeoutMs, declaredTimeouts.get(capability) ?? 0)
+    // Any repeat of a key may have put off the deadline of the work under it.
+    const inherited = run.key ? longestTimeouts.get(run.capability) : callsById.get(run.call)?.timeoutMs
+    return Math.min(options?.timeoutMs ?? Infinity, (inherited ?? defaults.timeoutMs) + NESTED_SLACK_MS)
+  }
+
+  /** Returns whether the call was open. */
+  private end(call: { record: CallRecord | undefined }, error: ReachError | undefined, result?: unknown): boolean {
+    if (!this.open.delete(call)) return false
+    const { history, now: at } = this.recorder
+    history.totals[error ? 'failed' : 'ok']++
+    if (!call.record) return true
+    call.record.end = error
+      ? { at, ok: false, code: error.code, outcome: error.outcome }
+      : { at, ok: true, result: fingerprint(result) }
+    return true
+  }
+}
