@@ -20,6 +20,15 @@ const savedSchema = z.object({
   leaseEnds: z.number()
 })
 
+/** An unreadable entry is no reason not to start, since peers can tell it again. */
+function readSaved(value: Uint8Array): z.infer<typeof savedSchema> | undefined {
+  try {
+    return savedSchema.parse(unpack(value))
+  } catch {
+    return undefined
+  }
+}
+
 export class CatalogArchive {
   private readonly node: NodeContext
   private readonly catalog: Catalog
@@ -40,9 +49,9 @@ export class CatalogArchive {
     const peers: PeerHint[] = []
     for (const [key, value] of await this.node.store.range(under(this.prefix))) {
       const id = key.slice(this.prefix.length)
-      const { addresses, left, leaseEnds } = savedSchema.parse(unpack(value))
-      if (left || leaseEnds <= this.node.clock.date()) this.markChanged(id)
-      else peers.push({ id, addresses })
+      const saved = readSaved(value)
+      if (!saved || saved.left || saved.leaseEnds <= this.node.clock.date()) this.markChanged(id)
+      else peers.push({ id, addresses: saved.addresses })
     }
     return peers
   }
@@ -58,6 +67,7 @@ export class CatalogArchive {
   }
 
   private async save(): Promise<void> {
+    if (this.changed.size === 0) return
     const { clock, store } = this.node
     const changes = [...this.changed].map((id): Change => {
       const entry = this.catalog.get(id)

@@ -32,7 +32,7 @@ export function versionOf({ manifest: { body }, suspicion }: Entry): Version {
   return [body.sequence, body.incarnation, suspicion !== undefined]
 }
 
-export function recordVersion(body: RecordBody): Version {
+function recordVersion(body: RecordBody): Version {
   return [body.sequence, body.incarnation, body.kind === 'suspicion']
 }
 
@@ -45,7 +45,7 @@ export function isNewer(a: Version, b: Version): boolean {
 }
 
 /** The end of a peer ID is as good as random. */
-export function bucketOf(id: string): number {
+function bucketOf(id: string): number {
   return (id.charCodeAt(id.length - 1) * 31 + id.charCodeAt(id.length - 2) * 7 + id.charCodeAt(id.length - 3)) % BUCKETS
 }
 
@@ -67,10 +67,11 @@ export class Catalog {
   readonly bucketHashes = new Int32Array(BUCKETS)
   /** Hears of records about this node that it did not just make. They never enter the catalog. */
   onRecordOfSelf: (body: RecordBody) => void = () => {}
+  size = 0
 
   private readonly node: NodeContext
   private readonly chores: Chores
-  private readonly entries = new Map<string, Entry>()
+  private readonly buckets = Array.from({ length: BUCKETS }, () => new Map<string, Entry>())
   private readonly contacts = new Map<string, number>()
   private readonly listeners: CatalogListener[] = []
   private bytes = 0
@@ -82,20 +83,20 @@ export class Catalog {
     this.chores.every(EXPIRY_SWEEP_MS, () => this.expire())
   }
 
-  get size(): number {
-    return this.entries.size
-  }
-
   get(id: string): Entry | undefined {
-    return this.entries.get(id)
+    return this.buckets[bucketOf(id)]?.get(id)
   }
 
-  all(): IterableIterator<Entry> {
-    return this.entries.values()
+  inBucket(bucket: number): Entry[] {
+    return [...(this.buckets[bucket]?.values() ?? [])]
+  }
+
+  *all(): IterableIterator<Entry> {
+    for (const bucket of this.buckets) yield* bucket.values()
   }
 
   listed(): Entry[] {
-    return [...this.entries.values()].filter((entry) => entry.listed)
+    return [...this.all()].filter((entry) => entry.listed)
   }
 
   /** A removed entry is reported too, and is by then no longer what `get` returns. */
@@ -103,33 +104,58 @@ export class Catalog {
     this.listeners.push(listener)
   }
 
-  /** Takes a record whose signatures have been checked, and returns whether it was news. */
-  add(record: SignedRecord, leaseMs: number, { atOnce = false } = {}): boolean {
-    const { author, body } = record
-    const id = subjectOf(record)
-    const known = this.entries.get(id)
-    if (author.team !== this.node.self.principal.team || author.expiresAt <= this.node.clock.date()) return false
-    if (known && !isNewer(recordVersion(body), versionOf(known))) return false
-    if (id === this.node.self.principal.id) {
+  /**
+   * Takes a teammate's records, whose signatures have been checked, and returns whether they were news. A node that
+   * comes with a suspicion is not listed for the time that it has to refute it, unless it was listed already.
+   */
+  add(manifest: SignedRecord<Manifest>, leaseMs: number, suspicion?: SignedRecord<Suspicion>): boolean {
+    const { author, body } = manifest
+    const known = this.get(author.id)
+    const isNews = !known || isNewer(recordVersion(body), versionOf(known))
+    if (!isNews) return suspicion !== undefined && this.suspect(suspicion)
+    if (author.id === this.node.self.principal.id) {
       this.onRecordOfSelf(body)
       return false
     }
-    if (body.kind === 'suspicion')
-      return known !== undefined && this.suspect(known, record as SignedRecord<Suspicion>, atOnce)
-    if (!(leaseMs >= SHORTEST_LEASE_MS) || !this.makeRoom(record, known)) return false
-    this.put(record as SignedRecord<Manifest>, Math.min(leaseMs, LEASE_MS))
+    const inviteLeftMs = author.expiresAt - this.node.clock.date()
+    if (inviteLeftMs <= 0 || !(leaseMs >= SHORTEST_LEASE_MS) || !this.makeRoom(manifest, known)) return false
+    const standing = !known?.listed && suspicion && this.concerns(suspicion, body) ? suspicion : undefined
+    this.put(manifest, Math.min(leaseMs, LEASE_MS, inviteLeftMs), standing)
+    if (suspicion) this.suspect(suspicion)
     return true
   }
 
-  put(manifest: SignedRecord<Manifest>, leaseMs: number): void {
+  /** Returns whether it was news. One that comes before its manifest is dropped, and returns with it by reconciling. */
+  suspect(suspicion: SignedRecord<Suspicion>, { atOnce = false } = {}): boolean {
+    const entry = this.get(suspicion.body.subject)
+    if (!entry || entry.suspicion || !this.concerns(suspicion, entry.manifest.body)) return false
+    if (entry.id === this.node.self.principal.id) {
+      this.onRecordOfSelf(suspicion.body)
+      return false
+    }
+    this.tally(entry, -1)
+    entry.suspicion = suspicion
+    this.tally(entry, 1)
+    entry.doubted = atOnce
+    this.announce(entry)
+    if (atOnce) return true
+    this.chores.after(REFUTATION_MS, () => {
+      if (entry.suspicion !== suspicion || this.get(entry.id) !== entry) return
+      entry.doubted = true
+      this.announce(entry)
+    })
+    return true
+  }
+
+  put(manifest: SignedRecord<Manifest>, leaseMs: number, suspicion?: SignedRecord<Suspicion>): void {
     const { id } = manifest.author
     const expiresAt = this.node.clock.now() + leaseMs
-    const known = this.entries.get(id)
+    const known = this.get(id)
     const before = known?.listed ? known.manifest.body : undefined
-    const fresh = { manifest, suspicion: undefined, doubted: false, expiresAt }
+    const fresh = { manifest, suspicion, doubted: suspicion !== undefined, expiresAt }
     if (known) this.tally(known, -1)
     const entry = known ? Object.assign(known, fresh) : { id, ...fresh, listed: false }
-    this.entries.set(id, entry)
+    this.buckets[bucketOf(id)]!.set(id, entry)
     this.tally(entry, 1)
     this.nextExpiry = Math.min(this.nextExpiry, expiresAt)
     this.announce(entry, before)
@@ -141,7 +167,7 @@ export class Catalog {
       const total = (this.contacts.get(id) ?? 0) + change
       if (total > 0) this.contacts.set(id, total)
       else this.contacts.delete(id)
-      const entry = this.entries.get(id)
+      const entry = this.get(id)
       if (entry && entry.listed !== this.shouldList(entry)) this.announce(entry)
     }
     count(1)
@@ -156,25 +182,13 @@ export class Catalog {
     this.chores.stop()
   }
 
-  private suspect(entry: Entry, suspicion: SignedRecord<Suspicion>, atOnce: boolean): boolean {
-    const { sequence, incarnation, left } = entry.manifest.body
-    if (left || suspicion.body.sequence !== sequence || suspicion.body.incarnation !== incarnation) return false
-    this.tally(entry, -1)
-    entry.suspicion = suspicion
-    this.tally(entry, 1)
-    entry.doubted = atOnce
-    this.announce(entry)
-    if (atOnce) return true
-    this.chores.after(REFUTATION_MS, () => {
-      if (entry.suspicion !== suspicion || this.entries.get(entry.id) !== entry) return
-      entry.doubted = true
-      this.announce(entry)
-    })
-    return true
+  private concerns({ author, body }: SignedRecord<Suspicion>, { sequence, incarnation, left }: Manifest): boolean {
+    const isOfManifest = body.sequence === sequence && body.incarnation === incarnation
+    return isOfManifest && !left && author.expiresAt > this.node.clock.date()
   }
 
   private shouldList(entry: Entry): boolean {
-    return this.entries.has(entry.id) && !entry.manifest.body.left && (!entry.doubted || this.contacts.has(entry.id))
+    return this.get(entry.id) === entry && !entry.manifest.body.left && (!entry.doubted || this.contacts.has(entry.id))
   }
 
   private announce(entry: Entry, before = entry.listed ? entry.manifest.body : undefined): void {
@@ -188,14 +202,16 @@ export class Catalog {
 
   private tally(entry: Entry, sign: 1 | -1): void {
     this.bucketHashes[bucketOf(entry.id)]! ^= hashOf(entry.suspicion ?? entry.manifest)
+    this.size += sign
     this.bytes += sign * entry.manifest.bytes.length
   }
 
   /** A full catalog gives up the departed first, and then refuses newcomers. */
   private makeRoom(record: SignedRecord, known: Entry | undefined): boolean {
     const growth = record.bytes.length - (known?.manifest.bytes.length ?? 0)
-    const fits = () => (known || this.entries.size < limits.catalogNodes) && this.bytes + growth <= limits.catalogBytes
-    for (const entry of this.entries.values()) {
+    const fits = () => (known || this.size < limits.catalogNodes) && this.bytes + growth <= limits.catalogBytes
+    if (fits()) return true
+    for (const entry of this.all()) {
       if (fits()) break
       if (!entry.listed && entry !== known && entry.id !== this.node.self.principal.id) this.remove(entry)
     }
@@ -204,7 +220,7 @@ export class Catalog {
 
   private remove(entry: Entry): void {
     this.tally(entry, -1)
-    this.entries.delete(entry.id)
+    this.buckets[bucketOf(entry.id)]!.delete(entry.id)
     this.announce(entry)
   }
 
@@ -212,7 +228,7 @@ export class Catalog {
     const now = this.node.clock.now()
     if (now < this.nextExpiry) return
     this.nextExpiry = Infinity
-    for (const entry of this.entries.values()) {
+    for (const entry of this.all()) {
       if (entry.expiresAt > now) this.nextExpiry = Math.min(this.nextExpiry, entry.expiresAt)
       else if (entry.id !== this.node.self.principal.id) this.remove(entry)
     }

@@ -17,6 +17,8 @@ import { Seeds } from './seeds.ts'
 
 /** A node whose seeds are silent starts anyway, and joins when it can. */
 const JOIN_WAIT_MS = 2 * SECOND
+/** Once one seed has answered, how long the others get to show that they belong to another team. */
+const OTHER_SEEDS_WAIT_MS = 200
 const MEET_LOCALS_EVERY_MS = 3 * SECOND
 const REMEMBERED_PEERS = 16
 
@@ -78,15 +80,20 @@ export class Discovery {
     this.presence.publish()
     seeds.tick()
     await this.meetLocals()
-    for (const peer of this.remembered) neighbours.rememberLost(peer)
+    for (const peer of this.remembered) neighbours.lost.remember(peer)
     neighbours.meet(this.remembered)
     await until(this.node.clock, JOIN_WAIT_MS, () => {
       if (refusal) return true
-      // Each seed gets its say, so that one of another team is refused whoever else answers first.
-      if (seeds.isDialling) return false
+      // A seed of another team must be refused, even if a local or remembered peer answers first.
+      if (seeds.isDialling && !seeds.hasAnswered) return false
       return neighbours.isAlone ? !neighbours.isDialling : [...neighbours.all].some(({ isLevel }) => isLevel)
     })
-    if (refusal) throw refusal
+    if (seeds.hasAnswered) await until(this.node.clock, OTHER_SEEDS_WAIT_MS, () => !seeds.isDialling)
+    if (refusal) {
+      // Those who answered have listed this node already.
+      this.presence.leave()
+      throw refusal
+    }
 
     seeds.onRefused = reportLater
     this.chores.every(SECOND, () => this.tick())
@@ -132,6 +139,6 @@ export class Discovery {
   private suspect({ id: subject, manifest }: Entry): void {
     const { sequence, incarnation } = manifest.body
     const suspicion = signRecord<Suspicion>(this.node.self, { kind: 'suspicion', subject, sequence, incarnation })
-    if (this.catalog.add(suspicion, 0, { atOnce: true })) this.reconciler.broadcast(suspicion)
+    if (this.catalog.suspect(suspicion, { atOnce: true })) this.reconciler.broadcast(suspicion)
   }
 }

@@ -1,22 +1,24 @@
-/** Whom to dial and drop: a few members at random, and now and then one that was lost. */
+/** Whom to dial and drop: this node's successor, a few members at random, and now and then one that was lost. */
 import { sample } from '../protocol/chance.ts'
 import { Chores } from '../protocol/chores.ts'
 import type { NodeContext } from '../protocol/context.ts'
-import { DAY } from '../protocol/limits.ts'
 import { reasonOf, type Channel, type DialFailure, type PeerHint, type Target } from '../protocol/ports.ts'
 import type { Catalog, Entry } from './catalog.ts'
+import { LostPeers } from './lost-peers.ts'
 import { Neighbour } from './neighbour.ts'
 import type { Reconciler } from './reconciler.ts'
+import { Successor } from './successor.ts'
 
-/** With as many again that choose this node, a random graph of this degree stays connected under heavy loss. */
-const CHOSEN_NEIGHBOURS = 4
+/** They make the paths between members short. As many again choose this node. */
+const RANDOM_NEIGHBOURS = 3
+const HINTS_DIALLED = 4
 /** In ticks of a second: long enough for the others to be known and dialled. */
 const SETTLE_TICKS = 5
 const SECOND_TRY_MS = 500
-const LOST_PEERS_KEPT = 16
-const LOST_PEER_LIFE_MS = DAY
 const REDIAL_LOST_EVERY_TICKS = 2
 const CHANNELS_PER_PEER = 4
+
+type Meeting = { id: string } | DialFailure
 
 export interface NeighboursOptions {
   suspect(entry: Entry): void
@@ -25,16 +27,19 @@ export interface NeighboursOptions {
 
 export class Neighbours {
   readonly all = new Set<Neighbour>()
+  readonly lost: LostPeers
   private readonly node: NodeContext
   private readonly catalog: Catalog
   private readonly reconciler: Reconciler
   private readonly options: NeighboursOptions
   private readonly chores: Chores
-  private readonly dialling = new Set<string>()
-  /** Outlasts the catalog's leases, so that a partition of any length can heal even with its seeds gone. */
-  private readonly lost = new Map<string, PeerHint & { since: number }>()
-  /** Listed peers that this node has never reached. They may be fine, and merely out of its reach. */
-  private readonly unreached = new WeakMap<Entry, string>()
+  private readonly successor: Successor
+  private readonly dials = new Map<string, Promise<Meeting>>()
+  private readonly checking = new Set<string>()
+  /** The manifest at whose addresses a peer could not be reached. It may be fine, and merely out of this node's reach. */
+  private readonly unreached = new WeakMap<Entry, Entry['manifest']>()
+  /** Spares a node with nobody left to choose from searching its catalog at each tick. */
+  private mayHaveCandidates = true
   private ticks = 0
 
   constructor(node: NodeContext, catalog: Catalog, reconciler: Reconciler, options: NeighboursOptions) {
@@ -43,10 +48,14 @@ export class Neighbours {
     this.reconciler = reconciler
     this.options = options
     this.chores = new Chores(node.clock)
+    this.lost = new LostPeers(node)
+    this.successor = new Successor(node.self.principal.id, catalog, (entry) => this.isEligible(entry))
     catalog.onChange((entry, before) => {
       const { addresses, left } = entry.manifest.body
-      if (entry.listed || left) this.lost.delete(entry.id)
-      else if (before) this.rememberLost({ id: entry.id, addresses })
+      if (entry.listed || left) this.lost.forget(entry.id)
+      else if (before) this.lost.remember({ id: entry.id, addresses })
+      this.mayHaveCandidates ||= entry.listed
+      this.successor.consider(entry)
     })
   }
 
@@ -55,7 +64,7 @@ export class Neighbours {
   }
 
   get isDialling(): boolean {
-    return this.dialling.size > 0
+    return this.dials.size > 0
   }
 
   accept(channel: Channel, chosen = false): void {
@@ -66,73 +75,71 @@ export class Neighbours {
     const releaseContact = this.catalog.holdContact(id)
     const neighbour: Neighbour = new Neighbour(this.node, channel, chosen, this.reconciler, (onPurpose) => {
       this.all.delete(neighbour)
+      this.mayHaveCandidates = true
       releaseContact()
-      if (!onPurpose) void this.checkOn(id)
+      const entry = this.catalog.get(id)
+      if (entry && !onPurpose) void this.checkOn(entry)
     })
     this.all.add(neighbour)
-    this.lost.delete(id)
+    this.lost.forget(id)
+    const entry = this.catalog.get(id)
+    if (entry && this.unreached.delete(entry)) this.successor.consider(entry)
   }
 
-  async dial(target: Target): Promise<{ id: string } | DialFailure> {
-    if (target.id) this.dialling.add(target.id)
-    try {
-      const channel = await this.node.network.open(target, 'catalog')
-      this.accept(channel, true)
-      return channel.peer
-    } catch (error) {
-      return reasonOf(error)
-    } finally {
-      if (target.id) this.dialling.delete(target.id)
-    }
+  /** Dials of one peer that overlap are one dial. */
+  dial(target: Target): Promise<Meeting> {
+    const { id } = target
+    if (id === undefined) return this.open(target)
+    const meeting = this.dials.get(id) ?? this.open(target).finally(() => this.dials.delete(id))
+    this.dials.set(id, meeting)
+    return meeting
   }
 
   /** Dials a few of the hints that the catalog cannot vouch for. */
   meet(hints: PeerHint[]): void {
-    const strangers = hints.filter(({ id }) => !this.catalog.get(id)?.listed && this.isFree(id))
-    for (const hint of sample(this.node.random, strangers, CHOSEN_NEIGHBOURS)) void this.dial(hint)
+    if (this.chores.stopped) return
+    const strangers = hints.filter(({ id }) => !this.catalog.get(id)?.listed && !this.has(id) && !this.dials.has(id))
+    for (const hint of sample(this.node.random, strangers, HINTS_DIALLED)) void this.dial(hint)
   }
 
-  rememberLost(peer: PeerHint): void {
-    if (this.lost.size >= LOST_PEERS_KEPT) {
-      // At random, so that a burst of losses leaves some of the older ones.
-      for (const id of sample(this.node.random, this.lost.keys(), 1)) this.lost.delete(id)
-    }
-    this.lost.set(peer.id, { ...peer, since: this.node.clock.now() })
+  /** Dials a peer unless it is a neighbour, and tells the team if it cannot be reached. */
+  async checkOn(entry: Entry): Promise<void> {
+    const { id, manifest } = entry
+    if (!this.isEligible(entry) || this.has(id) || this.checking.has(id) || this.chores.stopped) return
+    this.checking.add(id)
+    await this.dialTwice({ id, addresses: manifest.body.addresses })
+    this.checking.delete(id)
+    if (this.has(id) || this.chores.stopped) return
+    this.mayHaveCandidates = true
+    if (entry.manifest !== manifest) return
+    // Once until the peer is reached or restarts, or one that is only out of this node's reach would refute for ever.
+    const isNews = this.unreached.get(entry)?.body.incarnation !== manifest.body.incarnation
+    this.unreached.set(entry, manifest)
+    if (isNews) this.options.suspect(entry)
   }
 
-  /** Redials a peer that has gone quiet, and tells the team if it cannot be reached. */
-  async checkOn(id: string): Promise<void> {
-    const entry = this.catalog.get(id)
-    if (!entry || entry.manifest.body.left || entry.suspicion || !this.isFree(id)) return
-    const { manifest } = entry
-    const target = { id, addresses: manifest.body.addresses }
-    let met = await this.dial(target)
-    if (met === 'absent') {
-      await new Promise<void>((resolve) => this.chores.after(SECOND_TRY_MS, resolve))
-      met = this.isFree(id) ? await this.dial(target) : met
-    }
-    if (typeof met !== 'string' || this.chores.stopped || this.catalog.hasContact(id)) return
-    if (entry.manifest === manifest) this.options.suspect(entry)
+  tryStranger(entry: Entry): Promise<void> {
+    return this.checkOn(entry)
   }
 
-  /** Checks on a peer that this node may never have met: once a run, or an unreachable one would refute for ever. */
-  async tryStranger(entry: Entry): Promise<void> {
-    this.unreached.set(entry, entry.manifest.body.incarnation)
-    await this.checkOn(entry.id)
-    if (this.catalog.hasContact(entry.id)) this.unreached.delete(entry)
-  }
-
+  /** A later manifest, such as a refutation after a partition, earns the peer another try. */
   isUnreached(entry: Entry): boolean {
-    return this.unreached.get(entry) === entry.manifest.body.incarnation
+    return this.unreached.get(entry) === entry.manifest
   }
 
   tick(): void {
     for (const neighbour of this.all) neighbour.tick()
-    const chosen = [...this.all].filter((neighbour) => neighbour.chosen)
-    const ordinary = chosen.filter(({ id }) => !this.options.isSeed(id))
-    this.topUp(CHOSEN_NEIGHBOURS - ordinary.length - this.dialling.size)
-    this.dropSpare(chosen, ordinary)
-    if (++this.ticks % REDIAL_LOST_EVERY_TICKS === 0) this.redialLost()
+    const successor = this.successor.find()
+    if (successor) void this.checkOn(successor)
+    const optional = this.dropDuplicates().filter(({ id }) => id !== successor?.id)
+    // Seeds do not count, so that they do not end up holding the whole team.
+    const random = optional.filter(({ id }) => !this.options.isSeed(id))
+    this.topUp(RANDOM_NEIGHBOURS - random.length - [...this.checking].filter((id) => id !== successor?.id).length)
+    const kept = random.filter(isSettled).slice(0, RANDOM_NEIGHBOURS)
+    if (kept.length === RANDOM_NEIGHBOURS) {
+      for (const neighbour of optional) if (isSettled(neighbour) && !kept.includes(neighbour)) neighbour.drop()
+    }
+    if (++this.ticks % REDIAL_LOST_EVERY_TICKS === 0) void this.lost.redialOne((peer) => this.dial(peer))
   }
 
   stop(): void {
@@ -140,40 +147,55 @@ export class Neighbours {
     for (const neighbour of this.all) neighbour.drop()
   }
 
-  private isFree(id: string): boolean {
-    if (id === this.node.self.principal.id || this.dialling.has(id) || this.chores.stopped) return false
-    for (const neighbour of this.all) if (neighbour.id === id) return false
-    return true
+  private has(id: string): boolean {
+    if (!this.catalog.hasContact(id)) return false
+    for (const neighbour of this.all) if (neighbour.id === id) return true
+    return false
+  }
+
+  private isEligible(entry: Entry): boolean {
+    return entry.listed && !entry.suspicion && !this.isUnreached(entry) && entry.id !== this.node.self.principal.id
+  }
+
+  private async open(target: Target): Promise<Meeting> {
+    try {
+      const channel = await this.node.network.open(target, 'catalog')
+      this.accept(channel, true)
+      return channel.peer
+    } catch (error) {
+      return reasonOf(error)
+    }
+  }
+
+  /** A refusal may come from a peer that is restarting, or from a dial that was under way to an older address. */
+  private async dialTwice(target: PeerHint): Promise<void> {
+    const wasUnderWay = this.dials.has(target.id)
+    if ((await this.dial(target)) !== 'absent' && !wasUnderWay) return
+    await new Promise<void>((resolve) => this.chores.after(SECOND_TRY_MS, resolve))
+    if (!this.has(target.id)) await this.dial(target)
   }
 
   private topUp(count: number): void {
-    if (count <= 0) return
+    if (count <= 0 || !this.mayHaveCandidates) return
     const candidates = this.catalog
       .listed()
-      .filter((entry) => !entry.suspicion && !this.isUnreached(entry) && this.isFree(entry.id))
-    for (const entry of sample(this.node.random, candidates, count)) void this.tryStranger(entry)
+      .filter((entry) => this.isEligible(entry) && !this.checking.has(entry.id) && !this.has(entry.id))
+    this.mayHaveCandidates = candidates.length > count
+    for (const entry of sample(this.node.random, candidates, count)) void this.checkOn(entry)
   }
 
-  /** Seeds go first, so that they do not end up holding the whole team. */
-  private dropSpare(chosen: Neighbour[], ordinary: Neighbour[]): void {
-    const settled = ordinary.filter(({ ticks }) => ticks >= SETTLE_TICKS)
-    const kept = new Set(settled.slice(0, CHOSEN_NEIGHBOURS))
-    const seen = new Set<string>()
-    for (const neighbour of chosen.toReversed()) {
-      const isSpare = seen.has(neighbour.id) || (kept.size === CHOSEN_NEIGHBOURS && !kept.has(neighbour))
-      seen.add(neighbour.id)
-      if (isSpare && neighbour.ticks >= SETTLE_TICKS) neighbour.drop()
+  /** A seed may also be met by its ID. Returns the chosen neighbours that remain, oldest first. */
+  private dropDuplicates(): Neighbour[] {
+    const newest = new Map<string, Neighbour>()
+    for (const neighbour of this.all) {
+      if (!neighbour.chosen) continue
+      newest.get(neighbour.id)?.drop()
+      newest.set(neighbour.id, neighbour)
     }
+    return [...newest.values()]
   }
+}
 
-  /** One at a time, in turn, so the cost is the same however many were lost. */
-  private redialLost(): void {
-    for (const peer of this.lost.values()) {
-      if (!this.isFree(peer.id)) continue
-      this.lost.delete(peer.id)
-      if (this.node.clock.now() - peer.since > LOST_PEER_LIFE_MS) return
-      this.lost.set(peer.id, peer)
-      return void this.dial(peer)
-    }
-  }
+function isSettled({ ticks }: Neighbour): boolean {
+  return ticks >= SETTLE_TICKS
 }

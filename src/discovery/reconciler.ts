@@ -8,18 +8,9 @@ import { Chores } from '../protocol/chores.ts'
 import { pack, unpack } from '../protocol/codec.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { limits } from '../protocol/limits.ts'
+import type { RecordBody } from '../protocol/records.ts'
 import type { openRecord, SignedRecord } from '../trust/signed-records.ts'
-import {
-  bucketOf,
-  BUCKETS,
-  isNewer,
-  LEASE_MS,
-  subjectOf,
-  versionOf,
-  type Catalog,
-  type Entry,
-  type Version
-} from './catalog.ts'
+import { BUCKETS, isNewer, LEASE_MS, subjectOf, versionOf, type Catalog, type Entry, type Version } from './catalog.ts'
 
 /** News that gossip has not brought by then is passed on by reconciling. */
 const SPREAD_AFTER_MS = 250
@@ -54,6 +45,7 @@ export const catalogMessageSchema = z.discriminatedUnion('kind', [
 
 export type CatalogMessage = z.infer<typeof catalogMessageSchema>
 type Parcel = z.infer<typeof parcelSchema>
+type RecordOf<Kind> = SignedRecord<Extract<RecordBody, { kind: Kind }>>
 
 export interface Partner {
   send(message: CatalogMessage): void
@@ -156,33 +148,28 @@ export class Reconciler {
     return bytes
   }
 
-  private entriesIn(buckets: readonly number[]): Map<number, Entry[]> {
-    const found = new Map(buckets.map((bucket): [number, Entry[]] => [bucket, []]))
-    for (const entry of this.catalog.all()) found.get(bucketOf(entry.id))?.push(entry)
-    return found
-  }
-
   private sendVersions(partner: Partner, theirHashes: Uint8Array): void {
     const theirs = new DataView(theirHashes.buffer, theirHashes.byteOffset)
     const ours = this.catalog.bucketHashes
     const differing = [...ours.keys()].filter((bucket) => ours[bucket] !== theirs.getInt32(4 * bucket))
     let buckets: number[] = []
     let versions: Array<[string, [...Version]]> = []
-    for (const [bucket, entries] of this.entriesIn(differing)) {
+    for (const bucket of differing) {
       if (versions.length >= VERSIONS_PER_MESSAGE) {
         partner.send({ kind: 'versions', buckets, versions, last: false })
         buckets = []
         versions = []
       }
       buckets.push(bucket)
-      for (const entry of entries) versions.push([entry.id, [...versionOf(entry)]])
+      for (const entry of this.catalog.inBucket(bucket)) versions.push([entry.id, [...versionOf(entry)]])
     }
     partner.send({ kind: 'versions', buckets, versions, last: true })
   }
 
   private compareVersions(partner: Partner, message: Extract<CatalogMessage, { kind: 'versions' }>): void {
     const theirs = new Map(message.versions)
-    const theyLack = [...this.entriesIn(message.buckets).values()].flat().filter((entry) => {
+    const ours = [...new Set(message.buckets)].flatMap((bucket) => this.catalog.inBucket(bucket))
+    const theyLack = ours.filter((entry) => {
       const version = theirs.get(entry.id)
       return !version || isNewer(versionOf(entry), version)
     })
@@ -213,18 +200,21 @@ export class Reconciler {
   }
 
   private take(parcel: Parcel): 'news' | 'known' | 'unsound' {
-    const wasKnown = this.catalog.get(parcel.id) !== undefined
-    let result: 'news' | 'known' | 'unsound' = 'unsound'
-    for (const kind of ['manifest', 'suspicion'] as const) {
-      const bytes = parcel[kind]
-      if (!bytes) continue
-      // Most records arrive more than once, and comparing bytes is far cheaper than checking three signatures.
-      const held = this.catalog.get(parcel.id)?.[kind]
-      const record = held && Buffer.compare(held.bytes, bytes) === 0 ? held : this.open(bytes)
-      if (record?.body.kind !== kind || subjectOf(record) !== parcel.id) return 'unsound'
-      if (this.catalog.add(record, parcel.leaseMs, { atOnce: !wasKnown })) result = 'news'
-      else if (result === 'unsound') result = 'known'
-    }
-    return result
+    const manifest = this.openPart(parcel, 'manifest')
+    const suspicion = this.openPart(parcel, 'suspicion')
+    if ((parcel.manifest && !manifest) || (parcel.suspicion && !suspicion)) return 'unsound'
+    if (manifest) return this.catalog.add(manifest, parcel.leaseMs, suspicion) ? 'news' : 'known'
+    if (suspicion) return this.catalog.suspect(suspicion) ? 'news' : 'known'
+    return 'unsound'
+  }
+
+  private openPart<Kind extends RecordBody['kind']>(parcel: Parcel, kind: Kind): RecordOf<Kind> | undefined {
+    const bytes = parcel[kind]
+    if (!bytes) return undefined
+    // Most records arrive more than once, and comparing bytes is far cheaper than checking three signatures.
+    const held = this.catalog.get(parcel.id)?.[kind]
+    const record = held && Buffer.compare(held.bytes, bytes) === 0 ? held : this.open(bytes)
+    if (record?.body.kind !== kind || subjectOf(record) !== parcel.id) return undefined
+    return record.author.team === this.node.self.principal.team ? (record as RecordOf<Kind>) : undefined
   }
 }

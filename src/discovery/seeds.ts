@@ -38,6 +38,10 @@ export class Seeds {
     return this.seeds.some((seed) => seed.isDialling)
   }
 
+  get hasAnswered(): boolean {
+    return this.seeds.some((seed) => seed.member !== undefined)
+  }
+
   isSeed(id: string): boolean {
     return this.seeds.some((seed) => seed.member === id)
   }
@@ -80,7 +84,9 @@ export class Seeds {
     seed.nextDialAt = clock.now() + pauseMs
     const code = REFUSAL_CODES[met]
     if (code && met !== previous) {
-      this.onRefused(libraryError(code, `The bootstrap peer at ${seed.address} ${EXPLANATIONS[met]}.`))
+      // A node that was given no invite may not know which team it is in.
+      const team = `This node is in the team "${this.node.self.teamName}".`
+      this.onRefused(libraryError(code, `The bootstrap peer at ${seed.address} ${EXPLANATIONS[met]}. ${team}`))
     }
   }
 }

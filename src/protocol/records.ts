@@ -29,11 +29,8 @@ const offerSchema = z.object({
   output: schemaReference.optional()
 })
 
-// Far enough below the largest safe integer that stepping past any record is possible.
-const sequence = z
-  .int()
-  .min(0)
-  .max(2 ** 48)
+export const MAX_SEQUENCE = 2 ** 48
+const sequence = z.int().min(0).max(MAX_SEQUENCE)
 const incarnation = z.string().regex(INCARNATION)
 
 const manifestSchema = z.object({
