@@ -14,7 +14,7 @@ const flags = {
   calls: { type: 'string', default: '1000000' },
   profile: { type: 'string' },
   json: { type: 'boolean' },
-  help: { type: 'boolean', short: 'h' },
+  help: { type: 'boolean', short: 'h' }
 }
 
 const describe = (suite) => (suites[suite].cases ? `${suite} (${casesOf(suite).join(', ')})` : suite)
@@ -67,6 +67,6 @@ export function readOptions() {
     rounds: positive('rounds', { whole: true }),
     calls: positive('calls', { whole: true }),
     profile: values.profile && resolve(values.profile),
-    json: values.json,
+    json: values.json
   }
 }

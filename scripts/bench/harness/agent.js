@@ -36,7 +36,7 @@ const actions = {
     const rss = process.memoryUsage.rss()
     globalThis.gc?.() // only where a suite asks for --expose-gc
     return { rss, heap: process.memoryUsage().heapUsed }
-  },
+  }
 }
 
 process.on('message', async ({ action, args }) => {

@@ -6,12 +6,12 @@ import { generate } from 'selfsigned'
 export async function writeCertificate(dir) {
   const altNames = [
     { type: 2, value: 'localhost' },
-    { type: 7, ip: '127.0.0.1' },
+    { type: 7, ip: '127.0.0.1' }
   ]
   const { cert, private: key } = await generate([{ name: 'commonName', value: 'localhost' }], {
     keyType: 'ec',
     algorithm: 'sha256',
-    extensions: [{ name: 'subjectAltName', altNames }],
+    extensions: [{ name: 'subjectAltName', altNames }]
   })
   const certFile = join(dir, 'cert.pem')
   const keyFile = join(dir, 'key.pem')

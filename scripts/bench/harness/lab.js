@@ -35,7 +35,7 @@ async function ask(child, action, args = {}) {
     child.send({ action, args })
     const { value, error } = await Promise.race([
       once(child, 'message', waiting).then(([answer]) => answer),
-      once(child, 'exit', waiting).then(([code, signal]) => ({ error: `ended (${signal ?? code}) in "${action}"` })),
+      once(child, 'exit', waiting).then(([code, signal]) => ({ error: `ended (${signal ?? code}) in "${action}"` }))
     ])
     if (error) throw new Error(error)
     return value
@@ -66,13 +66,13 @@ export async function withLab(work) {
       ...Object.fromEntries(inherited),
       NODE_ENV: 'production',
       NODE_EXTRA_CA_CERTS: tls.certFile,
-      REACH_HOME: join(dir, 'home'),
+      REACH_HOME: join(dir, 'home')
     }
 
     /** Starts a process with one system loaded, and no other. */
     async function agent(system, execArgv = []) {
       const child = adopt(
-        fork(join(import.meta.dirname, 'agent.js'), { env, execArgv, stdio: ['ignore', 2, 2, 'ipc'] }),
+        fork(join(import.meta.dirname, 'agent.js'), { env, execArgv, stdio: ['ignore', 2, 2, 'ipc'] })
       )
       const { module, settings } = systems[system]
       const importMs = await ask(child, 'load', { module, settings: { ...settings, tls } })
@@ -80,7 +80,7 @@ export async function withLab(work) {
         importMs,
         ask: (action, args) => ask(child, action, args),
         stop: () => stop(child),
-        crash: () => child.kill('SIGKILL'),
+        crash: () => child.kill('SIGKILL')
       }
     }
 

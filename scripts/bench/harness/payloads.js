@@ -16,8 +16,8 @@ export const payloads = {
   deep: nested,
   numbers: (count) => ({ values: list(count, Math.random) }),
   objects: (count) => ({
-    rows: list(count, (id) => ({ id, name: ascii(12), score: Math.random(), done: id % 2 > 0 })),
-  }),
+    rows: list(count, (id) => ({ id, name: ascii(12), score: Math.random(), done: id % 2 > 0 }))
+  })
 }
 
 /** Text and bytes are compared in every reply. Structures are sampled: comparing one costs more than sending it. */

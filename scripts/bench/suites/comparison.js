@@ -71,7 +71,7 @@ function figuresTable(entrants, rows) {
   }
   const grid = [
     ['', ...shown.map((system) => systems[system].label)],
-    ...rows.map((row) => [row.label, ...shown.map((system) => row.systems[system] && cell(row.systems[system], row))]),
+    ...rows.map((row) => [row.label, ...shown.map((system) => row.systems[system] && cell(row.systems[system], row))])
   ]
   // The longer side runs down the page.
   const [header, ...body] = shown.length > rows.length ? grid[0].map((_, i) => grid.map((line) => line[i])) : grid
@@ -89,10 +89,10 @@ function ratiosTable(rows) {
     ['as NATS', ({ ratios }) => times(ratios.nats)],
     ['as the best encrypted peer', (row) => (severalPeers || !row.ratios.nats ? toBest(row) : undefined)],
     ['must reach', (row) => row.must && verdict(row.must)],
-    ['goal', (row) => row.goal && verdict(row.goal)],
+    ['goal', (row) => row.goal && verdict(row.goal)]
   ].filter(([, cell]) => compared.some(cell))
   return table(
     columns.map(([title]) => title),
-    compared.map((row) => columns.map(([, cell]) => cell(row))),
+    compared.map((row) => columns.map(([, cell]) => cell(row)))
   )
 }

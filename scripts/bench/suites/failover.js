@@ -30,7 +30,7 @@ export const failover = {
 
     const [{ calls, failures, max }, shares] = await Promise.all([
       client.ask('drive', { ...load, seconds: 4, countFailures: true }),
-      crashBusiest(),
+      crashBusiest()
     ])
     const failed = sum(Object.values(failures))
     const target = { text: 'none failed, no stall over 1 s', met: failed === 0 && max <= 1000 }
@@ -45,5 +45,5 @@ export const failover = {
       `Calls per worker in the second before: ${shares.map(figure).join(' / ')}.` +
       (failed > 0 ? ` Failures: ${JSON.stringify(failures)}` : '')
     )
-  },
+  }
 }

@@ -8,7 +8,7 @@ export const idle = {
     const { server, client } = await lab.pair('reach')
     await sleep(QUIET_SECONDS * 1000)
     const [serverMB, clientMB] = await Promise.all(
-      [server, client].map(async (agent) => (await agent.ask('memory')).rss / MB),
+      [server, client].map(async (agent) => (await agent.ask('memory')).rss / MB)
     )
     const larger = Math.max(serverMB, clientMB)
     return { serverMB, clientMB, must: atMost(larger, 150, 'MB'), goal: atMost(larger, 100, 'MB') }
@@ -18,6 +18,6 @@ export const idle = {
     targetTable(
       `RSS after ${QUIET_SECONDS} s idle, no forced GC`,
       `server ${figure(result.serverMB)} MB, client ${figure(result.clientMB)} MB`,
-      result,
-    ),
+      result
+    )
 }

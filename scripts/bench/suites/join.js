@@ -20,11 +20,11 @@ export const join = {
       importMs: middle('importMs'),
       rounds: samples,
       must: atMost(joinMs, 500, 'ms'),
-      goal: atMost(joinMs, 200, 'ms'),
+      goal: atMost(joinMs, 200, 'ms')
     }
   },
 
   render: (result) =>
     `${targetTable('createNode to first result, median', `${figure(result.joinMs)} ms`, result)}\n\n` +
-    `createNode took ${figure(result.createMs)} ms of that. The import before it took ${figure(result.importMs)} ms.`,
+    `createNode took ${figure(result.createMs)} ms of that. The import before it took ${figure(result.importMs)} ms.`
 }

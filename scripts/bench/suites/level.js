@@ -21,7 +21,7 @@ export const level = {
     const dirOf = (role) => join(lab.dir, role)
     const pair = await lab.pair('reach', {
       execArgv: () => ['--expose-gc'],
-      settings: (role) => ({ dir: dirOf(role) }),
+      settings: (role) => ({ dir: dirOf(role) })
     })
     const step = Math.ceil(calls / SAMPLES)
     const samples = []
@@ -39,7 +39,7 @@ export const level = {
         const valuesMB = samples.map((sample) => sample[role][gauge] / MB)
         const growthMB = Math.max(...valuesMB.slice(SAMPLES / 2)) - Math.max(...valuesMB.slice(0, SAMPLES / 2))
         return { role, gauge, valuesMB, growthMB, allowedMB, level: growthMB <= allowedMB }
-      }),
+      })
     )
     return { step, series, level: series.every((one) => one.level) }
   },
@@ -50,7 +50,7 @@ export const level = {
       ...series[0].valuesMB.map((_, i) => row(figure((i + 1) * step), (one) => one.valuesMB[i].toFixed(1))),
       row('growth', (one) => one.growthMB.toFixed(1)),
       row('allowed', (one) => one.allowedMB.toFixed(1)),
-      row('level', (one) => (one.level ? 'yes' : 'NO')),
+      row('level', (one) => (one.level ? 'yes' : 'NO'))
     ]
     const header = row('calls', (one) => `${one.role} ${one.gauge}`)
     return (
@@ -58,5 +58,5 @@ export const level = {
       `In MB; heap is after a forced GC. Growth is the peak of the second half less that of the first.\n` +
       `Memory and disk are ${allLevel ? 'level' : 'NOT LEVEL'}.`
     )
-  },
+  }
 }

@@ -23,6 +23,6 @@ export function judge({ byLatency, must, goal }, measured) {
     bestPeer,
     ratios: { nats: ratio('nats'), best: ratio(bestPeer) },
     must: must && check(must),
-    goal: goal && check(goal),
+    goal: goal && check(goal)
   }
 }

@@ -14,5 +14,5 @@ export const shapes = comparison(['reach', 'nats'], {
   plain: { label: '256 B x 64', load: smallLoad },
   validated: { label: '256 B x 64, JSON Schema input', load: { ...smallLoad, operation: 'validated' } },
   // Last, because the store's compaction would weigh on whatever came next.
-  keyed: { label: '256 B x 64, a key per call', load: { ...smallLoad, operation: 'keyed' } },
+  keyed: { label: '256 B x 64, a key per call', load: { ...smallLoad, operation: 'keyed' } }
 })

@@ -17,7 +17,7 @@ const executor = {
     bus.publish(AgentEvent.message({ ...wrap(Role.ROLE_AGENT, unwrap(userMessage)), contextId }))
     bus.finished()
   },
-  async cancelTask() {},
+  async cancelTask() {}
 }
 
 export async function serve({ secure, tls }) {
@@ -31,7 +31,7 @@ export async function serve({ secure, tls }) {
     name: 'echo',
     version: '1.0.0',
     capabilities: {},
-    supportedInterfaces: [{ url: `${address}/rpc`, protocolBinding: 'JSONRPC', protocolVersion: '1.0' }],
+    supportedInterfaces: [{ url: `${address}/rpc`, protocolBinding: 'JSONRPC', protocolVersion: '1.0' }]
   })
   const requestHandler = new DefaultRequestHandler(card, new InMemoryTaskStore(), executor)
   app.use(`/${AGENT_CARD_PATH}`, agentCardHandler({ agentCardProvider: requestHandler }))

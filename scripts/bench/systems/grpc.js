@@ -15,7 +15,7 @@ export async function serve({ tls }) {
   const port = await promisify(server.bindAsync).call(
     server,
     '127.0.0.1:0',
-    ServerCredentials.createSsl(null, [identity]),
+    ServerCredentials.createSsl(null, [identity])
   )
   return { address: `ipv4:127.0.0.1:${port}` }
 }
@@ -24,7 +24,7 @@ export function connect({ address, tls }) {
   const client = new Bench(address, credentials.createSsl(Buffer.from(tls.cert)), {
     ...tuning,
     'grpc.enable_http_proxy': 0,
-    'grpc.ssl_target_name_override': 'localhost', // TLS allows no IP address as a server name
+    'grpc.ssl_target_name_override': 'localhost' // TLS allows no IP address as a server name
   })
   return { operations: { echo: promisify(client.echo).bind(client) } }
 }

@@ -29,7 +29,7 @@ async function start(nodeID, { aes, tls }, { urls, service }) {
     transporter,
     logger: false,
     middlewares: aes ? [encryption(tls.key)] : [],
-    skipProcessEventRegistration: true,
+    skipProcessEventRegistration: true
   })
   if (service) broker.createService(service)
   await broker.start()

@@ -23,7 +23,7 @@ export async function connect(settings) {
   return {
     operations: {
       echo: async (input) => (await nats.request('echo', JSON.stringify(input), patient)).json(),
-      bytes: async (input) => (await nats.request('bytes', input, patient)).data,
-    },
+      bytes: async (input) => (await nats.request('bytes', input, patient)).data
+    }
   }
 }

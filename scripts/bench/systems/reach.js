@@ -7,7 +7,7 @@ const textSchema = {
   type: 'object',
   properties: { text: { type: 'string', minLength: 1 } },
   required: ['text'],
-  additionalProperties: false,
+  additionalProperties: false
 }
 
 const echo = async (input) => input
@@ -34,8 +34,8 @@ export async function connect({ name = 'client', dir }) {
       bytes: (input) => node.call('echo', input),
       keyed: (input) => node.call('echo', input, { key: randomUUID() }),
       validated: (input) => node.call('echo.validated', input),
-      work: (input) => node.call('work', input),
+      work: (input) => node.call('work', input)
     },
-    close: () => node.close(),
+    close: () => node.close()
   }
 }
