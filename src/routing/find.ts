@@ -2,9 +2,15 @@ import type { CapabilityInfo } from '../api.ts'
 import type { Catalog, Entry } from '../discovery/catalog.ts'
 import { digestOf } from '../protocol/codec.ts'
 import { limits } from '../protocol/limits.ts'
-import type { Offer, SchemaReference } from '../protocol/records.ts'
+import type { Offer } from '../protocol/records.ts'
 
 const CACHED_SCHEMA_BYTES = 16 * limits.schemaBytes
+const PROVIDERS_ASKED = 3
+
+interface Offered {
+  entry: Entry
+  offer: Offer
+}
 
 /** Asks one provider for the text of a schema that was too large for its manifest. */
 export type FetchSchema = (peer: string, hash: string) => Promise<unknown>
@@ -22,7 +28,7 @@ export class Finder {
 
   find(query: string): Promise<CapabilityInfo[]> {
     const words = query.toLowerCase().split(/\s+/)
-    const byName = new Map<string, Array<{ entry: Entry; offer: Offer }>>()
+    const byName = new Map<string, Offered[]>()
     for (const entry of this.catalog.listed()) {
       for (const offer of entry.manifest.body.offers) {
         if (!byName.get(offer.name)?.push({ entry, offer })) byName.set(offer.name, [{ entry, offer }])
@@ -36,8 +42,8 @@ export class Finder {
     return Promise.all(found.toSorted(([a], [b]) => (a < b ? -1 : 1)).map((capability) => this.describe(...capability)))
   }
 
-  private async describe(name: string, offered: Array<{ entry: Entry; offer: Offer }>): Promise<CapabilityInfo> {
-    const label = ({ entry }: { entry: Entry }) => `${entry.manifest.author.agent} ${entry.id}`
+  private async describe(name: string, offered: Offered[]): Promise<CapabilityInfo> {
+    const label = ({ entry }: Offered) => `${entry.manifest.author.agent} ${entry.id}`
     const sorted = offered.toSorted((a, b) => (label(a) < label(b) ? -1 : 1))
     const providers = sorted.map(({ entry: { id, manifest }, offer: { idempotent, concurrency } }) => {
       const { addresses, tags, weight } = manifest.body
@@ -52,12 +58,7 @@ export class Finder {
       }
     })
     const description = sorted.find(({ offer }) => offer.description)?.offer.description ?? ''
-    const [input, output] = await Promise.all(
-      (['input', 'output'] as const).map(async (side) => {
-        const source = sorted.find(({ offer }) => offer[side])
-        return source && this.schemaOf(source.entry.id, source.offer[side]!)
-      })
-    )
+    const [input, output] = await Promise.all([this.schemaOf(sorted, 'input'), this.schemaOf(sorted, 'output')])
     return {
       name,
       description,
@@ -68,12 +69,16 @@ export class Finder {
   }
 
   /** A schema that cannot be had or read is left out: it must not hide the capability. */
-  private async schemaOf(peer: string, reference: SchemaReference): Promise<unknown> {
-    try {
-      return JSON.parse('json' in reference ? reference.json : await this.textOf(peer, reference.hash))
-    } catch {
-      return undefined
+  private async schemaOf(offered: Offered[], side: 'input' | 'output'): Promise<unknown> {
+    for (const { entry, offer } of offered.filter(({ offer }) => offer[side]).slice(0, PROVIDERS_ASKED)) {
+      const reference = offer[side]!
+      try {
+        return JSON.parse('json' in reference ? reference.json : await this.textOf(entry.id, reference.hash))
+      } catch {
+        // The next provider may do better.
+      }
     }
+    return undefined
   }
 
   private async textOf(peer: string, hash: string): Promise<string> {
