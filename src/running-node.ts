@@ -2,6 +2,7 @@
 import { z } from 'zod'
 import type { CapabilityOptions, Handler, ReachNode } from './api.ts'
 import type { Caller } from './delivery/calling/caller.ts'
+import type { Job } from './delivery/providing/job.ts'
 import type { Jobs } from './delivery/providing/jobs.ts'
 import type { Provider } from './delivery/providing/provider.ts'
 import type { Discovery } from './discovery/discovery.ts'
@@ -32,11 +33,14 @@ export class RunningNode {
   private closing: Promise<void> | undefined
   private stopping: Promise<void> | undefined
   private graceEnds = Infinity
+  /** This node's calls with a higher id were made after `close`. */
+  private lastEarlyCall = 0
 
   constructor(parts: NodeParts) {
     this.parts = parts
     // Handlers that are still draining may need to call out, and not always through their context.
-    parts.caller.closedBecause = () => (this.closedBecause && parts.jobs.count === 0 ? this.closedBecause : undefined)
+    parts.caller.closedBecause = (parent) =>
+      this.closedBecause && !parent && !parts.jobs.some((job) => this.isEarly(job)) ? this.closedBecause : undefined
   }
 
   /** Plain functions, so that they can be passed around, and nothing else for a log to print. */
@@ -95,25 +99,26 @@ export class RunningNode {
     return (this.stopping ??= this.stopParts())
   }
 
+  /** Later calls to itself do not hold the door open, or a loop of them would use up the whole grace. */
+  private isEarly({ caller, request }: Job): boolean {
+    return caller.id !== this.parts.node.self.principal.id || (request.firstId ?? request.id) <= this.lastEarlyCall
+  }
+
   private async drain(): Promise<void> {
-    const { node, discovery, caller, jobs, provider } = this.parts
+    const { node, discovery, caller, jobs } = this.parts
     this.closedBecause ??= CLOSED
-    // This node's calls to itself would be turned away by the drain, so those just made get a moment to arrive.
-    await until(
-      node.clock,
-      Math.min(100, this.graceEnds - node.clock.now()),
-      () => caller.count === 0 || jobs.count > 0
-    )
+    this.lastEarlyCall = caller.nextId()
+    // Its own calls are routed by the last manifest before it leaves.
+    discovery.presence.flush()
     discovery.presence.leave()
-    provider.beginDrain()
+    jobs.beginDrain()
     await until(node.clock, Infinity, () => caller.count + jobs.count === 0 || node.clock.now() >= this.graceEnds)
     await this.shutDown()
   }
 
   private async stopParts(): Promise<void> {
     const { node, discovery, caller, jobs, provider, afterClose } = this.parts
-    provider.beginDrain()
-    jobs.abandonAll()
+    await jobs.abandonAll()
     caller.stop((this.closedBecause ??= CLOSED))
     await provider.stop()
     await discovery.stop()

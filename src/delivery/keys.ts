@@ -1,5 +1,6 @@
 /** Keys as they travel: a digest, with a letter for whose it is. */
 import { digestOf } from '../protocol/codec.ts'
+import { refusal, type Failure } from '../protocol/failure.ts'
 import type { Principal } from '../protocol/principal.ts'
 
 /** A user's key belongs to the calling agent and the capability. JSON keeps odd strings apart. */
@@ -10,6 +11,10 @@ export function agentKey(capability: string, key: string): string {
 /** A derived key belongs to the parent's work, which may run again at another agent. */
 export function derivedKey(lineage: string): string {
   return `d-${lineage}`
+}
+
+export function keyConflict(capability: string): Failure {
+  return refusal('KEY_CONFLICT', `This key was used for "${capability}" with other input. Give new work a new key.`)
 }
 
 export function keyPath({ team, agent }: Principal, key: string): string {

@@ -5,7 +5,7 @@ class LoopbackEnd implements Channel {
   readonly peer: Principal
   other!: LoopbackEnd
   private readonly clock: Clock
-  private listener: ChannelListener | undefined
+  listener: ChannelListener | undefined
 
   constructor(clock: Clock, self: Principal) {
     this.clock = clock

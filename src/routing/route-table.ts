@@ -16,14 +16,23 @@ export class RouteTable {
   private readonly catalog: Catalog
   private readonly byCapability = new Map<string, Route[]>()
   private readonly builtIns = new Set<string>()
+  /** Routes that were unlisted with work in flight, which still takes up their slots if they come back. */
+  private readonly unlisted = new Set<Route>()
+  /** This node as it last was before leaving: while it drains, it still serves its own calls. */
+  private own: Entry | undefined
 
-  constructor(catalog: Catalog, changed: () => void) {
+  constructor(catalog: Catalog, selfId: string, changed: () => void) {
     this.catalog = catalog
     catalog.onChange((entry, before) => {
+      if (entry.id === selfId) {
+        if (entry.manifest.body.left) return
+        this.own = { ...entry }
+      }
+      for (const route of this.unlisted) if (route.inFlight === 0) this.unlisted.delete(route)
       const offers = [...(before?.offers ?? []), ...entry.manifest.body.offers]
       for (const name of new Set([...this.builtIns, ...offers.map((offer) => offer.name)])) {
         const routes = this.byCapability.get(name)
-        if (routes) this.byCapability.set(name, updated(routes, name, entry))
+        if (routes) this.byCapability.set(name, this.updated(routes, name, entry))
       }
       changed()
     })
@@ -42,20 +51,31 @@ export class RouteTable {
         this.builtIns.delete(name)
       }
     }
-    const routes = this.catalog.listed().flatMap((entry) => updated([], capability, entry))
+    const others = this.catalog.listed().filter(({ id }) => id !== this.own?.id)
+    const routes = others.concat(this.own ?? []).flatMap((entry) => this.updated([], capability, entry))
     this.byCapability.set(capability, routes)
     if (isBuiltIn(capability)) this.builtIns.add(capability)
     return routes
   }
-}
 
-function updated(routes: Route[], capability: string, { id, listed, manifest }: Entry): Route[] {
-  const { offers, weight } = manifest.body
-  const offer = isBuiltIn(capability) ? impliedOffer(capability) : offers.find(({ name }) => name === capability)
-  if (!listed || !offer) return routes.filter((route) => route.peer !== id)
-  const { agent } = manifest.author
-  const known = routes.find((route) => route.peer === id)
-  if (!known) return [...routes, new Route(id, agent, offer, weight)]
-  Object.assign(known, { agent, offer, weight })
-  return [...routes]
+  private updated(routes: Route[], capability: string, { id, listed, manifest }: Entry): Route[] {
+    const { offers, weight } = manifest.body
+    const offer = isBuiltIn(capability) ? impliedOffer(capability) : offers.find(({ name }) => name === capability)
+    const known = routes.find((route) => route.peer === id)
+    if (!listed || !offer) {
+      if (known?.inFlight) this.unlisted.add(known)
+      return routes.filter((route) => route !== known)
+    }
+    const { agent } = manifest.author
+    const route = known ?? this.relist(id, capability) ?? new Route(id, agent, offer, weight)
+    Object.assign(route, { agent, offer, weight })
+    return known ? [...routes] : [...routes, route]
+  }
+
+  private relist(peer: string, capability: string): Route | undefined {
+    for (const route of this.unlisted) {
+      if (route.peer === peer && route.offer.name === capability && this.unlisted.delete(route)) return route
+    }
+    return undefined
+  }
 }

@@ -16,6 +16,7 @@ import { callSettings, notifySettings, type CallSettings, type Parent } from './
 import { Call, type Order } from './call.ts'
 import { Dispatcher } from './dispatcher.ts'
 import type { KeyClaim, KeyHost } from './key-claim.ts'
+import { KeyedCall } from './keyed-call.ts'
 import { Links } from './links.ts'
 import { Rebalancer } from './rebalancer.ts'
 import { RetryBudget } from './retry-budget.ts'
@@ -31,9 +32,9 @@ export class Caller implements KeyHost {
   readonly dispatcher: Dispatcher
   readonly rebalancer: Rebalancer
   readonly budget: RetryBudget
-  readonly claims = new Map<string, KeyClaim>()
+  readonly claims = new Map<string, Set<KeyClaim>>()
   /** Says why new calls are refused, once they are. */
-  closedBecause: () => Failure | undefined = () => undefined
+  closedBecause: (parent: Parent | undefined) => Failure | undefined = () => undefined
   private readonly open = new Set<Call>()
   private readonly aborts = new AbortWatch<Call>((call, reason) => call.fail(aborted(reason)))
   private openBytes = 0
@@ -43,7 +44,7 @@ export class Caller implements KeyHost {
     this.node = node
     this.discovery = discovery
     this.retained = retained
-    const table = new RouteTable(discovery.catalog, () => this.dispatcher.wakeSoon())
+    const table = new RouteTable(discovery.catalog, node.self.principal.id, () => this.dispatcher.wakeSoon())
     this.links = new Links(node, discovery, acceptOwn)
     this.dispatcher = new Dispatcher(node, table, this.links)
     this.rebalancer = new Rebalancer(node, table, this.links)
@@ -53,7 +54,10 @@ export class Caller implements KeyHost {
         this.rebalancer.forgetWatches(link)
         this.dispatcher.wakeSoon()
       },
-      onLegEnded: ({ route }) => this.dispatcher.wake(route.offer.name),
+      onLegEnded: (leg) => {
+        this.rebalancer.onLegEnded(leg)
+        this.dispatcher.wake(leg.route.offer.name)
+      },
       onVacancy: (link, capability, slots) => this.rebalancer.onVacancy(link, capability, slots)
     }
   }
@@ -102,8 +106,8 @@ export class Caller implements KeyHost {
   /** Throws for all that can be refused before anything is sent. */
   private prepare(capability: string, input: unknown, given: CallSettings, isOneWay: boolean, parent?: Parent): Order {
     const stopped = given.signal?.aborted ? given.signal : parent?.signal.aborted ? parent.signal : undefined
-    const refused = this.closedBecause() ?? (stopped && aborted(stopped.reason))
-    if (refused) throw this.refuse(refused, parent)
+    const refused = this.closedBecause(parent) ?? (stopped && aborted(stopped.reason))
+    if (refused) throw this.refuse(unlessRepeated(refused, given), parent)
     let body: Uint8Array
     try {
       body = encodeValue(input)
@@ -115,10 +119,8 @@ export class Caller implements KeyHost {
     }
     if (this.open.size >= limits.openCalls || this.openBytes + body.length > limits.openCallBytes) {
       const limit = `${limits.openCalls} open calls, or ${inMiB(limits.openCallBytes)} of their inputs`
-      throw this.refuse(
-        refusal('BUSY', `This node is at its limit of ${limit}. Await some before making more.`),
-        parent
-      )
+      const busy = refusal('BUSY', `This node is at its limit of ${limit}. Await some before making more.`)
+      throw this.refuse(unlessRepeated(busy, given), parent)
     }
     const isToSelf = given.to === undefined && isOperatorCapability(capability)
     const settings = isToSelf ? { ...given, to: this.node.self.principal.id } : given
@@ -131,7 +133,7 @@ export class Caller implements KeyHost {
   }
 
   private begin(order: Order, resolve: (result: unknown) => void, reject: (error: Error) => void): void {
-    const call = new Call(this, order, resolve, reject)
+    const call = new (order.fingerprint === undefined ? Call : KeyedCall)(this, order, resolve, reject)
     this.open.add(call)
     this.openBytes += order.body.length
     this.aborts.add(order.settings.signal, call)
@@ -141,8 +143,14 @@ export class Caller implements KeyHost {
   }
 }
 
-/** A parent's deadline reaches its nested calls as an abort. */
+/** Without a look at the store, nothing says that an earlier call did not run the work under this key. */
+function unlessRepeated(refused: Failure, { key }: CallSettings): Failure {
+  return key === undefined ? refused : { ...refused, outcome: 'unknown' }
+}
+
+/** A parent's deadline, or the end of its node's grace, reaches its nested calls as an abort. */
 function aborted(reason: unknown): Failure {
-  if (isLibraryError(reason) && reason.code === 'DEADLINE') return refusal('DEADLINE', reason.message)
+  if (isLibraryError(reason) && ['DEADLINE', 'CLOSED'].includes(reason.code))
+    return refusal(reason.code, reason.message)
   return refusal('CANCELED', `The call was canceled: ${messageOf(reason)}`)
 }

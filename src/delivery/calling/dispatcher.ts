@@ -1,5 +1,4 @@
 /** Gives each call to a provider with a free slot, and holds the rest, in order, for the first that comes free. */
-import { sample } from '../../protocol/chance.ts'
 import { Chores } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { isBuiltIn, PEER_ID } from '../../protocol/names.ts'
@@ -12,7 +11,7 @@ import type { Links } from './links.ts'
 
 /** Covers what ends by time alone: a provider's pause, a link's backoff, a call's patience. */
 const POLL_MS = 50
-/** Among more providers than this, a sample is scored. */
+/** Among more providers than this, only some are scored. */
 const SCORED_AT_MOST = 16
 
 /** Which providers will do. Calls that want the same wait in one line. */
@@ -32,9 +31,10 @@ export interface Seeker {
   /** How long it waits while no provider is known or reachable. */
   readonly patienceMs: number
   send(route: Route, link: Link): void
-  consider(routes: readonly Route[]): void
-  /** Its providers are all silent or down. It may leave the line. */
-  onOutOfReach(): void
+  /** For a seeker that needs only `routes`. */
+  consider?(routes: readonly Route[]): void
+  /** Its holder is silent or down. It may leave the line. */
+  onOutOfReach?(): void
   giveUp(routes: readonly Route[]): void
 }
 
@@ -130,7 +130,7 @@ export class Dispatcher {
     line.hopelessSince = this.prospect === 'none' ? (line.hopelessSince ?? this.node.clock.now()) : undefined
     if (this.prospect === 'none') this.searchFarther(want)
     if (this.prospect !== 'soon' && want.holder !== undefined)
-      for (const seeker of seekers.toArray()) seeker.onOutOfReach()
+      for (const seeker of seekers.toArray()) seeker.onOutOfReach?.()
     return hasMoved
   }
 
@@ -138,15 +138,21 @@ export class Dispatcher {
   private serve(seeker: Seeker, want: Want): boolean {
     const now = this.node.clock.now()
     const routes = this.routesFor(want)
-    let ready =
-      routes.length > SCORED_AT_MOST ? this.ready(sample(this.node.random, routes, SCORED_AT_MOST), want, now) : []
+    let ready = routes.length > SCORED_AT_MOST ? this.ready(this.someOf(routes), want, now) : []
     if (ready.length === 0) ready = this.ready(routes, want, now)
     const route = pick(ready, now, this.node.random)
     if (!route) return false
     this.withdraw(seeker)
-    if (want.needs === 'routes') seeker.consider(routes)
+    if (want.needs === 'routes') seeker.consider?.(routes)
     else seeker.send(route, this.links.to(route.peer))
     return true
+  }
+
+  /** A run from a random start, which costs the same however many there are. */
+  private someOf(routes: readonly Route[]): Route[] {
+    const start = Math.floor(this.node.random.fraction() * routes.length)
+    const some = routes.slice(start, start + SCORED_AT_MOST)
+    return some.concat(routes.slice(0, SCORED_AT_MOST - some.length))
   }
 
   /** Also dials providers that have no link, so that they are ready for the calls to come. */

@@ -11,7 +11,7 @@ const NAMES_SHOWN = 3
 const listOf = (names: Iterable<string>) => Array.from(names, (name) => `"${name}"`).join(', ')
 
 export function explainNoRoute(
-  { capability, to, holder }: Want,
+  { capability, to, holder, idempotentOnly }: Want,
   routes: readonly Route[],
   discovery: Discovery
 ): Failure {
@@ -35,6 +35,10 @@ export function explainNoRoute(
   const providers = manifests.filter(
     ({ body }) => isBuiltIn(capability) || body.offers.some(({ name }) => name === capability)
   )
+  if (idempotentOnly && providers.some(({ author }) => to === undefined || to === author.agent || to === author.id)) {
+    const fault = `"${capability}" was taken for idempotent work, and no provider that declares it so is left.`
+    return refusal('NO_PROVIDER', `${fault} Start one, or give the work a new key.`)
+  }
   if (to !== undefined && providers.length > 0) {
     const agents = nearest(to, new Set(providers.map(({ author }) => author.agent)), NAMES_SHOWN)
     return refusal(

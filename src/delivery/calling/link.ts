@@ -3,6 +3,7 @@ import { backoffMs } from '../../protocol/chance.ts'
 import type { Chores } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { ACCEPTED, ANSWER, CONFIRM, type Frame, type Garbled, type Request } from '../../protocol/envelopes.ts'
+import type { ErrorCode } from '../../protocol/errors.ts'
 import { failure, refusal, type Answer } from '../../protocol/failure.ts'
 import { limits, MINUTE, SECOND } from '../../protocol/limits.ts'
 import { reasonOf, type Channel, type DialFailure, type Timer } from '../../protocol/ports.ts'
@@ -112,12 +113,15 @@ export class Link {
   }
 
   /** Returns true if the request had not left, and so never will. */
-  abandon(leg: Leg, expired: boolean): boolean {
+  abandon(leg: Leg, why: ErrorCode): boolean {
     leg.isAbandoned = true
     const isRetracted = this.wire?.retract(leg.id) ?? false
     // With no wire, leaving it out of the next hello cancels it.
     if (isRetracted || !this.wire) this.remove(leg)
-    else this.wire.send({ kind: 'cancel', id: leg.id, expired })
+    // Keyed work outlives a node that closes, as it does one that is killed: a repeat of the key will want its result.
+    else if (why !== 'CLOSED' || leg.key === undefined) {
+      this.wire.send({ kind: 'cancel', id: leg.id, expired: why === 'DEADLINE' })
+    }
     return isRetracted
   }
 

@@ -1,7 +1,7 @@
 /** All of this node's links, and what they need of discovery: addresses, and a peer that the catalog lacks. */
 import { providerKey } from '../../discovery/advertiser.ts'
 import type { Discovery } from '../../discovery/discovery.ts'
-import { Chores, until, within } from '../../protocol/chores.ts'
+import { Chores, within } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import type { Frame } from '../../protocol/envelopes.ts'
 import { limits } from '../../protocol/limits.ts'
@@ -30,6 +30,7 @@ export class Links implements LinkHost {
   private readonly links = new Map<string, Link>()
   private readonly hints = new WeakMap<Link, readonly string[]>()
   private readonly contacts = new Map<Link, () => void>()
+  private readonly dialsAwaited = new WeakMap<Link, { ended: Promise<unknown>; end: () => void }>()
   private readonly lookups = new Set<string>()
   private readonly questions = new Map<number, { link: Link; answer(held: boolean): void }>()
   private serial = 0
@@ -65,7 +66,7 @@ export class Links implements LinkHost {
   async reach(peer: string): Promise<boolean> {
     const link = this.to(peer)
     link.want()
-    await until(this.node.clock, SILENCE_MS, () => link.state !== 'connecting' || this.chores.stopped)
+    if (link.state === 'connecting') await this.endOfDial(link)
     return link.state === 'up'
   }
 
@@ -120,6 +121,7 @@ export class Links implements LinkHost {
 
   onState(link: Link, before: LinkState): void {
     const { peer, state } = link
+    this.dialsAwaited.get(link)?.end()
     this.contacts.get(link)?.()
     this.contacts.delete(link)
     if (state === 'up') this.contacts.set(link, this.discovery.catalog.holdContact(peer))
@@ -154,6 +156,17 @@ export class Links implements LinkHost {
       const question = this.questions.get(frame.id)
       if (question?.link === link) question.answer(frame.held)
     }
+  }
+
+  private endOfDial(link: Link): Promise<unknown> {
+    let awaited = this.dialsAwaited.get(link)
+    if (!awaited) {
+      let end!: () => void
+      const changed = new Promise<void>((resolve) => (end = resolve))
+      awaited = { end, ended: within(this.chores, SILENCE_MS, changed).then(() => this.dialsAwaited.delete(link)) }
+      this.dialsAwaited.set(link, awaited)
+    }
+    return awaited.ended
   }
 
   private addressesOf(link: Link): string[] {

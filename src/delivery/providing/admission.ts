@@ -22,6 +22,7 @@ export interface Door {
   retained: Retained
   isDraining: boolean
   heldInputBytes: number
+  isClosedTo(job: Job): boolean
 }
 
 /** Nothing lets the job go on. An answer ends it, and another job takes over its callers. */
@@ -80,7 +81,7 @@ function validate(job: Job, door: Door): Ruling | Promise<Ruling> {
 function limit(job: Job, door: Door): Ruling {
   const { capability, definition, request } = job
   const isOutOfDate = (request.flags & AS_IDEMPOTENT) !== 0 && !definition?.offer.idempotent
-  if (!capability || door.isDraining || isOutOfDate || door.capabilities.get(request.capability) !== capability) {
+  if (!capability || door.isClosedTo(job) || isOutOfDate || door.capabilities.get(request.capability) !== capability) {
     return notOffered(job, door)
   }
   if (capability.queue.size >= limits.queuedJobs)

@@ -104,6 +104,7 @@ export class Capabilities {
       name,
       update: (changes, newHandler = capability.definition.handler) => {
         if (this.byName.get(name) !== capability) throw invalid(name, 'has been withdrawn. Provide it again')
+        if (typeof changes !== 'object') throw invalid(name, 'is updated with update(options, handler?)')
         const definition = define(name, { ...current, ...changes }, newHandler)
         this.account(definition.offer, capability.definition.offer)
         current = { ...current, ...changes }

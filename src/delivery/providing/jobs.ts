@@ -1,5 +1,5 @@
 /** The providing state machine: admit, queue, start, end. */
-import { Chores } from '../../protocol/chores.ts'
+import { Chores, until } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import type { Request } from '../../protocol/envelopes.ts'
 import { libraryError } from '../../protocol/errors.ts'
@@ -19,6 +19,8 @@ import type { Exchange } from './session.ts'
 const MOMENT_MS = 10
 /** The caller's timer should fire first, so that it is the one to say why the call ended. */
 const DEADLINE_SLACK_MS = 50
+/** How long a closing node waits for the syncs of keyed work. */
+const LAST_SYNC_MS = SECOND
 const NOTHING = new Uint8Array(encodeValue(undefined))
 
 export class Jobs implements Door {
@@ -45,6 +47,16 @@ export class Jobs implements Door {
 
   get count(): number {
     return this.open.size
+  }
+
+  some(test: (job: Job) => boolean): boolean {
+    for (const job of this.open) if (test(job)) return true
+    return false
+  }
+
+  /** A draining node still serves itself, or the calls and handlers that it is waiting for could not finish. */
+  isClosedTo(job: Job): boolean {
+    return this.isDraining && (this.chores.stopped || job.caller.id !== this.node.self.principal.id)
   }
 
   receive(request: Request, exchange: Exchange): void {
@@ -79,8 +91,15 @@ export class Jobs implements Door {
   }
 
   /** Returns queued work to its callers. A notification has none to go back to, so it stays. */
-  evict(capability: Capability): void {
-    for (const job of capability.queue.toArray()) if (!job.isOneWay) this.refuse(job, notOffered(job, this))
+  evict(capability: Capability, which: (job: Job) => boolean = () => true): void {
+    for (const job of capability.queue.toArray())
+      if (!job.isOneWay && which(job)) this.refuse(job, notOffered(job, this))
+  }
+
+  /** Refuses new work from other nodes, and hands back theirs that has not started. */
+  beginDrain(): void {
+    this.isDraining = true
+    for (const capability of this.capabilities.offered()) this.evict(capability, (job) => this.isClosedTo(job))
   }
 
   /** Starts queued work while there are slots, and then tells those who watch for one. */
@@ -92,7 +111,7 @@ export class Jobs implements Door {
     for (let job = capability.queue.first; job && capability.freeSlots > 0; job = capability.queue.first) {
       this.dequeue(job)
       this.start(job, capability)
-      if (!job.isUnstarted) for (const waiter of job.waiters) waiter.session.accept(waiter, job)
+      this.acknowledge(job)
     }
     this.advancing = outer
     if (capability.watchers.size === 0 || capability.freeSlots === 0) return
@@ -101,14 +120,19 @@ export class Jobs implements Door {
   }
 
   /** The grace period is over. */
-  abandonAll(): void {
+  async abandonAll(): Promise<void> {
+    this.isDraining = true
     this.chores.stop()
     const message = `"${this.node.self.principal.agent}" shut down before the work ended. Raise its \`graceMs\`.`
+    const lost = failure('UNREACHABLE', 'unknown', message)
     for (const job of this.open) if (job.isUnstarted) this.refuse(job, notOffered(job, this))
     for (const job of this.open) {
       job.abort(libraryError('CLOSED', message, { outcome: 'unknown', traceId: job.traceId }))
-      this.end(job, failure('UNREACHABLE', 'unknown', message))
+      if (job.stage === 'running') this.end(job, lost)
     }
+    // The rest are one sync away from a certain answer: a result, or a key that is free again.
+    await until(this.node.clock, LAST_SYNC_MS, () => this.open.size === 0)
+    for (const job of this.open) this.end(job, lost)
   }
 
   private admit(job: Job, from: number): void {
@@ -136,10 +160,19 @@ export class Jobs implements Door {
 
   private enqueue(job: Job, capability: Capability): void {
     if (job.isOneWay) this.answerWaiters(job, NOTHING)
-    if (capability.freeSlots > 0 && capability.queue.size === 0) return this.start(job, capability)
+    if (capability.freeSlots > 0 && capability.queue.size === 0) {
+      this.start(job, capability)
+      // Admission took so long that the review has been and gone.
+      if (job.timer) this.acknowledge(job)
+      return
+    }
     job.stage = 'queued'
     job.place = capability.queue.add(job)
     this.node.events.emit?.({ type: 'job.queued', ...job.about() })
+    this.acknowledge(job)
+  }
+
+  private acknowledge(job: Job): void {
     for (const waiter of job.waiters) waiter.session.accept(waiter, job)
   }
 
@@ -154,7 +187,11 @@ export class Jobs implements Door {
     job.stage = 'starting'
     const withoutRunning = (failed: Failure) => this.onHandlerEnd(job, failed)
     this.keys.record(job).then(
-      () => (job.abortReason ? withoutRunning(refusal(job.abortReason.code, job.abortReason.message)) : this.run(job)),
+      () => {
+        const { abortReason } = job
+        if (!abortReason) return this.run(job)
+        withoutRunning(this.chores.stopped ? notOffered(job, this) : refusal(abortReason.code, abortReason.message))
+      },
       (error) => withoutRunning(storeFailure(error, `"${this.node.self.principal.agent}"`))
     )
   }
@@ -184,10 +221,7 @@ export class Jobs implements Door {
 
   private async endKeyed(job: Job, answer: Answer): Promise<void> {
     job.stage = 'ending'
-    const mayRunAgain =
-      !(answer instanceof Uint8Array) &&
-      (answer.outcome === 'not-run' || (job.definition!.offer.idempotent && !answer.final))
-    if (mayRunAgain) {
+    if (!(answer instanceof Uint8Array) && mayRunAgain(answer, job.definition!.offer.idempotent)) {
       // If this fails the record says "started", which errs on the safe side.
       await this.keys.erase(job).catch(() => {})
       return this.end(job, answer)
@@ -242,7 +276,7 @@ export class Jobs implements Door {
       for (const job of this.open) {
         if (job.timer) continue
         this.watchDeadline(job)
-        for (const waiter of job.waiters) waiter.session.accept(waiter, job)
+        this.acknowledge(job)
       }
     })
   }
@@ -253,4 +287,9 @@ export class Jobs implements Door {
       job.deadline > deadline ? this.watchDeadline(job) : this.interrupt(job, 'DEADLINE')
     )
   }
+}
+
+/** Idempotent work keeps a failure under its key only if that is the handler's own verdict, and not, say, an abort. */
+function mayRunAgain({ code, final, outcome }: Failure, isIdempotent: boolean): boolean {
+  return outcome === 'not-run' || (isIdempotent && (!final || code === 'HANDLER_FAILED'))
 }

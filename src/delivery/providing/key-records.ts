@@ -1,19 +1,15 @@
 /** A provider's memory of keys: which are running now, and on disk, which have started and how each ended. */
 import { z } from 'zod'
-import { answerSchema, failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
+import { answerSchema, failure, type Answer, type Failure } from '../../protocol/failure.ts'
 import { defaults } from '../../protocol/limits.ts'
 import type { Principal } from '../../protocol/principal.ts'
-import { keyPath } from '../keys.ts'
+import { keyConflict, keyPath } from '../keys.ts'
 import type { Retained } from '../retained.ts'
 import type { Job } from './job.ts'
 
 const recordSchema = z.object({ fingerprint: z.string(), idempotent: z.boolean(), answer: answerSchema.optional() })
 
 const recordKey = (caller: Principal, key: string) => `key/${keyPath(caller, key)}`
-
-export function keyConflict(capability: string): Failure {
-  return refusal('KEY_CONFLICT', `This key was used for "${capability}" with other input. Give new work a new key.`)
-}
 
 export class KeyRecords {
   private readonly retained: Retained

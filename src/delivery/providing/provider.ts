@@ -13,7 +13,7 @@ const HELLO_TIMEOUT_MS = 30 * SECOND
 const REVIEW_ANSWERS_MS = 50
 /** A caller's pings wait behind its own upload, so it is told unasked that its bytes are arriving. */
 const REASSURE_EVERY_MS = 500
-/** How long a closing node waits for callers to take their last answers. */
+/** How long a closing node waits for callers to take their last answers, and then to hang up. */
 const HANDOVER_MS = SECOND
 
 export class Provider {
@@ -45,9 +45,10 @@ export class Provider {
     const wire: Wire = new Wire(this.node, channel, {
       frame: (frame) => {
         if (frame.kind === 'bye') return session && this.drop(session)
+        if (this.chores.stopped) return session ? undefined : wire.close()
         if (session) return session.receive(frame)
         helloTimer.cancel()
-        session = frame.kind === 'hello' && !this.chores.stopped ? this.greet(channel, wire, frame) : undefined
+        session = frame.kind === 'hello' ? this.greet(channel, wire, frame) : undefined
         if (!session) wire.close()
       },
       heard: () => {
@@ -62,20 +63,17 @@ export class Provider {
     })
   }
 
-  /** Refuses new work, and hands back what has not started. */
-  beginDrain(): void {
-    this.jobs.isDraining = true
-    for (const capability of this.jobs.capabilities.offered()) this.jobs.evict(capability)
-  }
-
   async stop(): Promise<void> {
     const linked = () => [...this.sessions.values()].filter(({ wire }) => wire)
     await until(this.node.clock, HANDOVER_MS, () => linked().every(({ isSettled }) => isSettled))
     this.chores.stop()
-    for (const session of this.sessions.values()) {
-      session.saveUnconfirmed(true)
-      // `bye` says that what has no answer never started, which is true only if every answer has been taken.
-      if (session.isSettled) session.wire?.send({ kind: 'bye' })
+    for (const session of this.sessions.values()) session.saveUnconfirmed(true)
+    // `bye` says that what has no answer never started.
+    const told = linked().filter(({ hasAnsweredAll }) => hasAnsweredAll)
+    for (const { wire } of told) wire?.send({ kind: 'bye' })
+    // The caller hangs up first: a socket that is closed with requests unread is reset, and the `bye` lost with it.
+    await until(this.node.clock, HANDOVER_MS, () => told.every(({ wire }) => !wire))
+    for (const session of linked()) {
       session.wire?.close()
       session.wire = undefined
     }

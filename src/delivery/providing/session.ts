@@ -14,6 +14,7 @@ import type { Jobs } from './jobs.ts'
 
 /** Time for a caller to come back for an answer whose deadline this node does not know or has seen pass. */
 const LINGER_MS = 5 * MINUTE
+const BYTES_PER_REVIEW = 256 * 1024
 
 export interface Exchange {
   readonly session: Session
@@ -61,6 +62,11 @@ export class Session {
     return this.exchanges.size === 0
   }
 
+  /** Every answer has been handed to the link, so whatever is sent next arrives after them all. */
+  get hasAnsweredAll(): boolean {
+    return this.wire?.isTransferring === false && [...this.exchanges.values()].every(({ answer }) => answer)
+  }
+
   /** The older link is fenced first, so nothing stalled on it can run once the caller is told that it did not. */
   resume(wire: Wire, hello: Hello): void {
     this.wire?.close()
@@ -90,8 +96,12 @@ export class Session {
     this.saveUnconfirmed(true)
   }
 
+  /** Keyed work carries on, for whoever repeats its key. */
   end(): void {
-    for (const exchange of this.exchanges.values()) this.forget(exchange)
+    for (const exchange of this.exchanges.values()) {
+      if (exchange.job?.request.key === undefined) this.forget(exchange)
+      else this.exchanges.delete(exchange.id)
+    }
     this.wire?.close()
     this.disconnect()
     this.keepUntil = 0
@@ -154,7 +164,8 @@ export class Session {
     for (const exchange of this.exchanges.values()) {
       const { answer, needsSaving, saved } = exchange
       if (!answer || !needsSaving || saved) continue
-      if (this.wire && !atOnce && exchange.reviews++ === 0) isAnyLeft = true
+      // A large answer is given time to travel first.
+      if (this.wire && !atOnce && exchange.reviews++ <= sizeOf(answer) / BYTES_PER_REVIEW) isAnyLeft = true
       else exchange.saved = this.save(exchange, answer)
     }
     return isAnyLeft
