@@ -3,7 +3,6 @@ import { Chores } from '../protocol/chores.ts'
 import { pack, unpack } from '../protocol/codec.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { libraryError, type ReachError } from '../protocol/errors.ts'
-import { SECOND } from '../protocol/limits.ts'
 import type { Timer } from '../protocol/ports.ts'
 import { MAX_SEQUENCE, type Manifest, type Offer, type RecordBody } from '../protocol/records.ts'
 import { signRecord, type SignedRecord } from '../trust/signed-records.ts'
@@ -13,8 +12,6 @@ import { LEASE_MS, type Catalog } from './catalog.ts'
 const MIN_GAP_MS = 50
 /** No honest count gets here. Following one that did would leave this key no numbers, where a lease merely ends. */
 const LAST_SEQUENCE_FOLLOWED = MAX_SEQUENCE / 2
-/** A twin's age is out of date by the time that its record took to arrive. */
-const SAME_AGE_MS = 10 * SECOND
 
 export interface PresenceOptions {
   tags: Record<string, string>
@@ -35,8 +32,7 @@ export class Presence {
   private sequence = 0
   private left = false
   private supersedes: Manifest['supersedes']
-  /** A live twin, and the age that it first told. */
-  private twin: { incarnation: string; uptimeMs: number } | undefined
+  private twin: string | undefined
   private publishedAt = -Infinity
   private isDue = false
   private renewal: Timer | undefined
@@ -108,19 +104,18 @@ export class Presence {
     if (this.chores.stopped || body.sequence > LAST_SEQUENCE_FOLLOWED) return
     this.sequence = Math.max(this.sequence, body.sequence)
     if (body.kind === 'manifest' && body.incarnation !== this.node.incarnation) {
-      const uptimeMs = this.node.clock.now() - this.startedAt
+      // Each twin tells its age once, so both compare the same two numbers, and exactly one of them stops.
+      if (this.supersedes?.incarnation !== body.incarnation) {
+        this.supersedes = { incarnation: body.incarnation, uptimeMs: this.node.clock.now() - this.startedAt }
+      }
       // Only a live node can have answered a manifest of this incarnation.
-      if (body.supersedes?.incarnation === this.node.incarnation) {
-        const twinUptimeMs = body.supersedes.uptimeMs
-        const earlier = this.twin?.incarnation === body.incarnation ? this.twin : undefined
-        // Twins of nearly one age each think themselves the elder, so a second answer, not a copy of the first, settles it.
-        const isTie = earlier && twinUptimeMs > earlier.uptimeMs && uptimeMs - twinUptimeMs < SAME_AGE_MS
-        const mustYield = isTie || twinUptimeMs > uptimeMs
-        this.twin = earlier ?? { incarnation: body.incarnation, uptimeMs: twinUptimeMs }
-        if (mustYield || !earlier) this.reportTwin(body, mustYield)
+      if (body.supersedes?.incarnation === this.node.incarnation && this.twin !== body.incarnation) {
+        this.twin = body.incarnation
+        const olderByMs = body.supersedes.uptimeMs - this.supersedes.uptimeMs
+        const mustYield = olderByMs === 0 ? body.incarnation > this.node.incarnation : olderByMs > 0
+        this.reportTwin(body, mustYield)
         if (mustYield) return
       }
-      this.supersedes = { incarnation: body.incarnation, uptimeMs }
     }
     this.changed()
   }

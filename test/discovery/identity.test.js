@@ -40,6 +40,23 @@ describe("a node's own record", () => {
     }
   })
 
+  it('stops exactly one of two twins of nearly one age', async () => {
+    for (let seed = 1; seed <= 12; seed++) {
+      const { world, start, startMany } = createTeam(seed)
+      const [, original] = await startMany(2)
+      world.hub.latencyMs = () => world.random.between(1, 100)
+      await original.revive()
+      await start('copy', { agent: original.name, disk: original.disk.copy() }).catch(() => {})
+      // The elder's lead is now small beside the time that a record takes to arrive.
+      world.hub.latencyMs = () => world.random.between(500, 1500)
+      await world.advance(MINUTE)
+      const stopped = [...world.machines.values()].filter(({ problems }) =>
+        problems.some(({ message }) => message.includes('this one, stops'))
+      )
+      assert.equal(stopped.length, 1)
+    }
+  })
+
   it('goes to whichever agent opens the data folder next', async () => {
     const { world, start, startMany, assertAllFind } = createTeam()
     const [seed, first] = await startMany(2)
