@@ -3,8 +3,8 @@ import { multiaddr } from '@multiformats/multiaddr'
 import { libraryError, quote } from '../protocol/errors.ts'
 import { PEER_ID } from '../protocol/names.ts'
 
-const HOST_AND_PORT = /^(?:\[(?<v6>[^\]]+)\]|(?<host>[\w.-]+)):(?<port>\d+)$/
-const TCP_MULTIADDR = /^\/(?<family>ip[46]|dns[46]?)\/(?<host>[^/]+)\/tcp\/(?<port>\d+)(?:\/p2p\/(?<id>[^/]+))?$/
+const HOST_AND_PORT = /^(?:\[(?<v6>[\w.:]+)\]|(?<host>[\w.-]+)):(?<port>\d+)$/
+const TCP_MULTIADDR = /^\/(?<family>ip[46]|dns[46]?)\/(?<host>[\w.:-]+)\/tcp\/(?<port>\d+)(?:\/p2p\/(?<id>[^/]+))?$/
 
 export type AddressUse = 'listen' | 'announce' | 'bootstrap'
 

@@ -23,9 +23,12 @@ async function follow(query: (signal: AbortSignal) => AsyncIterable<QueryEvent>,
   }
 }
 
-export async function advertise(dht: KadDHT, key: string): Promise<void> {
-  await follow((signal) => dht.provide(cidOf(key), { signal }))
-  // Discovery decides what to advertise again.
+export function advertise(dht: KadDHT, key: string): Promise<void> {
+  return follow((signal) => dht.provide(cidOf(key), { signal }))
+}
+
+/** Drops only this node's own copy of the listing, which the DHT would otherwise publish again for ever. */
+export async function stopAdvertising(dht: KadDHT, key: string): Promise<void> {
   await dht.cancelReprovide(cidOf(key)).catch(() => {})
 }
 

@@ -1,10 +1,12 @@
 import { TopicValidatorResult } from '@libp2p/gossipsub'
 import type { Connection, Stream } from '@libp2p/interface'
+import { Chores } from '../protocol/chores.ts'
 import { libraryError, messageOf } from '../protocol/errors.ts'
-import { limits, WIRE_VERSION } from '../protocol/limits.ts'
+import { HOUR, limits, WIRE_VERSION } from '../protocol/limits.ts'
 import { DialError } from '../protocol/ports.ts'
-import type { Channel, Network, NetworkListener, PeerHint, Protocol, Target } from '../protocol/ports.ts'
-import { advertise, findPeer, findProviders } from './dht.ts'
+import type { Channel, Clock, Network, NetworkListener, PeerHint, Protocol, Target, Timer } from '../protocol/ports.ts'
+import { systemClock } from '../system.ts'
+import { advertise, findPeer, findProviders, stopAdvertising } from './dht.ts'
 import { DIAL_TIMEOUT_MS, Dialler } from './dialler.ts'
 import { configureLibp2p, topicOf, type Libp2pOptions, type Overlay } from './libp2p-config.ts'
 import type { Principals } from './membership.ts'
@@ -18,21 +20,29 @@ const SWEEP_INTERVAL_MS = 5000
 /** A connection that is seen with no channel this many times running is closed. */
 const IDLE_SWEEPS = 3
 const GOODBYE_MS = 500
+/** A look-up may end at the provider, so it keeps its own listing, but not until the DHT would renew it unasked. */
+const OWN_LISTING_MS = 2 * HOUR
 
-export function createLibp2pNetwork(options: Libp2pOptions): Network {
-  return new Libp2pNetwork(options)
+/** `clock` times the housekeeping. libp2p keeps its own time. */
+export function createLibp2pNetwork(options: Libp2pOptions, clock: Clock = systemClock): Network {
+  return new Libp2pNetwork(options, clock)
 }
 
 class Libp2pNetwork implements Network {
   private readonly options: Libp2pOptions
   private readonly principals: Principals = new WeakMap()
   private readonly idleSweeps = new WeakMap<Connection, number>()
+  private readonly listings = new Map<string, Timer>()
+  private readonly clock: Clock
+  private readonly chores: Chores
   private libp2p!: Overlay
   private dialler!: Dialler
-  private sweeper: NodeJS.Timeout | undefined
+  private isRunning = false
 
-  constructor(options: Libp2pOptions) {
+  constructor(options: Libp2pOptions, clock: Clock) {
     this.options = options
+    this.clock = clock
+    this.chores = new Chores(clock)
   }
 
   async start(listener: NetworkListener): Promise<void> {
@@ -44,6 +54,7 @@ class Libp2pNetwork implements Network {
     try {
       await libp2p.start()
     } catch (cause) {
+      cancelAddressUpdate(libp2p)
       const fault = /E[A-Z]{4,}: [^\n]*/.exec(messageOf(cause))?.[0] ?? messageOf(cause)
       const advice = "Choose a free port (0 picks one) on one of this machine's own addresses."
       throw libraryError('INVALID_OPTION', `Cannot listen on ${this.options.listen.join(', ')}: ${fault}. ${advice}`, {
@@ -56,7 +67,8 @@ class Libp2pNetwork implements Network {
       listener.gossip(data) ? TopicValidatorResult.Accept : TopicValidatorResult.Ignore
     )
     libp2p.services.pubsub.subscribe(topic)
-    this.sweeper = setInterval(() => this.sweepConnections(), SWEEP_INTERVAL_MS)
+    this.chores.every(SWEEP_INTERVAL_MS, () => this.sweepConnections())
+    this.isRunning = true
   }
 
   addresses(): string[] {
@@ -84,7 +96,14 @@ class Libp2pNetwork implements Network {
   }
 
   advertise(key: string): Promise<void> {
-    return advertise(this.libp2p.services.dht, key)
+    const { dht } = this.libp2p.services
+    const end = () => {
+      this.listings.delete(key)
+      void stopAdvertising(dht, key)
+    }
+    this.listings.get(key)?.cancel()
+    this.listings.set(key, this.chores.after(OWN_LISTING_MS, end))
+    return advertise(dht, key)
   }
 
   findProviders(key: string, found: (hint: PeerHint) => void): Promise<void> {
@@ -96,11 +115,12 @@ class Libp2pNetwork implements Network {
   }
 
   async stop(): Promise<void> {
-    if (!this.sweeper) return
-    clearInterval(this.sweeper)
-    this.sweeper = undefined
+    if (!this.isRunning) return
+    this.isRunning = false
+    this.chores.stop()
     await Promise.all(this.libp2p.getConnections().map(hangUp))
     await this.libp2p.stop()
+    cancelAddressUpdate(this.libp2p)
   }
 
   private toChannel(stream: Stream, connection: Connection): Channel {
@@ -111,15 +131,32 @@ class Libp2pNetwork implements Network {
 
   /** The DHT never closes what it opens, and gossip's streams keep libp2p from pruning it. */
   private sweepConnections(): void {
-    const ours = Object.values(PROTOCOLS)
     for (const connection of this.libp2p.getConnections()) {
-      const inUse = connection.streams.some(({ protocol }) => ours.includes(protocol))
+      // Gossip does not move to another connection with the same peer, so the one that it took must stay too.
+      const inUse =
+        carriesChannel(connection) ||
+        (carriesGossip(connection) && this.libp2p.getConnections(connection.remotePeer).some(carriesChannel))
       const sweeps = inUse ? 0 : (this.idleSweeps.get(connection) ?? 0) + 1
       this.idleSweeps.set(connection, sweeps)
-      const expired = (this.principals.get(connection.remotePeer)?.expiresAt ?? 0) <= Date.now()
+      const expired = (this.principals.get(connection.remotePeer)?.expiresAt ?? 0) <= this.clock.date()
       if (expired || sweeps >= IDLE_SWEEPS) void hangUp(connection)
     }
   }
+}
+
+function carriesChannel({ streams }: Connection): boolean {
+  return streams.some(({ protocol }) => Object.values(PROTOCOLS).includes(protocol))
+}
+
+function carriesGossip({ streams }: Connection): boolean {
+  return streams.some(({ protocol }) => protocol.startsWith('/meshsub/'))
+}
+
+/** Closing a listener starts a one-second timer in the address manager, which libp2p never stops. */
+function cancelAddressUpdate(libp2p: object): void {
+  type Internals = { components?: { addressManager?: { _updatePeerStoreAddresses?: { stop?(): void } } } }
+  const { components }: Internals = libp2p
+  components?.addressManager?._updatePeerStoreAddresses?.stop?.()
 }
 
 function hangUp(connection: Connection): Promise<void> {
