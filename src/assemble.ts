@@ -16,7 +16,7 @@ import { Journal } from './protocol/journal.ts'
 import type { Clock, Gate, Network, PeerHint, Random, Store } from './protocol/ports.ts'
 import { RunningNode } from './running-node.ts'
 import { createGate, createIdentity, openCredential } from './trust/credentials.ts'
-import { checkNotExpired, type Invite } from './trust/invites.ts'
+import type { Invite } from './trust/invites.ts'
 import { loadNodeSeed } from './trust/node-key.ts'
 import { openRecord } from './trust/signed-records.ts'
 
@@ -55,14 +55,10 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     const message = `Cannot use the data folder ${parts.storeName ?? ''}: ${messageOf(cause)}. ${advice}`
     throw libraryError('STORE_DAMAGED', message, { cause })
   }
-  let seed: Uint8Array
-  try {
-    checkNotExpired(invite, clock.date())
-    seed = await loadNodeSeed(store, random).catch(damaged)
-  } catch (error) {
+  const seed = await loadNodeSeed(store, random).catch(async (cause: unknown) => {
     await store.close()
-    throw error
-  }
+    return damaged(cause)
+  })
 
   const self = createIdentity(invite, seed)
   const { id, team } = self.principal

@@ -2,7 +2,7 @@ import type { NodeOptions } from '../api.ts'
 import { libraryError } from '../protocol/errors.ts'
 import { DAY } from '../protocol/limits.ts'
 import { checkShortName } from '../protocol/names.ts'
-import { parseInvite, type Invite } from '../trust/invites.ts'
+import { checkNotExpired, parseInvite, type Invite } from '../trust/invites.ts'
 import type { Home } from './home.ts'
 
 /** The team's key is on this very disk, so an early expiry would protect nothing and would stop a long run. */
@@ -27,6 +27,7 @@ export async function resolveInvite(
     return parseInvite(held.invite({ agent: name, roles: [], expiresAt, bootstrap: held.bootstrap }))
   }
   const invite = parseInvite(text)
+  checkNotExpired(invite, Date.now())
   const { agent, teamName } = invite.terms
   const source = options.invite === undefined ? 'The invite in REACH_INVITE' : 'The invite'
   if (name !== undefined && name !== agent) {
