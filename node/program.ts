@@ -102,5 +102,20 @@ export function createProgram(): Command {
     .addHelpText('after', examples('reach demo', 'reach demo ~/notes'))
     .action(async (folder) => (await import('./commands/demo.ts')).demo(folder))
 
+  const ownTeam = 'A scenario makes a temporary team of its own, on this machine alone.'
+  program
+    .command('sim')
+    .description('play a scenario of partitions and crashes, and check the promises')
+    .argument('[scenario]', 'a built-in name or your own file (default: list the built-in ones)')
+    .option('--real', 'run real libp2p nodes on loopback, in place of the simulator')
+    .option('--seed <seed>', 'in the simulator, the same seed gives the same run (default: 1)', parseCount)
+    .option('--timeout <duration>', "on the network's clock (default: the scenario's own, or else 5m)", parseDuration)
+    .option('--json', 'print the report and the whole history as JSON')
+    .option('--html <file>', 'also write a page with plots')
+    .addOption(refusedOption('--team <name>', ownTeam))
+    .addOption(refusedOption('--bootstrap <address>', ownTeam))
+    .addHelpText('after', examples('reach sim split-brain --html report.html', 'reach sim outage.js --real'))
+    .action(async (scenario, options) => (await import('./sim/command.ts')).sim(scenario, options))
+
   return program
 }

@@ -1,0 +1,35 @@
+/** Why a scenario did not reach its end, in words for its author. */
+import { inspect } from 'node:util'
+import { ReachError } from 'agent-reach'
+import type { z } from 'zod'
+import { UsageError } from '../failure.ts'
+import { formatPlace } from './places.ts'
+
+export interface Mistake {
+  message: string
+  file: string
+  line?: number | undefined
+}
+
+export function causeOf(error: unknown): string {
+  if (error instanceof UsageError) return error.message
+  if (error instanceof ReachError) {
+    const message = error.message.replace('Use `createSimulation`.', 'Run this scenario without --real.')
+    return `${error.code}: ${message}`
+  }
+  return error instanceof Error ? `${error.name}: ${error.message}` : `It threw ${inspect(error)}.`
+}
+
+export function describeMistake(mistake: Mistake): string {
+  return `${formatPlace(mistake)}: ${mistake.message}`
+}
+
+/** `usage` shows the right way. */
+export function checked<Schema extends z.ZodType>(schema: Schema, given: unknown, usage: string): z.output<Schema> {
+  const parsed = schema.safeParse(given)
+  if (parsed.success) return parsed.data
+  const faults = parsed.error.issues.map(
+    ({ path, message }) => (path.length > 0 ? `${path.join('.')}: ` : '') + message
+  )
+  throw new UsageError(`${faults.join('; ')}. Write ${usage}.`)
+}

@@ -1,0 +1,80 @@
+/** What every chart shares: the time axis, and the faults on it. Positions are percentages of the width. */
+import type { FaultKind, FaultRecord } from 'agent-reach/testing'
+import { count, duration, unitFor } from '../format.ts'
+import type { Report } from '../report.ts'
+import { html, type Markup } from './html.ts'
+
+const MENDINGS = new Set<FaultKind>(['heal', 'unblock', 'thaw', 'restart', 'disk-freed'])
+const MOST_TICKS = 8
+/** Marks closer than this would be drawn on top of each other. */
+const MARK_WIDTH = 0.4
+const BADGE_WIDTH = 2.6
+
+export const positionIn = ({ durationMs }: Report, at: number) => (100 * at) / (durationMs || 1)
+
+/** The least of 1, 2, 5, 10, 20 and so on that is no less than `value`. */
+export function roundUp(value: number): number {
+  const power = 10 ** Math.floor(Math.log10(value))
+  return power * ([1, 2, 5].find((factor) => factor * power >= value) ?? 10)
+}
+
+export function timeAxis(report: Report): Markup {
+  const spanMs = report.durationMs || 1
+  const unit = unitFor(spanMs)
+  const step = roundUp(spanMs / unit.ms / MOST_TICKS)
+  const ticks = Array.from({ length: Math.floor(spanMs / unit.ms / step) + 1 }, (_, index) => index * step)
+  return html`${ticks.map((tick) => {
+    const x = positionIn(report, tick * unit.ms)
+    return html`<text x="${x}%" y="100%" dy="18" text-anchor="middle">${count(tick)} ${unit.name}</text>`
+  })}`
+}
+
+/** The times during which a partition or a block stood. */
+function cutsOf(faults: FaultRecord[], endedAt: number): Array<{ from: number; to: number }> {
+  const cuts: Array<{ from: number; to: number }> = []
+  const standing = new Set<string>()
+  for (const { at, kind, nodes } of faults) {
+    const wasCut = standing.size > 0
+    if (kind === 'heal') standing.clear()
+    else if (kind === 'partition') standing.add(kind)
+    else if (kind === 'block') standing.add(nodes.join(' '))
+    else if (kind === 'unblock') standing.delete(nodes.join(' '))
+    if (!wasCut && standing.size > 0) cuts.push({ from: at, to: endedAt })
+    else if (wasCut && standing.size === 0) cuts.at(-1)!.to = at
+  }
+  return cuts
+}
+
+export function cutBands(report: Report): Markup {
+  const bands = cutsOf(report.history.faults, report.durationMs).map(({ from, to }) => {
+    return `M${positionIn(report, from).toFixed(2)} 0H${positionIn(report, to).toFixed(2)}V100H${positionIn(report, from).toFixed(2)}Z`
+  })
+  return html`<path class="cut" d="${[...new Set(bands)].join('')}" />`
+}
+
+export function faultLines(report: Report): Markup {
+  const lines = new Map<string, Markup>()
+  for (const { at, kind, text } of report.history.faults) {
+    const x = positionIn(report, at)
+    const style = MENDINGS.has(kind) ? 'mending' : 'fault'
+    const title = `${duration(at)}: ${text}`
+    const line = html`<line class="${style}" x1="${x}%" x2="${x}%" y2="100%"><title>${title}</title></line>`
+    const slot = `${style} ${Math.round(x / MARK_WIDTH)}`
+    if (!lines.has(slot)) lines.set(slot, line)
+  }
+  return html`${[...lines.values()]}`
+}
+
+/** Each step's number, which links to its row of the timeline. One with no room is left out. */
+export function stepBadges(report: Report): Markup {
+  let taken = Infinity
+  // From the right, so that the first fault wins over the start of the nodes just before it.
+  const badges = [...report.timeline.entries()].toReversed().map(([index, { from, notes, events }]) => {
+    const x = positionIn(report, from)
+    if (taken - x < BADGE_WIDTH) return false
+    taken = x
+    const title = [...notes, ...events].join('; ')
+    return html`<a class="badge" href="#step-${index + 1}" style="left:${x}%" title="${title}">${index + 1}</a>`
+  })
+  return html`<div class="badges">${badges.toReversed()}</div>`
+}

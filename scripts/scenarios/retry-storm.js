@@ -1,0 +1,62 @@
+import { ReachError } from 'agent-reach'
+
+export const description = 'The model at the end of a chain of three fails, then throttles. Retries do not snowball.'
+
+const OUTAGE_SECONDS = 10
+const THROTTLE_MS = 4000
+
+export default async function (net, { load, expect }) {
+  let health = 'well'
+  const runs = { gateway: 0, planner: 0, model: 0 }
+  const relay = (own, next) => (node) =>
+    node.provide(own, { idempotent: true }, (question, ctx) => {
+      runs[node.name]++
+      return ctx.call(next, question)
+    })
+  await net.add('gateway', relay('chat.answer', 'plan.make'))
+  await net.add('planner', relay('plan.make', 'model.complete'))
+  await net.add('model', (node) =>
+    node.provide('model.complete', { idempotent: true }, async () => {
+      runs.model++
+      if (health === 'failing') throw new Error('500 Internal Server Error')
+      if (health === 'throttling') {
+        throw new ReachError('RATE_LIMITED', '429 Too Many Requests', { outcome: 'not-run', retryAfterMs: 1000 })
+      }
+      await node.sleep(20)
+    })
+  )
+  const users = [await net.add('user-1'), await net.add('user-2')]
+  await net.converged()
+  const questions = load({ from: users, capability: 'chat.answer', perSecond: 60 })
+  await net.sleep(3000)
+
+  /** Gives when that began and ended, and how often the model was asked meanwhile. */
+  async function modelIs(state, forMs) {
+    const [from, runsBefore] = [net.now, runs.model]
+    health = state
+    await net.sleep(forMs)
+    return { from, to: net.now, asked: runs.model - runsBefore }
+  }
+
+  net.note('The model fails every request. Three attempts at each of three hops would be 27 requests a question.')
+  const outage = await modelIs('failing', OUTAGE_SECONDS * 1000)
+  net.note('The model recovers.')
+  const recovery = await modelIs('well', 4000)
+  net.note('The model answers 429, and asks for a second of peace each time.')
+  const throttle = await modelIs('throttling', THROTTLE_MS)
+  net.note('The model takes requests again.')
+  await modelIs('well', 4000)
+  const all = await questions.stop()
+
+  const during = ({ from, to }) => questions.between(from, to)
+  const asked = during(outage).calls.length
+  // The planner's budget holds 100 retries, and gains one for every ten calls and five each second.
+  const budget = Math.ceil(100 + asked / 10 + (5 * (outage.to - outage.from)) / 1000)
+  expect.atLeast('Questions fail during the outage', during(outage).failed.length, Math.floor(0.9 * asked))
+  expect.atLeast('The planner does retry', outage.asked - asked, 50)
+  expect.atMost('Retries at the model stay within one budget', outage.asked - asked, budget)
+  expect.equal('Nothing is retried further up the chain', runs.gateway + runs.planner - 2 * all.calls.length, 0)
+  expect.equal('No question fails once the model has recovered', questions.between(recovery.from).failed.length, 0)
+  expect.atMost('A throttling model is asked no more than a well one', throttle.asked, during(throttle).calls.length)
+  expect.withinMs('Throttled questions are answered soon after', during(throttle).slowestMs, THROTTLE_MS + 3000)
+}
