@@ -14,6 +14,7 @@ import { SigningKey } from '../trust/keys.ts'
 import { isTcpAddress } from './addresses.ts'
 import { DIAL_TIMEOUT_MS } from './dialler.ts'
 import { membersOnlyNoise, type Principals } from './membership.ts'
+import { socketTransport, type Sockets } from './socket-transport.ts'
 
 export interface Libp2pOptions {
   team: string
@@ -21,6 +22,8 @@ export interface Libp2pOptions {
   gate: Gate
   listen: string[]
   announce: string[]
+  /** In place of plain TCP. */
+  sockets?: Sockets
 }
 
 export type Overlay = Awaited<ReturnType<typeof configureLibp2p>>
@@ -30,13 +33,14 @@ const MAX_CONNECTIONS = 4096
 
 export const topicOf = (team: string) => `agent-reach/${team}/catalog`
 
-export function configureLibp2p({ team, seed, gate, listen, announce }: Libp2pOptions, principals: Principals) {
+export function configureLibp2p(options: Libp2pOptions, principals: Principals) {
+  const { team, seed, gate, listen, announce, sockets } = options
   return createLibp2p({
     start: false,
     // libp2p would derive the public half in JavaScript, which first builds a large table.
     privateKey: privateKeyFromRaw(Buffer.concat([seed, new SigningKey(seed).publicKey])),
     addresses: { listen, announce },
-    transports: [tcp()],
+    transports: [sockets ? socketTransport(sockets) : tcp()],
     connectionEncrypters: [membersOnlyNoise(gate, principals)],
     streamMuxers: [
       yamux({
