@@ -41,7 +41,7 @@ export interface NotifyOptions {
 
 export interface CallOptions extends NotifyOptions {
   signal?: AbortSignal
-  /** A repeated key gives the first result, for at least 24 hours. */
+  /** A repeated key gives the first result, for at least 24 hours. Its work carries on if this node closes. */
   key?: string
   /** In all, the first included. Defaults to 3. */
   attempts?: number
@@ -130,6 +130,6 @@ export interface ReachNode {
   find(query?: string): Promise<CapabilityInfo[]>
   /** Listens to the node's events. Returns the function that stops it. */
   observe(listener: (event: ReachEvent) => void): () => void
-  /** Drains for up to `graceMs`, then leaves. */
+  /** Lets the work and the calls that are under way finish, for up to `graceMs`, then leaves. */
   close(options?: { graceMs?: number }): Promise<void>
 }

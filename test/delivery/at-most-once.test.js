@@ -105,17 +105,19 @@ describe('promise 1: work never runs twice unless it is idempotent', () => {
       if (key) await team.fails(team.caller.node.call('work', MINUTE, { key }), 'NO_PROVIDER', 'unknown', /idempotent/)
       assert.equal(team.runs.length, 1)
     })
-  }
 
-  it('does not retry at a provider that has stopped being idempotent', async () => {
-    const team = await startTeam()
-    const handle = await team.provide(team.worker, 'work', { idempotent: true }, () => {
-      handle.update({ idempotent: false })
-      throw new Error('half done')
+    it(`does not retry ${key ? 'keyed ' : ''}work at a provider that has stopped being idempotent`, async () => {
+      const team = await startTeam()
+      const handle = await team.provide(team.worker, 'work', { idempotent: true }, () => {
+        handle.update({ idempotent: false })
+        throw new Error('half done')
+      })
+      // With no pause the provider must refuse; with one, the caller has heard of the change.
+      const initialMs = key ? SECOND : 0
+      await team.fails(team.caller.node.call('work', 0, { key, backoff: { initialMs } }), 'HANDLER_FAILED', 'failed')
+      assert.equal(team.runs.length, 1)
     })
-    await team.fails(team.caller.node.call('work', 0, { backoff: { initialMs: 0 } }), 'HANDLER_FAILED', 'failed')
-    assert.equal(team.runs.length, 1)
-  })
+  }
 
   it('holds through any mix of faults, and "not-run" is always true', async () => {
     const faults = {

@@ -229,23 +229,30 @@ describe('promise 2: a repeated key gives the first result', () => {
       const team = await startCounting({ workers: 3 })
       await team.call('count', 0, K)
       const replica = await team.start('replica', { agent: 'caller' })
-      team.runs[0].machine.freeze()
+      const holder = team.runs[0].machine
+      await team.link(replica)
+      holder.freeze()
+      replica.node.notify('reach.status', 0, { to: holder.name })
+      await team.run(() => team.seen('link.silent').length > 0)
       const calling = replica.node.call('count', 0, K)
-      await team.world.advance(5 * SECOND)
-      team.runs[0].machine.thaw()
+      await team.world.advance(2 * SECOND)
+      holder.thaw()
       assert.equal(await team.run(calling), 1)
     })
 
-    it('from the provider that answered first, once idempotent work has failed over', async () => {
-      const team = await startCounting({ workers: 2 }, { idempotent: true })
-      const calling = team.caller.node.call('count', SECOND, K)
-      const { machine } = await team.started()
-      machine.freeze()
-      assert.equal(await team.run(calling), 2)
-      machine.thaw()
-      await team.caller.restart()
-      assert.equal(await team.call('count', SECOND, K), 2)
-    })
+    for (const winner of [1, 2]) {
+      it(`from the provider that answered first, if that was number ${winner} of a failover`, async () => {
+        const team = await startCounting({ workers: 2 }, { idempotent: true })
+        const calling = team.caller.node.call('count', SECOND, K)
+        const { machine } = await team.started()
+        machine.freeze()
+        await (winner === 1 ? team.started(2) : team.run(calling))
+        machine.thaw()
+        assert.equal(await team.run(calling), winner)
+        await team.caller.restart()
+        assert.equal(await team.call('count', SECOND, K), winner)
+      })
+    }
   })
 
   describe('on disk', () => {

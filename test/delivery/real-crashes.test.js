@@ -29,7 +29,8 @@ describe('real processes', () => {
       kill: () => (child.kill('SIGKILL'), exited)
     }
     team.later(agent.kill)
-    agent.id = (await once(child, 'message'))[0].id
+    const [ready] = await Promise.race([once(child, 'message'), exited])
+    agent.id = ready?.id ?? assert.fail(`The agent "${name}" ended before it was up`)
     child.on('message', ({ run, result }) => (run ? agent.runs.push(run) : agent.results.push(result)))
     return agent
   }
