@@ -2,7 +2,7 @@ import { TopicValidatorResult } from '@libp2p/gossipsub'
 import type { Connection, Stream } from '@libp2p/interface'
 import { Chores } from '../protocol/chores.ts'
 import { libraryError, messageOf } from '../protocol/errors.ts'
-import { HOUR, limits, WIRE_VERSION } from '../protocol/limits.ts'
+import { DAY, HOUR, limits, WIRE_VERSION } from '../protocol/limits.ts'
 import { DialError } from '../protocol/ports.ts'
 import type { Channel, Clock, Network, NetworkListener, PeerHint, Protocol, Target, Timer } from '../protocol/ports.ts'
 import { systemClock } from '../system.ts'
@@ -22,6 +22,8 @@ const IDLE_SWEEPS = 3
 const GOODBYE_MS = 500
 /** A look-up may end at the provider, so it keeps its own listing, but not until the DHT would renew it unasked. */
 const OWN_LISTING_MS = 2 * HOUR
+/** Far longer than a listing lasts, since the DHT fails a whole request over a provider that it no longer knows. */
+const PEER_KEPT_MS = DAY
 
 /** `clock` times the housekeeping. libp2p keeps its own time. */
 export function createLibp2pNetwork(options: Libp2pOptions, clock: Clock = systemClock): Network {
@@ -33,6 +35,7 @@ class Libp2pNetwork implements Network {
   private readonly principals: Principals = new WeakMap()
   private readonly idleSweeps = new WeakMap<Connection, number>()
   private readonly listings = new Map<string, Timer>()
+  private apartSince = new Map<string, number>()
   private readonly clock: Clock
   private readonly chores: Chores
   private libp2p!: Overlay
@@ -68,6 +71,8 @@ class Libp2pNetwork implements Network {
     )
     libp2p.services.pubsub.subscribe(topic)
     this.chores.every(SWEEP_INTERVAL_MS, () => this.sweepConnections())
+    libp2p.addEventListener('peer:connect', ({ detail }) => this.apartSince.delete(detail.toString()))
+    this.chores.every(HOUR, () => void this.forgetOldPeers().catch(() => {}))
     this.isRunning = true
   }
 
@@ -127,6 +132,20 @@ class Libp2pNetwork implements Network {
     const peer = this.principals.get(connection.remotePeer)
     if (!peer) throw new Error('a connection skipped the membership check')
     return new StreamChannel(stream, connection, peer)
+  }
+
+  /** libp2p keeps a peer for as long as it has an address, and ours never expire. */
+  private async forgetOldPeers(): Promise<void> {
+    const { libp2p } = this
+    const now = this.clock.now()
+    const kept = new Map<string, number>()
+    for (const { id } of await libp2p.peerStore.all()) {
+      if (id.equals(libp2p.peerId) || libp2p.getConnections(id).length > 0) continue
+      const since = this.apartSince.get(id.toString()) ?? now
+      if (now - since < PEER_KEPT_MS) kept.set(id.toString(), since)
+      else await libp2p.peerStore.delete(id)
+    }
+    this.apartSince = kept
   }
 
   /** The DHT never closes what it opens, and gossip's streams keep libp2p from pruning it. */

@@ -44,20 +44,29 @@ describe('departures', () => {
 
   it('unlists a node that died with all its neighbours', async () => {
     const machines = await team.startMany(50)
-    for (const machine of machines.splice(10)) machine.crash()
-    await team.converge(machines, 30 * SECOND)
+    for (const victim of [machines[20], machines[49]]) {
+      const dead = machines.filter(
+        ({ host }) => host === victim.host || victim.host.network?.endsTowards(host).length > 0
+      )
+      for (const machine of dead) machine.crash()
+    }
+    await team.converge(
+      machines.filter(({ clock }) => clock.isRunning),
+      10 * SECOND
+    )
   })
 
   it('lets a live node refute a suspicion before others act on it, and then leaves it in peace', async () => {
-    const machines = await team.startMany(6)
+    // Nodes whose IDs are next to each other are neighbours, and most of the others have no contact with them.
+    const machines = (await team.startMany(20)).toSorted((a, b) => (a.node.id < b.node.id ? -1 : 1))
     const [accuser, accused] = machines.splice(-2)
     world.block(accuser, accused)
     world.block(accused, accuser)
     await world.advance(MINUTE)
     const unlistings = ({ events }) => events.filter(({ type }) => type === 'peer.unlisted').length
     assert.deepEqual([accuser, accused].map(unlistings), [1, 1])
-    await world.advance(3 * MINUTE)
-    assert.deepEqual([...machines, accuser, accused].map(unlistings), [0, 0, 0, 0, 1, 1])
+    await world.advance(MINUTE)
+    assert.deepEqual([...machines, accuser, accused].map(unlistings), [...machines.map(() => 0), 1, 1])
     await team.converge([...machines, accuser, accused], 0)
   })
 

@@ -14,8 +14,13 @@ export async function startDhtTeam(team) {
     return team.assemble(name, { seed, wrapNetwork })
   }
   const seed = await start('seed')
-  const provider = await start('provider', { seed })
+  const silenced = {}
+  const provider = await start('provider', { seed, silenced })
+  const advertise = networks.provider.advertise.bind(networks.provider)
+  // Only once, since advertising again would also tell its address again.
+  networks.provider.advertise = (key) => advertise(key).then(() => (silenced.dht = true))
   provider.provide('work', () => 'done')
+  await eventually(() => silenced.dht)
   await eventually(async () => {
     const hints = []
     await networks.seed.findProviders(`agent-reach/${seed.team.id}/provides/work`, (hint) => hints.push(hint))

@@ -28,7 +28,7 @@ export function silence(silenced) {
     addresses: () => network.addresses(),
     open: async (target, protocol, options) => wrap(protocol, await network.open(target, protocol, options)),
     gossip: (message) => silenced.gossip || network.gossip(message),
-    advertise: (key) => network.advertise(key),
+    advertise: async (key) => silenced.dht || network.advertise(key),
     findProviders: async (key, found) => silenced.dht || network.findProviders(key, found),
     findPeer: async (id) => (silenced.dht ? [] : network.findPeer(id)),
     stop: () => network.stop()

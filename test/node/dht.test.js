@@ -3,7 +3,7 @@ import { once } from 'node:events'
 import { connect, createServer } from 'node:net'
 import { join } from 'node:path'
 import { createLibp2pNetwork } from '../../dist/src/net/libp2p-network.js'
-import { HOUR, MINUTE } from '../../dist/src/protocol/limits.js'
+import { DAY, HOUR, MINUTE } from '../../dist/src/protocol/limits.js'
 import { createGate } from '../../dist/src/trust/credentials.js'
 import { startDhtTeam } from '../helpers/dht-team.js'
 import { eventually, finds, LOOPBACK, portOf, RealTeam } from '../helpers/real-team.js'
@@ -91,6 +91,19 @@ describe('the DHT, on real libp2p', () => {
       )
       used.close()
       await eventually(async () => (await kit.timeline.advance(MINUTE), ways.every(({ isOpen }) => !isOpen)))
+    })
+
+    it('forgets a peer after a day apart', async () => {
+      const [ada, bo, cy] = [await startNetwork('ada'), await startNetwork('bo'), await startNetwork('cy')]
+      const { id } = member('bo').principal
+      const isKnown = async () => (await cy.findPeer(id)).length > 0
+      for (const network of [bo, cy]) await network.open({ addresses: ada.addresses() }, 'link')
+      await eventually(isKnown)
+      await bo.stop()
+      await kit.timeline.advance(4 * HOUR)
+      assert.ok(await isKnown())
+      await kit.timeline.advance(DAY)
+      assert.ok(!(await isKnown()))
     })
 
     it("keeps a provider's own listing, for peers that come later, until it is no longer renewed", async () => {

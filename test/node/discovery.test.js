@@ -34,7 +34,8 @@ describe('discovery, on real libp2p', () => {
     const wrapNetwork = silence(silenced)
     const seed = await team.assemble('seed', { wrapNetwork })
     const nodes = await Promise.all(Array.from({ length: 30 }, (_, n) => team.assemble(`n${n}`, { seed, wrapNetwork })))
-    const allFind = async (name) => (await Promise.all(nodes.map((node) => finds(node, name)))).every(Boolean)
+    const allFind = async (name) =>
+      (await Promise.all([seed, ...nodes].map((node) => finds(node, name)))).every(Boolean)
     seed.provide('joined', () => {})
     await eventually(() => allFind('joined'))
 
