@@ -108,13 +108,12 @@ describe('promise 1: work never runs twice unless it is idempotent', () => {
 
     it(`does not retry ${key ? 'keyed ' : ''}work at a provider that has stopped being idempotent`, async () => {
       const team = await startTeam()
-      const handle = await team.provide(team.worker, 'work', { idempotent: true }, () => {
-        handle.update({ idempotent: false })
-        throw new Error('half done')
-      })
+      const handle = await team.provide(team.worker, 'work', { idempotent: true }, () => assert.fail('half done'))
       // With no pause the provider must refuse; with one, the caller has heard of the change.
-      const initialMs = key ? SECOND : 0
-      await team.fails(team.caller.node.call('work', 0, { key, backoff: { initialMs } }), 'HANDLER_FAILED', 'failed')
+      const calling = team.caller.node.call('work', 0, { key, backoff: { initialMs: key ? SECOND : 0 } })
+      await team.run(() => team.seen('call.retried').length > 0)
+      handle.update({ idempotent: false })
+      await team.fails(calling, 'HANDLER_FAILED', 'failed')
       assert.equal(team.runs.length, 1)
     })
   }

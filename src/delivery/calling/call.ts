@@ -174,7 +174,8 @@ export class Call implements Seeker, LegOwner {
     const { budget, node } = this.host
     const { attempts, backoff } = this.order.settings
     const step = nextStep(failed, route.offer.idempotent && this.isIdempotent)
-    this.lastFailure = failed
+    // A later refusal must not hide how an attempt that ran has ended.
+    if (failed.outcome !== 'not-run' || this.ran === 'not-run') this.lastFailure = failed
     if (failed.outcome !== 'not-run') {
       this.ran = failed.outcome
       this.idempotentOnly = true
