@@ -40,14 +40,18 @@ export interface Parts {
   /** Hears the events from before the node is returned, too. */
   observe?: (event: ReachEvent) => void
   onProblem?: (error: ReachError) => void
-  /** Lets many nodes in one process share the work of checking signatures. */
-  verifiers?: { openRecord: typeof openRecord; openCredential: typeof openCredential }
+  /** Lets many nodes in one process share the work of making and checking signatures. */
+  verifiers?: {
+    openRecord: typeof openRecord
+    openCredential: typeof openCredential
+    createIdentity: typeof createIdentity
+  }
 }
 
 const INCARNATION_BYTES = 10
 
 export async function assembleNode(parts: Parts): Promise<ReachNode> {
-  const { clock, random, invite, settings, verifiers = { openRecord, openCredential } } = parts
+  const { clock, random, invite, settings, verifiers = { openRecord, openCredential, createIdentity } } = parts
   const store = new Journal(parts.store)
   const damaged = (cause: unknown): never => {
     if (cause instanceof ReachError) throw cause
@@ -60,7 +64,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     return damaged(cause)
   })
 
-  const self = createIdentity(invite, seed)
+  const self = verifiers.createIdentity(invite, seed)
   const { id, team } = self.principal
   const network = parts.createNetwork({ id, team, seed, gate: createGate(self, clock, verifiers.openCredential) })
   const events = new EventStream((cause) =>

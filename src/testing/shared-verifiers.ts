@@ -1,21 +1,26 @@
 import type { Parts } from '../assemble.ts'
-import { digestOf } from '../protocol/codec.ts'
-import { openCredential } from '../trust/credentials.ts'
+import { digestOf, pack } from '../protocol/codec.ts'
+import { createIdentity, openCredential } from '../trust/credentials.ts'
 import { openRecord } from '../trust/signed-records.ts'
 
 const MAX_REMEMBERED = 50_000
 
-/** Checks each signature once for all the nodes of a world. The outcome depends on nothing but the bytes. */
-export function createSharedVerifiers(): NonNullable<Parts['verifiers']> {
-  return { openRecord: memoise(openRecord), openCredential: memoise(openCredential) }
+/** Does the work on each signature once for all virtual nodes. The outcome depends on nothing but the bytes. */
+export const sharedVerifiers: NonNullable<Parts['verifiers']> = {
+  openRecord: memoise(openRecord, digestOf),
+  openCredential: memoise(openCredential, digestOf),
+  createIdentity: memoise(createIdentity, (invite, seed) => digestOf(pack([invite.certificate, seed])))
 }
 
-function memoise<T>(open: (bytes: Uint8Array) => T): (bytes: Uint8Array) => T {
-  const opened = new Map<string, T>()
-  return (bytes) => {
-    const digest = digestOf(bytes)
-    if (opened.size >= MAX_REMEMBERED) opened.clear()
-    if (!opened.has(digest)) opened.set(digest, open(bytes))
-    return opened.get(digest) as T
+export function memoise<Given extends unknown[], T>(
+  work: (...given: Given) => T,
+  nameOf: (...given: NoInfer<Given>) => string
+): (...given: Given) => T {
+  const done = new Map<string, T>()
+  return (...given) => {
+    const name = nameOf(...given)
+    if (done.size >= MAX_REMEMBERED) done.clear()
+    if (!done.has(name)) done.set(name, work(...given))
+    return done.get(name) as T
   }
 }

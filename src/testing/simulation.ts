@@ -1,4 +1,5 @@
 /** The virtual world as a backend. */
+import { DAY, defaults } from '../protocol/limits.ts'
 import { checkNetworkOptions } from './arguments.ts'
 import type { Backend, Machine, MachineSpec, WireOf } from './backend.ts'
 import type { NetworkOptions, TestNetwork, Traffic } from './interface.ts'
@@ -6,10 +7,21 @@ import type { MemoryDisk } from './memory-disk.ts'
 import type { Host } from './memory-hub.ts'
 import { createNetworkOn } from './network.ts'
 import type { Seed } from './seeded-random.ts'
+import { memoise } from './shared-verifiers.ts'
 import type { MachineOptions, VirtualMachine } from './virtual-machine.ts'
 import { VirtualWorld } from './virtual-world.ts'
 
 const FIRST_PORT = 1024
+/** Keys cost more than the rest of a short run, so all simulations draw on this many sets of them. */
+const KEY_SETS = 16
+
+const inviteFor = memoise(
+  (agent: string, roles: readonly string[], day: number) => {
+    const lifeMs = day * DAY + defaults.inviteLifeMs
+    return new VirtualWorld('team').invite(agent, { roles, lifeMs, seed: `${agent} ${roles.join()} ${day}` })
+  },
+  (...given) => JSON.stringify(given)
+)
 
 /** The shipped decision code on virtual time, with an in-memory network and disks. */
 export async function createSimulation(options?: NetworkOptions): Promise<TestNetwork> {
@@ -23,12 +35,14 @@ export class Simulator implements Backend<SimulatedMachine> {
   readonly clock: Backend['clock']
   private readonly world: VirtualWorld
   private readonly wrappers: Wrappers
+  private readonly keySet: number
   private readonly names = new Map<Host, string>()
 
   /** `wrappers` let a test sabotage every node's ports. */
   constructor(seed: Seed, wrappers: Wrappers = {}) {
     const { timeline } = (this.world = new VirtualWorld(seed))
     this.wrappers = wrappers
+    this.keySet = Math.floor(this.world.random.between(0, KEY_SETS))
     this.clock = { now: () => timeline.now, after: (delayMs, action) => timeline.after(delayMs, action) }
   }
 
@@ -38,7 +52,10 @@ export class Simulator implements Backend<SimulatedMachine> {
 
   addMachine({ name, bootstrap, addressOf, ...spec }: MachineSpec<SimulatedMachine>): SimulatedMachine {
     const port = addressOf?.port ?? FIRST_PORT + this.names.size
-    const machine = this.world.add(name, { ...spec, ...this.wrappers, port, seeds: bootstrap.map((seed) => seed.port) })
+    const invite = inviteFor(spec.agent, spec.roles, Math.floor(this.world.now / DAY))
+    const seeds = bootstrap.map((seed) => seed.port)
+    const keySeed = `${this.keySet} ${name}`
+    const machine = this.world.add(name, { ...spec, ...this.wrappers, port, invite, seeds, keySeed })
     this.names.set(machine.host, name)
     return new SimulatedMachine(machine, port)
   }

@@ -52,7 +52,7 @@ export class Timeline {
   keepRunning(): () => void {
     this.keepers++
     this.stepSoon()
-    return () => void this.keepers--
+    return () => this.keepers--
   }
 
   async advance(ms: number): Promise<void> {

@@ -3,11 +3,12 @@ import { assembleNode, type Parts } from '../assemble.ts'
 import type { ReachError } from '../protocol/errors.ts'
 import { DAY } from '../protocol/limits.ts'
 import type { Network, Store } from '../protocol/ports.ts'
+import { loadNodeSeed } from '../trust/node-key.ts'
 import { MemoryDisk } from './memory-disk.ts'
 import { Host, type MemoryHub, type Traffic } from './memory-hub.ts'
 import { MemoryNetwork } from './memory-network.ts'
 import { MemoryStore } from './memory-store.ts'
-import type { SeededRandom } from './seeded-random.ts'
+import { SeededRandom, type Seed } from './seeded-random.ts'
 import { VirtualClock } from './virtual-clock.ts'
 
 export interface MachineOptions {
@@ -16,6 +17,8 @@ export interface MachineOptions {
   disk?: MemoryDisk
   /** How far the machine's date is ahead. */
   skewMs?: number
+  /** Decides the node's keys, in place of the world's seed. */
+  keySeed?: Seed
   wrapNetwork?: (network: Network) => Network
   wrapStore?: (store: Store) => Store
 }
@@ -65,15 +68,16 @@ export class VirtualMachine {
   }
 
   /** As `restart`, for a caller that moves time itself. */
-  boot(disk: MemoryDisk | 'empty'): Promise<ReachNode> {
+  async boot(disk: MemoryDisk | 'empty'): Promise<ReachNode> {
     this.crash()
     const { hub, host } = this
-    const { port, wrapNetwork, wrapStore } = this.options
+    const { port, keySeed, wrapNetwork, wrapStore } = this.options
     const random = this.random.fork(`run ${++this.runs}`)
     const originMs = Math.floor(random.between(0, DAY))
     const clock = (this.clock = new VirtualClock(hub.timeline, { originMs, skewMs: this.clock.skewMs }))
     this.disk = disk === 'empty' ? new MemoryDisk() : disk
     const store = (this.store = new MemoryStore(this.disk, clock, random.fork('disk')))
+    if (keySeed !== undefined) await loadNodeSeed(store, new SeededRandom(`${keySeed} ${this.runs}`))
     return assembleNode({
       ...this.parts,
       clock,

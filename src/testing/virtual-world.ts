@@ -6,7 +6,7 @@ import { issueInvite, parseInvite, type Invite } from '../trust/invites.ts'
 import { SEED_BYTES, SigningKey } from '../trust/keys.ts'
 import { addressOf, MemoryHub, type ResetOptions } from './memory-hub.ts'
 import { SeededRandom, type Seed } from './seeded-random.ts'
-import { createSharedVerifiers } from './shared-verifiers.ts'
+import { sharedVerifiers } from './shared-verifiers.ts'
 import { Timeline } from './timeline.ts'
 import { VIRTUAL_EPOCH } from './virtual-clock.ts'
 import { VirtualMachine, type MachineOptions } from './virtual-machine.ts'
@@ -18,6 +18,8 @@ export interface InviteOptions {
   team?: string
   roles?: readonly string[]
   lifeMs?: number
+  /** Fixes the invite's own key, whatever was issued before it. */
+  seed?: Seed
 }
 
 export interface StartOptions extends MachineOptions, Pick<Parts, 'observe' | 'meetLocals'> {
@@ -45,7 +47,6 @@ export class VirtualWorld {
   /** Lets time pass until a promise settles or a condition holds. */
   readonly run = this.timeline.runUntil.bind(this.timeline)
   private readonly inviteRandom: SeededRandom
-  private readonly verifiers = createSharedVerifiers()
   private seedPort: number | undefined
 
   constructor(seed: Seed) {
@@ -58,10 +59,13 @@ export class VirtualWorld {
     return this.timeline.now
   }
 
-  invite(agent: string, { team = 'virtual', roles = [], lifeMs = defaults.inviteLifeMs }: InviteOptions = {}): Invite {
+  invite(
+    agent: string,
+    { team = 'virtual', roles = [], lifeMs = defaults.inviteLifeMs, seed }: InviteOptions = {}
+  ): Invite {
     const teamKey = new SigningKey(this.random.fork(`team ${team}`).bytes(SEED_BYTES))
     const request = { teamName: team, agent, roles, expiresAt: VIRTUAL_EPOCH + this.now + lifeMs, bootstrap: [] }
-    return parseInvite(issueInvite(teamKey, request, this.inviteRandom))
+    return parseInvite(issueInvite(teamKey, request, seed === undefined ? this.inviteRandom : new SeededRandom(seed)))
   }
 
   /** Adds a machine, and lets time pass until its node is up. */
@@ -83,7 +87,7 @@ export class VirtualWorld {
       settings: settingsSchema.parse(options.settings ?? {}),
       observe: options.observe,
       meetLocals: options.meetLocals,
-      verifiers: this.verifiers
+      verifiers: sharedVerifiers
     }
     const machine = new VirtualMachine(name, this.hub, this.random.fork(`machine ${name}`), parts, { ...options, port })
     this.machines.set(name, machine)

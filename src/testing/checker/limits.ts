@@ -3,7 +3,7 @@ import { defaults, SECOND } from '../../protocol/limits.ts'
 import { rankForKey } from '../../routing/rendezvous.ts'
 import type { Route } from '../../routing/route.ts'
 import type { Wire } from '../backend.ts'
-import type { CallRecord, History, RunRecord } from '../history.ts'
+import type { CallRecord, History, Life, RunRecord } from '../history.ts'
 import { Wires } from '../wires.ts'
 import type { Work } from './evidence.ts'
 
@@ -20,12 +20,13 @@ const isBad = ({ state, latencyMs, jitterMs, bytesPerSecond }: Wire) =>
 
 /** Whether, going by the faults alone, anything stood between two nodes from `MENDING_MS` before `from` until `to`. */
 export function wasOutOfReach(history: History, pair: readonly [string, string], from: number, to: number): boolean {
-  // Nodes that have been seen to agree need no more time to mend.
+  const since = from - MENDING_MS
+  // A node that has been seen to agree with the rest needs no more time to join.
   const agreedAt = history.settlings.findLast(({ endedAt, difference }) => endedAt <= from && !difference)?.endedAt
-  const since = Math.max(from - MENDING_MS, agreedAt ?? -Infinity)
+  const joinedBy = Math.max(since, agreedAt ?? -Infinity)
   const isUpThroughout = (name: string) =>
     history.lives.some(
-      ({ node, startedAt, endedAt = Infinity }) => node === name && startedAt <= since && endedAt >= to
+      ({ node, startedAt, endedAt = Infinity }) => node === name && startedAt <= joinedBy && endedAt >= to
     )
   if (!pair.every(isUpThroughout)) return true
   const wires = new Wires()
@@ -43,20 +44,21 @@ export function wasOutOfReach(history: History, pair: readonly [string, string],
   return isCut()
 }
 
-export function lostDisk({ faults }: History, node: string, writtenAt: number, by: number): boolean {
+/** Whether, by the time `by`, the node had lost something that it wrote between the two times of `written`. */
+function lostDisk({ faults }: History, node: string, written: readonly [number, number], by: number): boolean {
   return faults.some(
-    ({ at, nodes, diskAsOf = Infinity }) => nodes[0] === node && diskAsOf <= writtenAt && writtenAt <= at && at <= by
+    ({ at, nodes, diskAsOf = Infinity }) => nodes[0] === node && diskAsOf <= written[1] && written[0] <= at && at <= by
   )
 }
 
-/** Whether an earlier call from the same node went to `holder`, and the node still has the disk that says so. */
+/** Whether an earlier call from the same node tied the key to `run`, and the node still has the disk that says so. */
 export function remembers(history: History, work: Work, call: CallRecord, run: RunRecord): boolean {
   return work.calls.some(({ id, node, startedAt, end }) => {
     if (node !== call.node || id === call.id || startedAt > call.startedAt) return false
     const wasTold = end?.ok && run.end?.ok && end.result === run.end.result
     // Idempotent work moves on from a provider that has not answered.
     const isTied = wasTold || (id === run.call && !run.idempotent)
-    return isTied && !lostDisk(history, node, wasTold ? end.at : run.startedAt, call.end?.at ?? Infinity)
+    return isTied && !lostDisk(history, node, [startedAt, wasTold ? end.at : run.startedAt], call.end?.at ?? Infinity)
   })
 }
 
@@ -65,13 +67,32 @@ export function excuseFor(history: History, work: Work, call: CallRecord, run: R
   const endedAt = call.end?.at ?? Infinity
   if (endedAt - (run.end?.at ?? run.startedAt) >= defaults.keyRetentionMs) return 'the key had expired'
   const lastRun = work.runs.findLast((other) => other.call === call.id)
-  if (lostDisk(history, run.node, storedAt, lastRun?.startedAt ?? endedAt)) return `"${run.node}" had lost its disk`
+  if (lostDisk(history, run.node, [run.startedAt, storedAt], lastRun?.startedAt ?? endedAt))
+    return `"${run.node}" had lost its disk`
   if (remembers(history, work, call, run)) return undefined
   const forgetful = `"${call.node}" had no memory of the key, and its holder "${run.node}"`
   if (wasOutOfReach(history, [call.node, run.node], call.startedAt, call.sends.at(-1)?.at ?? endedAt)) {
     return `${forgetful} was out of reach`
   }
   return isOutranked(history, call, run) ? `${forgetful} was not among the first ${PROVIDERS_ASKED} in rank` : undefined
+}
+
+/** A caller that has tied a key to an instance which is gone for good can only ever be told `unknown`. */
+export function excuseForDoubt(history: History, work: Work, call: CallRecord): string | undefined {
+  const { end } = call
+  if (!end || end.ok || end.outcome !== 'unknown' || call.sends.length > 0) return undefined
+  const earlier = work.calls.filter((other) => other.node === call.node && other.startedAt < call.startedAt)
+  // A holder is remembered before anything is sent, so a call that was cut short may have chosen any provider.
+  const mayHaveChosen = ({ sends, end }: CallRecord, life: Life) =>
+    life.startedAt <= (end?.at ?? Infinity) && (sends.length === 0 || sends.some(({ to }) => to === life.node))
+  const gone = history.lives.find(
+    (life) =>
+      life.provided.includes(call.capability) &&
+      history.lives.findLast(({ node, startedAt }) => node === life.node && startedAt <= call.startedAt)?.id !==
+        life.id &&
+      earlier.some((other) => mayHaveChosen(other, life))
+  )
+  return gone && `"${call.node}" had taken the key to "${gone.node}", which had lost its disk`
 }
 
 function isOutranked({ lives }: History, call: CallRecord, run: RunRecord): boolean {

@@ -2,7 +2,15 @@
 import { isBuiltIn } from '../../protocol/names.ts'
 import type { CallRecord, History, RunRecord } from '../history.ts'
 import { describeCall, describeRun, seconds, type Evidence, type Findings, type Work } from './evidence.ts'
-import { excuseFor, MENDING_MS, remembers, wasOutOfReach } from './limits.ts'
+import { excuseFor, excuseForDoubt, MENDING_MS, remembers, wasOutOfReach } from './limits.ts'
+
+/** The first result that any caller got for some work. */
+interface Acknowledged {
+  call: CallRecord
+  run: RunRecord
+  at: number
+  result: string
+}
 
 /** Ends that say nothing of what a key's holder has kept. */
 const BESIDE_THE_POINT = new Set(['CANCELED', 'CLOSED', 'NODE_DOWN', 'DENIED', 'STORE_FAILED', 'STORE_FULL'])
@@ -49,7 +57,7 @@ export function nothingLost(evidence: Evidence): Findings {
   const findings: Findings = { checked: 0, found: [] }
   for (const work of evidence.works) {
     const ended = work.calls.filter((call) => call.end && !isBuiltIn(call.capability))
-    let first: { call: CallRecord; run: RunRecord; at: number; result: string } | undefined
+    let first: Acknowledged | undefined
     for (const call of ended.toSorted((a, b) => a.end!.at - b.end!.at)) {
       const end = call.end!
       const source = end.ok ? sourceOf(evidence, work, call, end.result) : undefined
@@ -62,9 +70,7 @@ export function nothingLost(evidence: Evidence): Findings {
       else if (work.isKeyed && isAtOdds(evidence.history, call, first)) {
         const got = end.ok ? 'another result' : `${end.code} (${end.outcome})`
         const message = `A result was acknowledged at ${seconds(first.at)}, yet ${describeCall(call)} got ${got}.`
-        const excuse =
-          excuseFor(evidence.history, work, call, first.run, first.at) ??
-          (source && source !== first.run ? excuseForRivals(evidence, work, first.run, source) : undefined)
+        const excuse = excuseForLoss(evidence, work, call, first)
         findings.found.push({ at: end.at, message, calls: [first.call, call], excuse })
       }
     }
@@ -72,11 +78,25 @@ export function nothingLost(evidence: Evidence): Findings {
   return findings
 }
 
-/** A key that has come to have two results within the limits keeps them both, each for those who ask its holder. */
-function excuseForRivals(evidence: Evidence, work: Work, one: RunRecord, other: RunRecord): string | undefined {
-  const [first, again] = one.startedAt <= other.startedAt ? [one, other] : [other, one]
-  const excuse = excuseForRepeat(evidence, work, first, again)
-  return excuse && `the key had run twice, because ${excuse}`
+function excuseForLoss(evidence: Evidence, work: Work, call: CallRecord, first: Acknowledged): string | undefined {
+  const { history } = evidence
+  const direct = excuseFor(history, work, call, first.run, first.at) ?? excuseForDoubt(history, work, call)
+  if (direct) return direct
+  // A key that has come to have two holders within the limits keeps them both, each for those who ask it.
+  const asked = new Set(call.sends.map(({ to }) => to))
+  for (const rival of work.runs.filter((run) => run !== first.run && asked.has(run.node))) {
+    const [earlier, later] = first.run.startedAt <= rival.startedAt ? [first.run, rival] : [rival, first.run]
+    const excuse = excuseForRepeat(evidence, work, earlier, later)
+    if (excuse) return `the key had run twice, because ${excuse}`
+    const hasFailedOver = [rival, first.run].some((run) =>
+      evidence.callOf(run)!.sends.some(({ to }) => to !== run.node)
+    )
+    const wasUnderWay = evidence.callOf(rival)!.startedAt <= first.at
+    if (rival.idempotent && hasFailedOver && wasUnderWay && !remembers(history, work, call, first.run)) {
+      return `idempotent work had failed over and run in two places, and "${call.node}" had no memory of which won`
+    }
+  }
+  return undefined
 }
 
 function sourceOf(evidence: Evidence, work: Work, call: CallRecord, result: string): RunRecord | undefined {
@@ -90,11 +110,7 @@ function sourceOf(evidence: Evidence, work: Work, call: CallRecord, result: stri
   return fits.findLast((run) => run.node === call.sends.at(-1)?.to) ?? fits[0]
 }
 
-function isAtOdds(
-  history: History,
-  call: CallRecord,
-  first: { call: CallRecord; run: RunRecord; at: number; result: string }
-): boolean {
+function isAtOdds(history: History, call: CallRecord, first: Acknowledged): boolean {
   const end = call.end!
   if (end.ok) return end.result !== first.result || call.input !== first.call.input
   return call.input === first.call.input && call.startedAt >= first.at && couldHaveHeard(history, call, first.run)

@@ -11,6 +11,7 @@ export class Faults {
   /** Nodes in the middle of a fault, which no other may touch. */
   private readonly busy = new Set<TestNode>()
   private readonly underWay: Array<Promise<unknown>> = []
+  private isOver = false
 
   constructor(net: TestNetwork) {
     const { pick } = net.random
@@ -19,18 +20,24 @@ export class Faults {
     this.kinds = Array.from({ length: pick([1, 2, 3, 5, 12]) }, () => pick(all))
   }
 
-  step(): void {
+  /** Injects a fault at the node, `delayMs` from now. */
+  strike(node: TestNode, delayMs: number): void {
+    if (this.isOver || this.busy.has(node)) return
     const { nodes, random } = this.net
-    const node = random.pick(nodes)
     const other = random.pick(nodes.filter((candidate) => candidate !== node))
-    if (this.busy.has(node)) return
-    this.busy.add(node)
     const fault = random.pick(this.kinds)
-    this.underWay.push(Promise.resolve(fault(node, other)).then(() => this.busy.delete(node)))
+    this.busy.add(node)
+    const inject = async () => {
+      await this.net.sleep(delayMs)
+      await fault(node, other)
+      this.busy.delete(node)
+    }
+    this.underWay.push(inject())
   }
 
-  /** Every fault mends itself. */
-  async mended(): Promise<void> {
+  /** Takes no more, and waits for those under way to mend themselves. */
+  async end(): Promise<void> {
+    this.isOver = true
     await Promise.all(this.underWay)
   }
 

@@ -1,11 +1,13 @@
 import { SECOND } from '../../protocol/limits.ts'
+import { MENDING_MS } from '../checker/limits.ts'
 import type { Verdict } from '../history.ts'
 import type { TestNetwork } from '../interface.ts'
 import { Faults } from './faults.ts'
 import { Workload } from './workload.ts'
 
 const STEPS = 60
-const FAULT_CHANCE = 0.15
+const BLIND_FAULT_CHANCE = 0.06
+const AIMED_FAULT_CHANCE = 0.06
 /** A run needs no samples. */
 export const SEARCH_RECORDING = { sampleEveryMs: false } as const
 
@@ -13,19 +15,22 @@ export const SEARCH_RECORDING = { sampleEveryMs: false } as const
 export async function runRandomScenario(net: TestNetwork): Promise<Verdict> {
   const { chance, pick, between } = net.random
   try {
-    const workload = new Workload(net)
     const faults = new Faults(net)
+    const workload = new Workload(net, (node) => chance(AIMED_FAULT_CHANCE) && faults.strike(node, between(0, 15)))
     await workload.addNodes()
     if (chance(0.8)) await net.converged()
     for (let step = 0; step < STEPS; step++) {
-      if (chance(FAULT_CHANCE)) faults.step()
+      if (chance(BLIND_FAULT_CHANCE)) faults.strike(pick(net.nodes), 0)
       else workload.step()
       // Mostly within the few milliseconds that a message or a sync takes, since that is where the races are.
       await net.sleep(between(0, pick([0, 3, 10, 30, 300, 1.5 * SECOND])))
     }
-    await faults.mended()
+    await faults.end()
     await net.verdict()
+    // From here on, nothing excuses a caller that has no memory of a key.
+    await net.sleep(MENDING_MS + 1)
     await workload.repeatKeys()
+    await workload.callEveryProvider()
     return await net.verdict()
   } finally {
     await net.close()

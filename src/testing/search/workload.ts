@@ -28,13 +28,16 @@ const CAPABILITIES = [...KEYABLE, 'mixed']
 
 export class Workload {
   private readonly net: TestNetwork
+  private readonly onMoment: (node: TestNode) => void
   private readonly callers: TestNode[] = []
   private readonly keyed: Request[] = []
   private readonly underWay: Array<Promise<unknown>> = []
   private serial = 0
 
-  constructor(net: TestNetwork) {
+  /** `onMoment` hears when a node has just begun or ended some work, which is when a fault can do most harm. */
+  constructor(net: TestNetwork, onMoment: (node: TestNode) => void) {
     this.net = net
+    this.onMoment = onMoment
   }
 
   async addNodes(): Promise<void> {
@@ -43,7 +46,7 @@ export class Workload {
     const graceMs = pick([0, 500, 10 * SECOND])
     const concurrency = pick([1, 2, 256])
     for (const name of ['p1', 'p2', 'p3'].slice(0, pick([1, 2, 2, 3]))) {
-      await net.add(name, { agent: 'provider', graceMs }, (node) => this.provide(node, concurrency, name === 'p1'))
+      await net.add(name, { agent: 'provider', graceMs }, (node) => this.provide(name, node, concurrency))
     }
     for (const name of ['c1', 'c2'].slice(0, pick([1, 2, 2]))) {
       const bootstrap = [pick(net.nodes)]
@@ -68,6 +71,7 @@ export class Workload {
       options.signal = controller.signal
       void this.net.sleep(between(0, pick([10, 500]))).then(() => controller.abort())
     }
+    this.onMoment(node)
     this.underWay.push(node.call(capability, order, options).catch(expected))
   }
 
@@ -78,6 +82,15 @@ export class Workload {
       const repeat = ({ capability, order, key }: Request) =>
         node.call(capability, order, { key, timeoutMs: 20 * SECOND }).catch(expected)
       await Promise.all(this.keyed.map(repeat))
+    }
+  }
+
+  /** Rejects if the faults have left anything behind that stops plain calls, such as a slot that was never freed. */
+  async callEveryProvider(): Promise<void> {
+    const providers = this.net.nodes.filter((node) => !this.callers.includes(node))
+    const requests = providers.flatMap(({ id }) => ['charge', 'lookup', 'plan'].map((name) => ({ name, to: id })))
+    for (const node of this.callers) {
+      await Promise.all(requests.map(({ name, to }) => node.call(name, { serial: ++this.serial, ms: 0 }, { to })))
     }
   }
 
@@ -98,9 +111,10 @@ export class Workload {
     return order
   }
 
-  private provide(node: NodeProcess, concurrency: number, isMixedIdempotent: boolean): void {
+  private provide(name: string, node: NodeProcess, concurrency: number): void {
     // No two runs give the same result, so a second run cannot pass for the first.
     const finish = (order: Order, ctx: Context) => {
+      this.onMoment(this.net.node(name))
       if (order.mishap === 'throws' || (order.mishap === 'throws-once' && ctx.attempt === 1)) throw new Error('mishap')
       return { order, run: ++this.serial }
     }
@@ -109,6 +123,7 @@ export class Workload {
         throw new ReachError('DECLINED', 'Nothing was done.', { outcome: 'not-run' })
       }
       if (order.ms === 0) return finish(order, ctx)
+      this.onMoment(this.net.node(name))
       const signal = order.mishap === 'ignores-abort' ? undefined : ctx.signal
       return node.sleep(order.ms, signal).then(() => finish(order, ctx))
     }
@@ -119,7 +134,7 @@ export class Workload {
     }
     node.provide('charge', { concurrency }, work)
     node.provide('lookup', { concurrency, idempotent: true }, work)
-    node.provide('mixed', { concurrency, idempotent: isMixedIdempotent }, work)
+    node.provide('mixed', { concurrency, idempotent: name === 'p1' }, work)
     node.provide('book', { concurrency }, nest)
     node.provide('plan', { concurrency, idempotent: true }, nest)
   }
