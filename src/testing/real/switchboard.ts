@@ -1,7 +1,7 @@
 /** The loopback ports of a test network, and the wires between them. */
 import { EventEmitter, once } from 'node:events'
 import { createServer, type AddressInfo, type Server, type Socket } from 'node:net'
-import { setTimeout as sleep } from 'node:timers/promises'
+import { systemClock } from '../../system.ts'
 import type { WireOf } from '../backend.ts'
 import { addressOf } from '../memory-hub.ts'
 import { OPEN_WIRE } from '../wires.ts'
@@ -56,9 +56,14 @@ export class Switchboard {
 
   /** Takes as long as one packet would. */
   async cross(from: string, to: string, signal: AbortSignal): Promise<void> {
-    while (this.wireOf(from, to).state === 'silent') await once(this.changes, 'change', { signal })
-    const { latencyMs } = this.wireOf(from, to)
-    if (latencyMs > 0) await sleep(latencyMs, undefined, { signal })
+    const sentAt = systemClock.now()
+    for (;;) {
+      const { state, latencyMs } = this.wireOf(from, to)
+      const leftMs = sentAt + latencyMs - systemClock.now()
+      if (state !== 'silent' && leftMs <= 0) return
+      const timer = leftMs > 0 ? systemClock.after(leftMs, () => this.changes.emit('change')) : undefined
+      await once(this.changes, 'change', { signal }).finally(() => timer?.cancel())
+    }
   }
 
   async close(): Promise<void> {
