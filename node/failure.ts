@@ -19,7 +19,8 @@ const FLAGS = new Map([
 export class UsageError extends Error {}
 
 /** By name, since the class would load the library for `--help` too. */
-const isReachError = (error: unknown): error is ReachError => error instanceof Error && error.name === 'ReachError'
+export const isReachError = (error: unknown): error is ReachError =>
+  error instanceof Error && error.name === 'ReachError'
 
 const belongsToCall = (error: ReachError) => /[^0]/.test(error.traceId)
 

@@ -9,7 +9,7 @@ import { BUILT_IN_FOLDER, builtInNames, fileOf } from './catalog.ts'
 import { describeMistake } from './mistakes.ts'
 import { pageOf } from './page/page.ts'
 import { reportOn } from './report.ts'
-import { runScenario, type RunOptions } from './run.ts'
+import type { RunOptions } from './run.ts'
 import { readScenario } from './scenario.ts'
 import { reportLines } from './text.ts'
 
@@ -49,6 +49,7 @@ async function play(name: string, { json, html, ...options }: SimOptions): Promi
   const file = fileOf(name)
   if (html !== undefined) await access(dirname(html), constants.W_OK).catch(cannotWrite(html))
   const scenario = await readScenario(file)
+  const { runScenario } = await import('./run.ts')
   // A simulation leaves nothing to clear away, and with no handler Ctrl-C also ends a loop that never yields.
   const signal = options.real ? stopSignal() : undefined
   const report = reportOn(name, scenario.description, await runScenario(scenario, { ...options, signal }))

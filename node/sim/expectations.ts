@@ -32,7 +32,8 @@ export function createExpect(expectations: Expectation[]): Expect {
       checked(boundSchema, { claim, measured, bound }, `expect.${name}('what should hold', measured, bound)`)
       if (!Number.isFinite(measured)) return record(claim, false, 'nothing was measured')
       const ok = holds(measured, bound)
-      record(claim, ok, ok && name === 'equal' ? format(measured) : `${format(measured)}, ${words} ${format(bound)}`)
+      if (ok && name === 'equal') record(claim, ok, measured === 0 ? '' : format(measured))
+      else record(claim, ok, `${format(measured)}, ${words} ${format(bound)}`)
     }
 
   const expect = (claim: string, holds: boolean) => {

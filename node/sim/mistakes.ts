@@ -1,8 +1,7 @@
 /** Why a scenario did not reach its end, in words for its author. */
 import { inspect } from 'node:util'
-import { ReachError } from 'agent-reach'
 import type { z } from 'zod'
-import { UsageError } from '../failure.ts'
+import { isReachError, UsageError } from '../failure.ts'
 import { formatPlace } from './places.ts'
 
 export interface Mistake {
@@ -13,7 +12,7 @@ export interface Mistake {
 
 export function causeOf(error: unknown): string {
   if (error instanceof UsageError) return error.message
-  if (error instanceof ReachError) {
+  if (isReachError(error)) {
     const message = error.message.replace('Use `createSimulation`.', 'Run this scenario without --real.')
     return `${error.code}: ${message}`
   }

@@ -15,6 +15,7 @@ import { EndlessWait, unlessStuck } from './stuck.ts'
 
 const DEFAULT_TIMEOUT_MS = 5 * 60_000
 const WATCH_EVERY_MS = 50
+const STALL_MS = 1000
 
 export interface RunOptions {
   real?: boolean
@@ -36,7 +37,11 @@ export interface Run {
 function watchTime(net: TestNetwork, timeoutMs: number, fail: (error: Error) => void): () => void {
   let moved = { to: net.now, at: performance.now() }
   const look = () => {
-    if (net.now > moved.to) moved = { to: net.now, at: performance.now() }
+    const gapMs = net.now - moved.to
+    // Real nodes share this process, so a busy machine holds them all up at once and would pass for a fault of theirs.
+    if (net.kind === 'real' && gapMs > STALL_MS)
+      net.note(`This process, with all its nodes, stalled for ${duration(gapMs)}.`)
+    if (gapMs > 0) moved = { to: net.now, at: performance.now() }
     if (Math.max(net.now, performance.now() - moved.at) <= timeoutMs) return
     fail(
       new EndlessWait(`The scenario had not ended after ${duration(timeoutMs)}. If it needs longer, raise --timeout.`)
@@ -94,7 +99,7 @@ class Playing {
 
 function mistakeOf(error: unknown, places: Places, file: string): Mistake {
   if (!(error instanceof EndlessWait)) return { message: causeOf(error), file, ...places.of(error) }
-  const hint = places.latest ? ' This line is the last wait on the network that it began.' : ''
+  const hint = places.latest ? ' It last waited on the network at this line.' : ''
   return { message: error.message + hint, file, ...places.latest }
 }
 

@@ -18,7 +18,7 @@ export default async function (net, { load, expect }) {
   const orders = load({
     from: shops,
     capability: 'order.book',
-    perSecond: 10,
+    perSecond: 12,
     options: (order) => ({ key: keyOf(order), timeoutMs: 5000 })
   })
   await net.sleep(3000)

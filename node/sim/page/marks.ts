@@ -2,13 +2,14 @@
 import type { FaultKind, FaultRecord } from 'agent-reach/testing'
 import { count, duration, unitFor } from '../format.ts'
 import type { Report } from '../report.ts'
+import type { Step } from '../timeline.ts'
 import { html, type Markup } from './html.ts'
 
 const MENDINGS = new Set<FaultKind>(['heal', 'unblock', 'thaw', 'restart', 'disk-freed'])
-const MOST_TICKS = 8
+const MOST_TICKS = 7
 /** Marks closer than this would be drawn on top of each other. */
 const MARK_WIDTH = 0.4
-const BADGE_WIDTH = 2.6
+const BADGE_WIDTH = { wide: 2.6, narrow: 7 }
 
 export const positionIn = ({ durationMs }: Report, at: number) => (100 * at) / (durationMs || 1)
 
@@ -47,7 +48,8 @@ function cutsOf(faults: FaultRecord[], endedAt: number): Array<{ from: number; t
 
 export function cutBands(report: Report): Markup {
   const bands = cutsOf(report.history.faults, report.durationMs).map(({ from, to }) => {
-    return `M${positionIn(report, from).toFixed(2)} 0H${positionIn(report, to).toFixed(2)}V100H${positionIn(report, from).toFixed(2)}Z`
+    const [left, right] = [from, to].map((at) => positionIn(report, at).toFixed(2))
+    return `M${left} 0H${right}V100H${left}Z`
   })
   return html`<path class="cut" d="${[...new Set(bands)].join('')}" />`
 }
@@ -65,16 +67,25 @@ export function faultLines(report: Report): Markup {
   return html`${[...lines.values()]}`
 }
 
-/** Each step's number, which links to its row of the timeline. One with no room is left out. */
+/** From the right, so that the first fault wins over the start of the nodes just before it. */
+function stepsWithRoom(report: Report, steps: Step[], width: number): Step[] {
+  const kept: Step[] = []
+  for (const step of steps.toReversed()) {
+    if (positionIn(report, (kept[0]?.from ?? Infinity) - step.from) >= width) kept.unshift(step)
+  }
+  return kept
+}
+
+/** Each step's number, which links to its row of the timeline. */
 export function stepBadges(report: Report): Markup {
-  let taken = Infinity
-  // From the right, so that the first fault wins over the start of the nodes just before it.
-  const badges = [...report.timeline.entries()].toReversed().map(([index, { from, notes, events }]) => {
-    const x = positionIn(report, from)
-    if (taken - x < BADGE_WIDTH) return false
-    taken = x
-    const title = [...notes, ...events].join('; ')
-    return html`<a class="badge" href="#step-${index + 1}" style="left:${x}%" title="${title}">${index + 1}</a>`
+  const onWide = stepsWithRoom(report, report.timeline, BADGE_WIDTH.wide)
+  const onNarrow = stepsWithRoom(report, onWide, BADGE_WIDTH.narrow)
+  const badges = onWide.map((step) => {
+    const number = report.timeline.indexOf(step) + 1
+    const style = onNarrow.includes(step) ? 'badge' : 'badge wide-only'
+    const title = [...step.notes, ...step.events].join('; ')
+    const x = positionIn(report, step.from)
+    return html`<a class="${style}" href="#step-${number}" style="left:${x}%" title="${title}">${number}</a>`
   })
-  return html`<div class="badges">${badges.toReversed()}</div>`
+  return html`<div class="badges">${badges}</div>`
 }

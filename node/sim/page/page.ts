@@ -38,7 +38,8 @@ function findingsOf(title: string, findings: Finding[], whenEmpty: string): Mark
       html`<li class="${mark.toLowerCase()}">
         <span class="mark" role="img" aria-label="${mark}">${MARKS[mark]}</span>
         <div>
-          ${claim} <span class="muted">${detail}</span>${cases.map((text) => html`<p class="case">${text}</p>`)}
+          ${claim}
+          <span class="muted">${detail && `(${detail})`}</span>${cases.map((text) => html`<p class="case">${text}</p>`)}
         </div>
       </li>`
   )

@@ -250,7 +250,10 @@ export const STYLE = html`<style>
   .failures {
     color: var(--bad);
   }
-  @media (max-width: 44rem) {
+  @media (max-width: 54rem) {
+    .wide-only {
+      display: none;
+    }
     .findings {
       display: block;
     }
