@@ -55,10 +55,11 @@ function lostDisk({ faults }: History, node: string, written: readonly [number, 
 export function remembers(history: History, work: Work, call: CallRecord, run: RunRecord): boolean {
   return work.calls.some(({ id, node, startedAt, end }) => {
     if (node !== call.node || id === call.id || startedAt > call.startedAt) return false
-    const wasTold = end?.ok && run.end?.ok && end.result === run.end.result
+    const endedAt = call.end?.at ?? Infinity
+    const wasTold = end?.ok && end.at <= endedAt && run.end?.ok && end.result === run.end.result
     // Idempotent work moves on from a provider that has not answered.
     const isTied = wasTold || (id === run.call && !run.idempotent)
-    return isTied && !lostDisk(history, node, [startedAt, wasTold ? end.at : run.startedAt], call.end?.at ?? Infinity)
+    return isTied && !lostDisk(history, node, [startedAt, wasTold ? end.at : run.startedAt], endedAt)
   })
 }
 

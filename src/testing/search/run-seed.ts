@@ -31,6 +31,8 @@ export async function runRandomScenario(net: TestNetwork): Promise<Verdict> {
     await net.sleep(MENDING_MS + 1)
     await workload.repeatKeys()
     await workload.callEveryProvider()
+    // Views must also meet on who is gone.
+    if (chance(0.3)) await pick(net.nodes)[pick(['crash', 'stop', 'cutPower'] as const)]()
     return await net.verdict()
   } finally {
     await net.close()
