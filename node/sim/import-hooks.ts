@@ -9,5 +9,5 @@ export const resolve: ResolveHook = async (specifier, context, nextResolve) => {
   // Always this copy of the library: its nodes would not know the `ReachError` of another.
   if (/^agent-reach(\/|$)/.test(specifier)) return nextResolve(specifier, { ...context, parentURL: import.meta.url })
   const resolved = await nextResolve(specifier, context)
-  return specifier === scenarioUrl && specifier.endsWith('.js') ? { ...resolved, format: 'module' } : resolved
+  return specifier === scenarioUrl && /\.m?js$/i.test(specifier) ? { ...resolved, format: 'module' } : resolved
 }

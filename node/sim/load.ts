@@ -83,14 +83,20 @@ export class Load {
 
   async #run(callers: TestNode[], fail: (error: unknown) => void): Promise<void> {
     const startedAt = this.#net.now
-    for (let index = 0; !this.#isStopped; index++) {
-      const caller = callers[index % callers.length]!
-      if (caller.state === 'running') {
-        const call = this.#call(caller, index).catch(fail)
-        this.#open.add(call)
-        void call.then(() => this.#open.delete(call))
+    let wokeAt = startedAt
+    for (let index = 0; ; index++) {
+      const dueAt = startedAt + (index * 1000) / this.#options.perSecond
+      // A real timer is often late, and then every call that has come due goes at once.
+      if (dueAt > wokeAt) {
+        await this.#net.sleep(Math.max(0, dueAt - this.#net.now))
+        wokeAt = this.#net.now
       }
-      await this.#net.sleep(Math.max(0, startedAt + ((index + 1) * 1000) / this.#options.perSecond - this.#net.now))
+      if (this.#isStopped) return
+      const caller = callers[index % callers.length]!
+      if (caller.state !== 'running') continue
+      const call = this.#call(caller, index).catch(fail)
+      this.#open.add(call)
+      void call.then(() => this.#open.delete(call))
     }
   }
 

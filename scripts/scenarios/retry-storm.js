@@ -7,6 +7,7 @@ const THROTTLE_MS = 4000
 
 export default async function (net, { load, expect }) {
   let health = 'well'
+  let retries = 0
   const runs = { gateway: 0, planner: 0, model: 0 }
   const relay = (own, next) => (node) =>
     node.provide(own, { idempotent: true }, (question, ctx) => {
@@ -16,8 +17,9 @@ export default async function (net, { load, expect }) {
   await net.add('gateway', relay('chat.answer', 'plan.make'))
   await net.add('planner', relay('plan.make', 'model.complete'))
   await net.add('model', (node) =>
-    node.provide('model.complete', { idempotent: true }, async () => {
+    node.provide('model.complete', { idempotent: true }, async (_question, ctx) => {
       runs.model++
+      if (ctx.attempt > 1) retries++
       if (health === 'failing') throw new Error('500 Internal Server Error')
       if (health === 'throttling') {
         throw new ReachError('RATE_LIMITED', '429 Too Many Requests', { outcome: 'not-run', retryAfterMs: 1000 })
@@ -53,8 +55,8 @@ export default async function (net, { load, expect }) {
   // The planner's budget holds 100 retries, and gains one for every ten calls and five each second.
   const budget = Math.ceil(100 + asked / 10 + (5 * (outage.to - outage.from)) / 1000)
   expect.atLeast('Questions fail during the outage', during(outage).failed.length, Math.floor(0.9 * asked))
-  expect.atLeast('The planner does retry', outage.asked - asked, 50)
-  expect.atMost('Retries at the model stay within one budget', outage.asked - asked, budget)
+  expect.atLeast('The planner does retry', retries, 50)
+  expect.atMost('Retries at the model stay within one budget', retries, budget)
   expect.equal('Nothing is retried further up the chain', runs.gateway + runs.planner - 2 * all.calls.length, 0)
   expect.equal('No question fails once the model has recovered', questions.between(recovery.from).failed.length, 0)
   expect.atMost('A throttling model is asked no more than a well one', throttle.asked, during(throttle).calls.length)

@@ -8,7 +8,7 @@ const BUILT_IN = 'churn flapping-link one-way-link retry-storm rolling-restart s
 const MARKUP = '</title><script src="//x">\u001b[2J'
 
 /** `body` begins on line 5. */
-const scenario = (body) => `import { ReachError } from 'agent-reach'
+const scenario = (body) => `export const description = 'A test.'
 export default async function (net, { load, expect }) {
   const ada = await net.add('ada', (node) => node.provide('echo', (value) => value))
   const bo = await net.add('bo')
@@ -63,6 +63,7 @@ describe('reach sim', () => {
   it('fails on an unmet expectation, and keeps text as text in the terminal and on the page', async () => {
     const source = scenario(`expect.atMost(${JSON.stringify(MARKUP)}, 3, 2)
       net.note(${JSON.stringify(MARKUP)})
+      const { ReachError } = await import('agent-reach')
       ada.provide('fail', () => { throw new ReachError('OWN_CODE', 'no') })
       await net.converged()
       load({ from: bo, capability: 'fail' })
@@ -70,8 +71,8 @@ describe('reach sim', () => {
       await net.sleep(1000)
       net.heal()
       await net.sleep(1000)`)
-    const { code, stdout } = await sim('unmet.js', source, '--html', 'page.html')
-    assert.equal(code, 1)
+    const { code, stdout, stderr } = await sim('unmet.js', source, '--html', 'page.html')
+    assert.deepEqual({ code, stderr }, { code: 1, stderr: 'Wrote page.html\n' })
     assert.match(stdout, /FAILED .*\\u001b\[2J \(3, at most 2\)\n +at unmet\.js:5\n/)
     assert.match(stdout, /failed \(OWN_CODE\)/)
     const page = readFileSync(join(sandbox.folder, 'page.html'), 'utf8')
@@ -105,7 +106,7 @@ describe('reach sim', () => {
     ['splitbrain', undefined, /Did you mean "split-brain"/],
     ['absent.js', undefined, /no file ".*absent\.js"/],
     ['syntax.js', scenario('const = 3'), /syntax\.js:5: SyntaxError/],
-    ['bare.js', 'export const description = ""', /bare\.js: It has no default export/],
+    ['bare.js', 'export const timeoutMs = 1', /bare\.js: It has no default export/],
     ['node.js', scenario("net.block('adda', bo)"), /node\.js:5: .*no node "adda"/],
     ['loose.js', scenario("bo.call('ecko')\nawait net.sleep(9000)"), /loose\.js:5: NO_PROV/],
     ['stuck.js', scenario('await new Promise(() => {})'), /stuck\.js:4: .*nothing can/],

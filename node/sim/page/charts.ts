@@ -4,7 +4,7 @@ import type { Stretch } from '../measures.ts'
 import type { Report } from '../report.ts'
 import { describeCalls } from '../timeline.ts'
 import { html, type Markup } from './html.ts'
-import { cutBands, faultLines, positionIn, roundUp, stepBadges, timeAxis } from './marks.ts'
+import { cutBands, faultLines, noteLines, positionIn, roundUp, stepBadges, timeAxis } from './marks.ts'
 
 interface Scale {
   ticks: number[]
@@ -122,7 +122,7 @@ function plotOf(report: Report, chart: Chart, values: Array<Array<number | undef
     ${stepBadges(report)}
     <svg role="img" aria-label="${chart.title} over time. The timeline gives the figures.">
       ${stretched(cutBands(report))} ${grid} ${timeAxis(report)} ${hoverAreas(report, chart, scale)}
-      ${faultLines(report)} ${stretched(paths.toReversed())}
+      ${noteLines(report)} ${faultLines(report)} ${stretched(paths.toReversed())}
     </svg>
   </div>`
 }

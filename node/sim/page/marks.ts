@@ -54,6 +54,14 @@ export function cutBands(report: Report): Markup {
   return html`<path class="cut" d="${[...new Set(bands)].join('')}" />`
 }
 
+/** A step with no fault in it is the scenario's own doing, such as a handler that begins to fail. */
+export function noteLines(report: Report): Markup[] {
+  return report.timeline
+    .filter(({ events }) => events.length === 0)
+    .map(({ from }) => positionIn(report, from))
+    .map((x) => html`<line class="note" x1="${x}%" x2="${x}%" y2="100%" />`)
+}
+
 export function faultLines(report: Report): Markup {
   const lines = new Map<string, Markup>()
   for (const { at, kind, text } of report.history.faults) {

@@ -10,7 +10,7 @@ export const STYLE = html`<style>
     --good: light-dark(#17753c, #5fcf8a);
     --bad: light-dark(#c22f2f, #ff8580);
     --first: light-dark(#1f62d0, #6eaaff);
-    --second: light-dark(#b87400, #f0b54d);
+    --second: light-dark(#d98a00, #f0b54d);
   }
   * {
     box-sizing: border-box;
@@ -189,8 +189,14 @@ export const STYLE = html`<style>
     stroke-linecap: round;
     vector-effect: non-scaling-stroke;
   }
+  /* Wider, so that it shows where the first line lies on it. */
   path.line-1 {
-    stroke-width: 1.5;
+    stroke-width: 4;
+    opacity: 0.6;
+  }
+  line.note {
+    stroke: var(--muted);
+    stroke-dasharray: 1 3;
   }
   line.fault,
   line.mending {
