@@ -1,0 +1,89 @@
+/** Thousands of simulated nodes that come and go, and from their costs those of a larger team. */
+import { LEASE_MS } from '../../dist/src/discovery/catalog.js'
+import { unpack } from '../../dist/src/protocol/codec.js'
+import { MINUTE, SECOND } from '../../dist/src/protocol/limits.js'
+import { openRecord } from '../../dist/src/trust/signed-records.js'
+import { kilobytes, mean, megabytes, report, seconds, sum } from './report.js'
+import { addMember, diskOf, savedCatalogOf, simulate, timeToConverge, totalOf } from './simulated.js'
+
+const PROJECTED_NODES = 10_000
+const CHURN_A_MINUTE = 0.01
+const MANIFESTS_TIMED = 10
+const WINDOW_MS = 20 * SECOND
+/** A node renews its manifest after a third of its lease, less up to a quarter of that. */
+const RENEWAL_MS = (LEASE_MS / 3) * (7 / 8)
+
+function memoryInUse() {
+  globalThis.gc()
+  const { heapUsed, arrayBuffers } = process.memoryUsage()
+  return heapUsed + arrayBuffers
+}
+
+/** Simulated nodes share the records that they have opened. A real one holds its own, so weigh such a set. */
+function weighRecords(node) {
+  const saved = savedCatalogOf(node)
+  const before = memoryInUse()
+  const records = saved.map((value) => openRecord(unpack(value).record))
+  return (memoryInUse() - before) / records.length
+}
+
+export async function churn({ simulated: size, churn: minutes }) {
+  const emptyBytes = memoryInUse()
+  const net = await simulate()
+  const members = []
+  const join = () => addMember(net, `node-${net.nodes.length}`)
+  while (members.length < size) {
+    members.push(await join())
+    if (members.length % 250 === 0) console.error(`${members.length} of ${size} have joined`)
+  }
+  await net.sleep(WINDOW_MS)
+
+  /** Bytes a second, for each node. */
+  async function rateDuring(work) {
+    const bytes = () => totalOf(net, ({ sentBytes, receivedBytes }) => sentBytes + receivedBytes)
+    const [bytesBefore, startedAt] = [bytes(), net.now]
+    await work()
+    return (SECOND * (bytes() - bytesBefore)) / (net.now - startedAt) / size
+  }
+
+  const idleRate = await rateDuring(() => net.sleep(WINDOW_MS))
+  const publishingRate = await rateDuring(async () => {
+    for (const member of members.slice(-MANIFESTS_TIMED)) {
+      member.provide('extra', () => {})
+      await net.sleep(WINDOW_MS / MANIFESTS_TIMED)
+    }
+  })
+  const manifestBytes = ((publishingRate - idleRate) * WINDOW_MS) / SECOND / MANIFESTS_TIMED
+
+  const replaced = Math.ceil(size * CHURN_A_MINUTE * minutes)
+  const churnRate = await rateDuring(async () => {
+    for (let count = 0; count < replaced; count++) {
+      await net.sleep((minutes * MINUTE) / replaced)
+      const index = 1 + Math.floor(net.random.fraction() * (size - 1))
+      await members[index][count % 2 === 0 ? 'stop' : 'crash']()
+      members[index] = await join()
+    }
+  })
+  const convergedMs = await timeToConverge(net)
+  const disk = sum(net.nodes.map((node) => diskOf(node).size.bytes)) / size
+  const memory = (memoryInUse() - emptyBytes) / size - disk + weighRecords(members[0]) * size
+
+  const what = `${size} simulated nodes`
+  const lag = `${seconds(convergedMs)} after the last of ${replaced} replacements`
+  report(`${what} with churn converge`, lag, 'converge', convergedMs < Infinity)
+  report(`${what}: connections of a node`, mean(members.map(({ traffic }) => traffic.connections)).toFixed(1))
+  report(`${what}: traffic of a node for one manifest`, kilobytes(manifestBytes))
+  for (const [label, nodes] of [
+    [what, size],
+    [`${PROJECTED_NODES} nodes, projected`, PROJECTED_NODES]
+  ]) {
+    const parts = [idleRate, (SECOND * manifestBytes * nodes) / RENEWAL_MS, ((churnRate - idleRate) * nodes) / size]
+    const [idle, renewals, churning] = parts.map(kilobytes)
+    report(`${label}: traffic of a node a second`, `${idle} idle, ${renewals} for renewals, ${churning} for churn`)
+    report(
+      `${label}: memory and disk of a node`,
+      [memory, disk].map((bytes) => megabytes((bytes * nodes) / size)).join(', ')
+    )
+  }
+  await net.close()
+}

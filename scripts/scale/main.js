@@ -1,0 +1,49 @@
+// Measures a team at scale, and prints each figure beside its target.
+import { cpus, totalmem } from 'node:os'
+import { Argument, InvalidArgumentError, program } from 'commander'
+import { capabilities } from './capabilities.js'
+import { churn } from './churn.js'
+import { Fleet } from './fleet.js'
+import { longSplit } from './long-split.js'
+import { fleetCases, idle } from './real.js'
+import { replacements } from './replacements.js'
+
+const ownCases = { idle, churn, replacements, 'long-split': longSplit, capabilities }
+const names = [...Object.keys(fleetCases), ...Object.keys(ownCases)]
+
+const from = (least) => (text) => {
+  if (!/^\d{1,9}$/.test(text) || text < least)
+    throw new InvalidArgumentError(`Expected a whole number from ${least} up.`)
+  return Number(text)
+}
+const listFrom = (least) => (text) => text.split(',').map(from(least))
+
+program
+  .name('npm run scale --')
+  .addArgument(new Argument('[case...]', 'what to measure; all of them by default').choices(names))
+  .option('--nodes <count>', 'real nodes', from(10), 200)
+  .option('--processes <count>', 'processes that share the real nodes', from(1), 4)
+  .option('--trials <count>', 'for capability and kill; the worst counts', from(1), 5)
+  .option('--watch <seconds>', 'how long departures watches', from(1), 300)
+  .option('--splits <seconds,...>', 'how long each partition of heal lasts', listFrom(1), [10, 30, 150])
+  .option('--sizes <count,...>', 'team sizes for idle', listFrom(2), [20, 50, 100, 200])
+  .option('--window <seconds>', 'how long idle measures each size', from(1), 60)
+  .option('--simulated <count>', 'simulated nodes for churn', from(10), 2000)
+  .option('--churn <minutes>', 'how long churn replaces 1% of the nodes a minute', from(1), 5)
+  .option('--replacements <count>', 'nodes replaced', from(10), 10_000)
+  .option('--hours <count>', 'how long the partition of long-split lasts', from(1), 3)
+  .option('--capabilities <count>', 'capabilities in the large catalog', from(10), 10_000)
+  .parse()
+const chosen = program.args.length > 0 ? program.args : names
+const options = program.opts()
+
+const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`
+console.log(`${cpus().length} x ${cpus()[0].model}, ${memory}, ${process.platform}, Node.js ${process.version}\n`)
+
+const onFleet = chosen.filter((name) => name in fleetCases)
+if (onFleet.length > 0) {
+  await Fleet.use(options, async (fleet) => {
+    for (const name of new Set(['converge', ...onFleet])) await fleetCases[name](fleet, options)
+  })
+}
+for (const name of chosen) await ownCases[name]?.(options)
