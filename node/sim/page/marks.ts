@@ -54,10 +54,10 @@ export function cutBands(report: Report): Markup {
   return html`<path class="cut" d="${[...new Set(bands)].join('')}" />`
 }
 
-/** A step with no fault in it is the scenario's own doing, such as a handler that begins to fail. */
+/** A note may stand for a fault of the scenario's own making, such as a handler that begins to fail. */
 export function noteLines(report: Report): Markup[] {
   return report.timeline
-    .filter(({ events }) => events.length === 0)
+    .filter(({ notes }) => notes.length > 0)
     .map(({ from }) => positionIn(report, from))
     .map((x) => html`<line class="note" x1="${x}%" x2="${x}%" y2="100%" />`)
 }
