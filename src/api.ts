@@ -3,6 +3,7 @@ import type { InputOf, ResultFor, Schema } from './delivery/providing/schema-typ
 import type { Backoff } from './protocol/chance.ts'
 import type { ReachEvent } from './protocol/events.ts'
 import type { Principal } from './protocol/principal.ts'
+import type { Outcome } from './protocol/errors.ts'
 
 export interface NodeOptions {
   /** The agent's name. An invite has one already. */
@@ -39,14 +40,91 @@ export interface NotifyOptions {
   waitForProvider?: number | boolean
 }
 
-export interface CallOptions extends NotifyOptions {
-  signal?: AbortSignal
-  /** A repeated key gives the first result, for at least 24 hours. Its work carries on if this node closes. */
+export interface SendOptions {
+  /** An agent name or a peer ID. */
+  to?: string
+  /** Counted from the end of any delay. For a task it defaults to 24 hours. */
+  timeoutMs?: number
+  /** A repeated key gives the first result, for at least 24 hours. */
   key?: string
   /** In all, the first included. Defaults to 3. */
   attempts?: number
   /** The pause before a retry doubles from `initialMs` (100) up to `maxMs` (5000), with jitter. */
   backoff?: Partial<Backoff>
+  /** Decides which waiting work goes first. None starves. */
+  priority?: 'high' | 'normal' | 'low'
+  delayMs?: number
+  /** This node's work with the same affinity key goes to one instance, and runs one at a time in the order sent. */
+  affinity?: string
+  /** A token from `ctx.parent`, which carries on that work's trace, deadline and chain. */
+  parent?: string
+  /** Answers the handler's `ctx.ask`. A task's questions can also be answered with `task.answer`. */
+  onAsk?: (question: any) => unknown
+}
+
+export interface CallOptions extends NotifyOptions, SendOptions {
+  signal?: AbortSignal
+  /** Hears each value given to `ctx.progress`, in order. If it returns a promise, the handler waits for it. */
+  onProgress?: (update: any) => unknown
+  /** Idempotent work has started again, so the updates so far belong to a run that will not finish. */
+  onRestart?: () => unknown
+}
+
+/** `waiting`: with its sender. `accepted`: on a provider's disk too. `dead`: a dead letter. */
+export type TaskState = 'waiting' | 'accepted' | 'running' | 'done' | 'dead' | 'canceled'
+
+export interface TaskStatus {
+  id: string
+  capability: string
+  state: TaskState
+  traceId: string
+  attempts: number
+  /** ISO 8601, by the sender's date. */
+  sentAt: string
+  /** The instance that has it, or that last had it. */
+  provider?: { agent: string; id: string }
+  /** Present while the handler awaits an answer. */
+  asks?: { question: unknown }
+  error?: { code: string; message: string; outcome: Outcome }
+}
+
+export interface DeadLetter extends TaskStatus {
+  input: unknown
+}
+
+export interface Task<Result = any> {
+  readonly id: string
+  /** Resolves once a provider has the task on its disk. Rejects if the task ends without one having taken it. */
+  accepted(): Promise<void>
+  /** Rejects with the reason if the task is dead or canceled. */
+  result(): Promise<Result>
+  status(): Promise<TaskStatus>
+  /** The values given to `ctx.progress`, in order, from the first. Ends when the task does. */
+  updates(options?: { onRestart?: () => unknown }): AsyncIterable<any>
+  /** Answers the oldest open question. */
+  answer(value: unknown): Promise<void>
+  /** Does nothing to a task that has ended. Resolves with the state that it is then in. */
+  cancel(): Promise<TaskStatus>
+}
+
+export interface ListOptions {
+  capability?: string
+  /** Defaults to 100. */
+  limit?: number
+  /** The id of the last task of the page before. */
+  after?: string
+}
+
+export interface TaskListOptions extends ListOptions {
+  state?: TaskState
+}
+
+export interface DeadLetters {
+  list(options?: ListOptions): Promise<TaskStatus[]>
+  inspect(id: string): Promise<DeadLetter>
+  /** Sends the task again under the same id. One whose outcome is `unknown` needs `force`, as it may then run twice. */
+  replay(id: string, options?: { force?: boolean }): Promise<Task>
+  discard(id: string): Promise<void>
 }
 
 export interface CapabilityOptions<
@@ -75,6 +153,14 @@ export interface Context {
   readonly signal: AbortSignal
   /** A call that carries on this one's trace, deadline and cancellation. */
   readonly call: ReachNode['call']
+  /** A task that does the same. */
+  readonly send: ReachNode['send']
+  /** Passes a value to the caller's `onProgress`, or to `task.updates()`. Await it, so that a slow reader slows the work. */
+  readonly progress: (update: unknown) => Promise<void>
+  /** Asks the caller, and resolves with the answer. */
+  readonly ask: <Answer = any>(question: unknown) => Promise<Answer>
+  /** For the `parent` option of a call that another process makes on this work's behalf. */
+  readonly parent: string
 }
 
 export type Handler<Input = any, Output = unknown> = (input: Input, ctx: Context) => Output | PromiseLike<Output>
@@ -124,12 +210,19 @@ export interface ReachNode {
 
   /** Resolves with the result, or rejects with a `ReachError`. */
   call<Result = any>(this: void, capability: string, input?: unknown, options?: CallOptions): Promise<Result>
+  /** Resolves once the task is on this node's disk. From then on it ends in a result or a dead letter. */
+  send<Result = any>(this: void, capability: string, input?: unknown, options?: SendOptions): Promise<Task<Result>>
+  /** The handle of a task, after a restart too. */
+  task<Result = any>(id: string): Task<Result>
+  /** This node's tasks. */
+  tasks(options?: TaskListOptions): Promise<TaskStatus[]>
+  readonly deadLetters: DeadLetters
   /** Sends at most once and waits for nothing. Throws only for what is wrong before sending. */
   notify(capability: string, input?: unknown, options?: NotifyOptions): void
   /** The capabilities whose name or description holds every word of `query`; all of them without one. */
   find(query?: string): Promise<CapabilityInfo[]>
   /** Listens to the node's events. Returns the function that stops it. */
   observe(listener: (event: ReachEvent) => void): () => void
-  /** Lets the work and the calls that are under way finish, for up to `graceMs`, then leaves. */
-  close(options?: { graceMs?: number }): Promise<void>
+  /** Lets the work and the calls that are under way finish, for up to `graceMs`, then leaves. Unfinished tasks go on when the data folder is next opened. */
+  close(options?: { graceMs?: number }): Promise<{ waitingTasks: number }>
 }

@@ -19,6 +19,8 @@ import { createGate, createIdentity, openCredential } from './trust/credentials.
 import type { Invite } from './trust/invites.ts'
 import { loadNodeSeed } from './trust/node-key.ts'
 import { openRecord } from './trust/signed-records.ts'
+import { Outbox } from './delivery/tasks/outbox.ts'
+import { TaskInterface } from './delivery/tasks/task-interface.ts'
 
 export interface Parts {
   clock: Clock
@@ -96,7 +98,13 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     displaced: (error) => running.abandon(error)
   })
   const caller: Caller = new Caller(node, discovery, retained, (channel) => provider.accept(channel))
-  const jobs = new Jobs(node, capabilities, retained, (...nested) => caller.call(...nested))
+  const outbox = new Outbox(caller)
+  const tasks = new TaskInterface(outbox)
+  const jobs = new Jobs(node, capabilities, retained, {
+    call: (...nested) => caller.call(...nested),
+    send: (...nested) => tasks.send(...nested),
+    tokenFor: (...work) => caller.parents.issue(...work)
+  })
   const provider = new Provider(node, jobs, discovery.catalog)
   const running = new RunningNode({
     node,
@@ -104,24 +112,27 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     caller,
     jobs,
     provider,
+    outbox,
+    tasks,
     graceMs: settings.graceMs,
     afterClose: parts.afterClose
   })
   capabilities.onChange = (capability, isWithdrawn) => {
     discovery.presence.changed()
-    if (isWithdrawn) jobs.evict(capability)
-    else jobs.advance(capability)
+    jobs.onCapability(capability, isWithdrawn)
   }
   provideStatus(node, discovery, jobs, caller)
 
   try {
     await Promise.all([retained.load(), discovery.load()]).catch(damaged)
+    await jobs.load().catch(damaged)
     await network.start({
       channel: (protocol, channel) =>
         protocol === 'link' ? provider.accept(channel) : discovery.neighbours.accept(channel),
       gossip: (message) => discovery.reconciler.hearGossip(message)
     })
     await discovery.join()
+    await outbox.load().catch(damaged)
     running.throwIfClosed()
   } catch (error) {
     await running.shutDown()

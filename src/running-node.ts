@@ -13,6 +13,8 @@ import type { NodeContext } from './protocol/context.ts'
 import { libraryError, NO_TRACE, type ReachError } from './protocol/errors.ts'
 import { refusal, toError, type Failure } from './protocol/failure.ts'
 import { Finder } from './routing/find.ts'
+import type { Outbox } from './delivery/tasks/outbox.ts'
+import type { TaskInterface } from './delivery/tasks/task-interface.ts'
 
 const closeSchema = z.strictObject({ graceMs: graceSchema.optional() })
 const CLOSED = refusal('CLOSED', 'This node has been closed. Await calls before `close`, or make another node.')
@@ -23,6 +25,8 @@ interface NodeParts {
   caller: Caller
   jobs: Jobs
   provider: Provider
+  outbox: Outbox
+  tasks: TaskInterface
   graceMs: number
   afterClose: (() => Promise<void>) | undefined
 }
@@ -45,7 +49,7 @@ export class RunningNode {
 
   /** Plain functions, so that they can be passed around, and nothing else for a log to print. */
   toPublic(): ReachNode {
-    const { node, discovery, caller, jobs } = this.parts
+    const { node, discovery, caller, jobs, tasks } = this.parts
     const { id, agent, team } = node.self.principal
     const finder = new Finder(discovery.catalog, (peer, hash) => caller.fetchSchema(peer, hash))
     return {
@@ -64,6 +68,10 @@ export class RunningNode {
         return jobs.capabilities.provide(name, second ?? {}, third!)
       },
       call: (capability, input, options) => caller.call(capability, input, options),
+      send: (capability, input, options) => tasks.send(capability, input, options),
+      task: (taskId) => tasks.handle(taskId),
+      tasks: (options) => tasks.list(options),
+      deadLetters: tasks.deadLetters,
       notify: (capability, input, options) => caller.notify(capability, input, options),
       find: async (query = '') => {
         this.throwIfClosed()
@@ -81,6 +89,7 @@ export class RunningNode {
         // A second `close` can shorten the wait.
         this.graceEnds = Math.min(this.graceEnds, node.clock.now() + graceMs)
         await (this.closing ??= this.drain())
+        return { waitingTasks: jobs.retained.unfinishedTasks }
       }
     }
   }
@@ -105,21 +114,27 @@ export class RunningNode {
   }
 
   private async drain(): Promise<void> {
-    const { node, discovery, caller, jobs } = this.parts
+    const { node, discovery, caller, jobs, outbox } = this.parts
     this.closedBecause ??= CLOSED
     this.lastEarlyCall = caller.nextId()
     // Its own calls are routed by the last manifest before it leaves.
     discovery.presence.flush()
     discovery.presence.leave()
     jobs.beginDrain()
-    await until(node.clock, Infinity, () => caller.count + jobs.count === 0 || node.clock.now() >= this.graceEnds)
+    outbox.beginDrain()
+    await until(
+      node.clock,
+      Infinity,
+      () => (caller.count + jobs.count === 0 && outbox.isQuiet) || node.clock.now() >= this.graceEnds
+    )
     await this.shutDown()
   }
 
   private async stopParts(): Promise<void> {
-    const { node, discovery, caller, jobs, provider, afterClose } = this.parts
+    const { node, discovery, caller, jobs, provider, outbox, afterClose } = this.parts
     await jobs.abandonAll()
-    caller.stop((this.closedBecause ??= CLOSED))
+    await outbox.stop((this.closedBecause ??= CLOSED))
+    caller.stop(this.closedBecause)
     await provider.stop()
     await discovery.stop()
     await jobs.retained.stop()

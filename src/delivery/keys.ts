@@ -13,6 +13,15 @@ export function derivedKey(lineage: string): string {
   return `d-${lineage}`
 }
 
+/** A task with no key of the user's has one of its own, which lasts only until its sender has the outcome. */
+export function taskKey(id: string, replays: number): string {
+  return `t-${replays === 0 ? id : digestOf(`${id}/${replays}`)}`
+}
+
+export function isTaskKey(key: string | undefined): boolean {
+  return key?.startsWith('t-') === true
+}
+
 export function keyConflict(capability: string): Failure {
   return refusal('KEY_CONFLICT', `This key was used for "${capability}" with other input. Give new work a new key.`)
 }

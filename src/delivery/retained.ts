@@ -8,6 +8,7 @@ import { pack, unpack } from '../protocol/codec.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { messageOf } from '../protocol/errors.ts'
 import { refusal, type Failure } from '../protocol/failure.ts'
+import { under } from '../protocol/journal.ts'
 import { inMiB, MINUTE } from '../protocol/limits.ts'
 import type { Change } from '../protocol/ports.ts'
 
@@ -15,12 +16,39 @@ const SWEEP_EVERY_MS = MINUTE
 const SWEEP_BATCH = 1000
 const RECORD_OVERHEAD_BYTES = 32
 
-const ledgerSchema = z.object({ runningMs: z.number(), bytes: z.number() })
-const receiptSchema = z.object({ expiresAt: z.int(), bytes: z.int() })
-const recordSchema = receiptSchema.extend({ value: z.unknown() })
+/** The expiry of a record that is kept until it is deleted. */
+const NEVER = Number.MAX_SAFE_INTEGER
+
+const ledgerSchema = z.tuple([z.number(), z.number(), z.number(), z.number(), z.number()])
+const recordSchema = z.tuple([z.int(), z.int(), z.unknown()])
 
 /** Needed to replace or delete a record. */
-export type Receipt = z.infer<typeof receiptSchema>
+export interface Receipt {
+  expiresAt: number
+  bytes: number
+}
+
+export interface Found<T> {
+  key: string
+  value: T
+  receipt: Receipt
+}
+
+export interface WriteOptions {
+  sync: boolean
+  /** Bare entries, such as those of an index, that change in the same batch. */
+  also?: Change[]
+  /** By how much this changes the number of unfinished tasks. */
+  tasks?: number
+}
+
+export interface PutOptions extends WriteOptions {
+  /** The value's rough size in bytes. */
+  size: number
+  /** `Infinity` keeps it until it is deleted. */
+  keepMs: number
+  replacing?: Receipt | undefined
+}
 
 export function storeFailure(error: unknown, whose: string): Failure {
   return refusal('STORE_FAILED', `The data folder of ${whose} failed: ${messageOf(error)}. Check its disk.`)
@@ -30,7 +58,10 @@ export class Retained {
   private readonly node: NodeContext
   private readonly maxBytes: number
   private readonly chores: Chores
-  private readonly prefix: string
+  readonly prefix: string
+  unfinishedTasks = 0
+  private downtimeMs = 0
+  private tickets = 0
   private runningOrigin = 0
   private bytes = 0
   /** The keys written since the sweep under way began. What it has read of them is stale. */
@@ -51,7 +82,11 @@ export class Retained {
 
   async load(): Promise<void> {
     const saved = await this.node.store.get(`${this.prefix}ledger`)
-    const { runningMs, bytes } = saved ? ledgerSchema.parse(unpack(saved)) : { runningMs: 0, bytes: 0 }
+    const now = this.node.clock.date()
+    const [runningMs, downtimeMs, date, bytes, tasks] = saved ? ledgerSchema.parse(unpack(saved)) : [0, 0, now, 0, 0]
+    // At least a millisecond, so that no ticket is given twice.
+    this.downtimeMs = downtimeMs + Math.max(1, now - date)
+    this.unfinishedTasks = tasks
     this.runningOrigin = this.node.clock.now() - runningMs
     this.bytes = bytes
     // A sweep that fails is made again by the next.
@@ -60,44 +95,63 @@ export class Retained {
     this.chores.every(SWEEP_EVERY_MS, sweep)
   }
 
+  /** The node's age, with its downtime as the date tells it. It never runs backwards, and times the deadlines of tasks. */
+  ageMs(): number {
+    return this.runningMs() + this.downtimeMs
+  }
+
+  /** 18 hex digits that sort after every ticket that this data folder has stored. */
+  nextTicket(): string {
+    this.tickets = (this.tickets + 1) % 2 ** 28
+    return Math.floor(this.ageMs()).toString(16).padStart(11, '0') + this.tickets.toString(16).padStart(7, '0')
+  }
+
   /** For new work to check. What was admitted is always stored. */
   refusalIfFull(): Failure | undefined {
     if (this.bytes < this.maxBytes) return undefined
     return refusal(
       'STORE_FULL',
       `The store of "${this.node.self.principal.agent}" is at its limit of ${inMiB(this.maxBytes)}. ` +
-        'Raise its `maxStoredBytes`, or wait for old keys to expire.'
+        'Raise its `maxStoredBytes`, or wait for old keys and results to expire. Dead letters count until they are discarded.'
     )
   }
 
-  async get<T>(key: string, schema: z.ZodType<T>): Promise<{ value: T; receipt: Receipt } | undefined> {
+  async get<T>(key: string, schema: z.ZodType<T>): Promise<Found<T> | undefined> {
     const stored = await this.node.store.get(this.prefix + key)
-    if (!stored) return undefined
-    const { value, ...receipt } = recordSchema.parse(unpack(stored))
-    // The sweep may be about to take it, so it is gone already.
-    return receipt.expiresAt > this.runningMs() ? { value: schema.parse(value), receipt } : undefined
+    return stored && this.open(key, stored, schema)
   }
 
-  /** `size` is the value's rough size in bytes. */
-  async put(
-    key: string,
-    value: unknown,
-    { size, keepMs, sync, replacing }: { size: number; keepMs: number; sync: boolean; replacing?: Receipt | undefined }
-  ): Promise<Receipt> {
-    const receipt = {
-      expiresAt: Math.ceil(this.runningMs() + Math.max(1, keepMs)),
-      bytes: size + 2 * (this.prefix.length + key.length) + RECORD_OVERHEAD_BYTES
-    }
-    const changes: Change[] = [
-      [this.prefix + key, pack({ ...receipt, value })],
-      [this.indexKey(receipt.expiresAt, key), pack(receipt.bytes)]
-    ]
-    await this.change(key, changes, receipt.bytes, replacing, sync)
-    return receipt
+  /** The first records in `folder` whose names sort after `after`. `last` is missing once there are no more. */
+  async list<T>(
+    folder: string,
+    after: string,
+    limit: number,
+    schema: z.ZodType<T>
+  ): Promise<{ found: Array<Found<T>>; last?: string }> {
+    const entries = await this.entries(folder, after, limit)
+    const found = entries.flatMap(([name, stored]) => this.open(folder + name, stored, schema) ?? [])
+    return { found, last: entries.at(-1)?.[0] }
   }
 
-  delete(key: string, receipt: Receipt, { sync }: { sync: boolean }): Promise<void> {
-    return this.change(key, [[this.prefix + key, undefined]], 0, receipt, sync)
+  /** As `list`, for the bare entries that `also` writes. */
+  async entries(folder: string, after: string, limit: number): Promise<Array<[name: string, value: Uint8Array]>> {
+    const { from, before } = under(this.prefix + folder)
+    const entries = await this.node.store.range({ from: after ? `${from}${after} ` : from, before, limit })
+    return entries.map(([key, value]) => [key.slice(from.length), value])
+  }
+
+  async put(key: string, value: unknown, options: PutOptions): Promise<Receipt> {
+    const { size, keepMs, replacing } = options
+    const expiresAt = keepMs === Infinity ? NEVER : Math.ceil(this.runningMs() + Math.max(1, keepMs))
+    const bytes = size + 2 * (this.prefix.length + key.length) + RECORD_OVERHEAD_BYTES
+    const changes: Change[] = [[this.prefix + key, pack([expiresAt, bytes, value])]]
+    if (expiresAt !== NEVER) changes.push([this.indexKey(expiresAt, key), pack(bytes)])
+    await this.change(key, changes, bytes, replacing, options)
+    return { expiresAt, bytes }
+  }
+
+  delete(key: string, receipt: Receipt | undefined, options: WriteOptions): Promise<void> {
+    return this.change(key, [[this.prefix + key, undefined]], 0, receipt, options)
   }
 
   async stop(): Promise<void> {
@@ -113,26 +167,38 @@ export class Retained {
     return `${this.prefix}expiry/${String(expiresAt).padStart(15, '0')}/${key}`
   }
 
+  private open<T>(key: string, stored: Uint8Array, schema: z.ZodType<T>): Found<T> | undefined {
+    const [expiresAt, bytes, value] = recordSchema.parse(unpack(stored))
+    // The sweep may be about to take it, so it is gone already.
+    return expiresAt > this.runningMs() ? { key, value: schema.parse(value), receipt: { expiresAt, bytes } } : undefined
+  }
+
   private change(
     key: string,
     changes: Change[],
     added: number,
     old: Receipt | undefined,
-    sync: boolean
+    options: WriteOptions
   ): Promise<void> {
     this.touched?.add(key)
+    for (const [name, value] of options.also ?? []) changes.push([this.prefix + name, value])
     // An expired record's index entry is the sweep's to remove.
-    if (!old || old.expiresAt <= this.runningMs()) return this.commit(changes, added, sync)
-    return this.commit([[this.indexKey(old.expiresAt, key), undefined], ...changes], added - old.bytes, sync)
+    const isLive = old !== undefined && old.expiresAt > this.runningMs()
+    if (isLive && old.expiresAt !== NEVER) changes.unshift([this.indexKey(old.expiresAt, key), undefined])
+    return this.commit(changes, isLive ? added - old.bytes : added, options.sync, options.tasks)
   }
 
-  private async commit(changes: Change[], growth: number, sync: boolean): Promise<void> {
+  private async commit(changes: Change[], growth: number, sync: boolean, tasks = 0): Promise<void> {
+    const { clock, store } = this.node
     this.bytes += growth
-    const ledger = pack({ runningMs: this.runningMs(), bytes: Math.max(0, this.bytes) })
+    this.unfinishedTasks += tasks
+    const ledger = [this.runningMs(), this.downtimeMs, clock.date(), Math.max(0, this.bytes), this.unfinishedTasks]
+    changes.push([`${this.prefix}ledger`, pack(ledger)])
     try {
-      await this.node.store.write([...changes, [`${this.prefix}ledger`, ledger]], { sync })
+      await store.write(changes, { sync })
     } catch (error) {
       this.bytes -= growth
+      this.unfinishedTasks -= tasks
       throw error
     }
   }
@@ -157,7 +223,7 @@ export class Retained {
       const key = indexKey.slice(start.length)
       const stored = await store.get(this.prefix + key)
       // The key may have been used again since this entry was made.
-      if (stored && receiptSchema.parse(unpack(stored)).expiresAt <= now) expired.push(key)
+      if (stored && recordSchema.parse(unpack(stored))[0] <= now) expired.push(key)
     }
     const keys = [
       ...due.map(([key]) => key),

@@ -1,7 +1,7 @@
 /** Frames over a channel: small ones in batches, large bodies in pieces that take turns with them. */
 import type { NodeContext } from '../protocol/context.ts'
-import { ANSWER, decodeFrame, encodeFrame, PIECE, REQUEST } from '../protocol/envelopes.ts'
-import type { AnswerFrame, Frame, Garbled, Piece, Request } from '../protocol/envelopes.ts'
+import { decodeFrame, encodeFrame, PIECE, REQUEST } from '../protocol/envelopes.ts'
+import type { BodyFrame, Frame, Garbled, Piece } from '../protocol/envelopes.ts'
 import { frameMessage, MessageReader } from '../protocol/framing.ts'
 import { limits } from '../protocol/limits.ts'
 import type { Channel } from '../protocol/ports.ts'
@@ -10,7 +10,7 @@ import type { Channel } from '../protocol/ports.ts'
 const BATCH_FRAMES = 32
 const BATCH_BYTES = 48 * 1024
 const PIECE_BYTES = 128 * 1024
-const PIECES_PER_TURN = 8
+const BYTES_PER_TURN = 8 * PIECE_BYTES
 /** Far more than the open exchanges of a sound peer could need. */
 const MAX_UNREAD_FRAMES = 32 * limits.exchangesPerLink
 
@@ -24,8 +24,7 @@ export interface WireListener {
 }
 
 interface Transfer {
-  frame: Request | AnswerFrame
-  body: Uint8Array
+  frame: BodyFrame
   sent: number
 }
 
@@ -37,6 +36,8 @@ export class Wire {
   private batch: unknown[] = []
   private batchBytes = 0
   private readonly transfers: Transfer[] = []
+  /** How many transfers each exchange has waiting. Its later frames must not overtake them. */
+  private readonly transferring = new Map<number, number>()
   private incoming: Uint8Array | undefined
   private incomingBytes = 0
   private isFlushDue = false
@@ -66,10 +67,12 @@ export class Wire {
 
   send(frame: Frame): void {
     if (!this.isOpen) return
-    if (frame.kind === REQUEST || frame.kind === ANSWER) {
+    if ('body' in frame) {
       const { body } = frame
-      if (body instanceof Uint8Array && body.length > PIECE_BYTES) {
-        this.transfers.push({ frame, body, sent: 0 })
+      const isLarge = body instanceof Uint8Array && body.length > PIECE_BYTES
+      if (isLarge || (this.transfers.length > 0 && this.transferring.has(frame.id))) {
+        this.transfers.push({ frame, sent: 0 })
+        this.transferring.set(frame.id, (this.transferring.get(frame.id) ?? 0) + 1)
         return this.flushSoon()
       }
       this.batchBytes += body instanceof Uint8Array ? body.length : BATCH_BYTES / 4
@@ -84,10 +87,10 @@ export class Wire {
     this.batch.push(encodeFrame(frame))
   }
 
-  /** Takes back a large frame that has not wholly left, which a later small one could otherwise overtake. */
+  /** Takes back a large request that has not wholly left, which a later small one could otherwise overtake. */
   retract(id: number): boolean {
-    const index = this.transfers.findIndex(({ frame }) => frame.id === id)
-    if (index >= 0) this.transfers.splice(index, 1)
+    const index = this.transfers.findIndex(({ frame }) => frame.kind === REQUEST && frame.id === id)
+    if (index >= 0) this.endTransfer(index)
     return index >= 0
   }
 
@@ -124,9 +127,9 @@ export class Wire {
     this.isFlushDue = false
     if (this.unreadFrames > MAX_UNREAD_FRAMES) return this.fail('sever')
     this.flushBatch()
-    for (let pieces = 0; this.transfers.length > 0 && !this.isCongested; pieces++) {
-      if (pieces === PIECES_PER_TURN) return this.flushSoon()
-      this.sendPiece(this.transfers[0]!)
+    for (let bytes = 0; this.transfers.length > 0 && !this.isCongested;) {
+      if (bytes >= BYTES_PER_TURN) return this.flushSoon()
+      bytes += this.sendPiece(this.transfers[0]!)
     }
   }
 
@@ -139,17 +142,32 @@ export class Wire {
     this.write(frames)
   }
 
-  private sendPiece(transfer: Transfer): void {
-    const { body, sent: offset, frame } = transfer
+  /** Returns roughly how many bytes went. */
+  private sendPiece(transfer: Transfer): number {
+    const { sent: offset, frame } = transfer
+    const { body } = frame
+    if (!(body instanceof Uint8Array) || body.length <= PIECE_BYTES) {
+      this.endTransfer(0)
+      this.write([encodeFrame(frame)])
+      return PIECE_BYTES / 16
+    }
     transfer.sent = Math.min(body.length, offset + PIECE_BYTES)
     const frames = [
       encodeFrame({ kind: PIECE, totalBytes: body.length, offset, bytes: body.subarray(offset, transfer.sent) })
     ]
     if (transfer.sent === body.length) {
-      this.transfers.shift()
+      this.endTransfer(0)
       frames.push(encodeFrame(frame, true))
     }
     this.write(frames)
+    return transfer.sent - offset
+  }
+
+  private endTransfer(index: number): void {
+    const { id } = this.transfers.splice(index, 1)[0]!.frame
+    const left = this.transferring.get(id)! - 1
+    if (left > 0) this.transferring.set(id, left)
+    else this.transferring.delete(id)
   }
 
   private write(frames: unknown[]): void {

@@ -4,7 +4,7 @@
  */
 import { z } from 'zod'
 import { bytesSchema } from './bytes-schema.ts'
-import { failureSchema, type Answer } from './failure.ts'
+import { answerSchema, failureSchema, type Answer } from './failure.ts'
 import { limits } from './limits.ts'
 
 export const REQUEST = 0
@@ -13,11 +13,26 @@ export const ACCEPTED = 2
 export const CONFIRM = 3
 export const PIECE = 4
 const CONTROL = 5
+export const UPDATE = 6
+export const REPLY = 7
+export const RELEASE = 8
 
 /** The caller wants no result. */
 export const ONE_WAY = 1
 /** The caller may repeat this elsewhere, so a provider that is not idempotent must refuse it. */
 export const AS_IDEMPOTENT = 2
+/** The caller wants the handler's updates, and can answer its questions. */
+export const READS_UPDATES = 4
+export const ANSWERS_QUESTIONS = 8
+export const HIGH_PRIORITY = 16
+export const LOW_PRIORITY = 32
+/** Asks only what became of the work under this key, and never starts it. */
+export const ONLY_IF_HELD = 64
+/** With `ONLY_IF_HELD`: stop that work. */
+export const CANCELS = 128
+
+/** One ancestor of a nested call. `peer` is empty where that ancestor does not wait for the call. */
+export type Hop = [peer: string, agent: string, capability: string, turn: string]
 
 export interface Request {
   kind: typeof REQUEST
@@ -37,6 +52,38 @@ export interface Request {
   firstId: number | undefined
   /** The same each time that idempotent work repeats this nested call, so that keys derived below it are too. */
   lineage: string | undefined
+  path: Hop[] | undefined
+  /** One caller's work with the same affinity runs one at a time. */
+  affinity: string | undefined
+  /** The id of the task, which makes the work durable at the provider. */
+  task: string | undefined
+  /** The provider's incarnation that the task may already have reached. */
+  sentTo: string | undefined
+}
+
+/** Progress or a question. `run` names one run of the handler, and `index` counts that run's updates. */
+export interface Update {
+  kind: typeof UPDATE
+  id: number
+  body: Uint8Array
+  run: number
+  index: number
+  isQuestion: boolean
+}
+
+/** The caller's answer to the question at `index`. */
+export interface Reply {
+  kind: typeof REPLY
+  id: number
+  body: Answer
+  run: number
+  index: number
+}
+
+/** The sender has the outcomes of these tasks on its own disk, so the provider may delete its records. */
+export interface Release {
+  kind: typeof RELEASE
+  keys: string[]
 }
 
 /** The second ack. `load` is the capability's running and queued work. */
@@ -89,6 +136,8 @@ const controlSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('cancel'), id: counter, expired: z.boolean() }),
   /** Hand the work back if it has not started. */
   z.object({ kind: z.literal('recall'), id: counter }),
+  /** The caller has taken this many of the run's updates, so more may come. */
+  z.object({ kind: z.literal('read'), id: counter, run: counter, count: counter }),
   /** Say `vacant`, once, when the capability has a free slot. */
   z.object({ kind: z.literal('watch'), capability }),
   z.object({ kind: z.literal('vacant'), capability, slots: counter }),
@@ -102,9 +151,14 @@ const controlSchema = z.discriminatedUnion('kind', [
 
 export type Control = z.infer<typeof controlSchema>
 export type Hello = Extract<Control, { kind: 'hello' }>
-export type Frame = Request | AnswerFrame | Accepted | Confirm | Piece | Control
+export type BodyFrame = Request | AnswerFrame | Update | Reply
+export type Frame = BodyFrame | Accepted | Confirm | Release | Piece | Control
 
-/** A request or an answer whose id is readable and whose other fields are not. It fails that exchange alone. */
+export const pathSchema = z
+  .array(z.tuple([z.string().max(64), z.string().max(64), capability, z.string().max(128)]))
+  .max(limits.chainDepth)
+
+/** A frame whose id is readable and whose other fields are not. It fails that exchange alone. */
 export interface Garbled {
   kind: 'garbled'
   id: number
@@ -125,13 +179,22 @@ export function encodeFrame(frame: Frame, joined = false): unknown[] {
         frame.flags
       ]
       const { traceId, key, fingerprint, firstId, lineage } = frame
-      if ((traceId ?? key ?? firstId ?? lineage) !== undefined) {
+      if ((traceId ?? key ?? firstId ?? lineage ?? frame.path ?? frame.affinity) !== undefined) {
         fields.push(traceId ?? null, key ?? null, fingerprint ?? null, firstId ?? null, lineage ?? null)
       }
+      const { path, affinity, task, sentTo } = frame
+      if ((path ?? affinity ?? task) !== undefined)
+        fields.push(path ?? null, affinity ?? null, task ?? null, sentTo ?? null)
       return fields
     }
     case ANSWER:
       return [ANSWER, frame.id, joined ? null : frame.body, frame.load]
+    case UPDATE:
+      return [UPDATE, frame.id, joined ? null : frame.body, frame.run, frame.index, frame.isQuestion]
+    case REPLY:
+      return [REPLY, frame.id, joined ? null : frame.body, frame.run, frame.index]
+    case RELEASE:
+      return [RELEASE, frame.keys]
     case ACCEPTED:
       return [ACCEPTED, frame.id, frame.queued, frame.load]
     case CONFIRM:
@@ -162,6 +225,15 @@ export function decodeFrame(raw: unknown, takePieces: () => Uint8Array | undefin
       const frame = fields[0] === REQUEST ? decodeRequest(second, body, fields) : decodeAnswer(second, body, fields[3])
       return frame ?? { kind: 'garbled', id: second }
     }
+    case UPDATE:
+    case REPLY: {
+      const body = fields[2] === null ? takePieces() : fields[2]
+      return isCount(second) ? (decodeUpdate(second, body, fields) ?? { kind: 'garbled', id: second }) : undefined
+    }
+    case RELEASE:
+      return Array.isArray(second) && second.every((key) => typeof key === 'string' && KEY.test(key))
+        ? { kind: RELEASE, keys: second }
+        : undefined
     case ACCEPTED:
       return isCount(second) && isCount(fields[3])
         ? { kind: ACCEPTED, id: second, queued: fields[2] === true, load: fields[3] }
@@ -180,11 +252,31 @@ export function decodeFrame(raw: unknown, takePieces: () => Uint8Array | undefin
 }
 
 function decodeRequest(id: number, body: unknown, fields: unknown[]): Request | undefined {
-  const [, , , name, timeLeftMs, attempt, flags, traceId, key, fingerprint, firstId, lineage] = fields
+  const [
+    ,
+    ,
+    ,
+    name,
+    timeLeftMs,
+    attempt,
+    flags,
+    traceId,
+    key,
+    fingerprint,
+    firstId,
+    lineage,
+    hops,
+    affinity,
+    task,
+    sentTo
+  ] = fields
   if (!(body instanceof Uint8Array) || typeof name !== 'string' || name.length > 256) return undefined
   if (!isCount(timeLeftMs) || timeLeftMs > limits.timeoutMs || !isCount(attempt) || !isCount(flags)) return undefined
   if (!isAbsentOr(HEX_128, traceId) || !isAbsentOr(KEY, key) || !isAbsentOr(HEX_128, fingerprint)) return undefined
   if ((key && !fingerprint) || !isAbsentOr(HEX_128, lineage)) return undefined
+  if (!isAbsentOr(HEX_128, affinity) || !isAbsentOr(HEX_128, task) || !isAbsentOr(INCARNATION, sentTo)) return undefined
+  const path = hops ? pathSchema.safeParse(hops).data : undefined
+  if ((hops && !path) || (task && !key)) return undefined
   return {
     kind: REQUEST,
     id,
@@ -197,8 +289,27 @@ function decodeRequest(id: number, body: unknown, fields: unknown[]): Request | 
     key: key ?? undefined,
     fingerprint: fingerprint ?? undefined,
     firstId: isCount(firstId) ? firstId : undefined,
-    lineage: lineage ?? undefined
+    lineage: lineage ?? undefined,
+    path,
+    affinity: affinity ?? undefined,
+    task: task ?? undefined,
+    sentTo: sentTo ?? undefined
   }
+}
+
+function decodeUpdate(
+  id: number,
+  raw: unknown,
+  [kind, , , run, index, isQuestion]: unknown[]
+): Update | Reply | undefined {
+  if (!isCount(run) || !isCount(index)) return undefined
+  if (kind === UPDATE) {
+    return raw instanceof Uint8Array
+      ? { kind: UPDATE, id, body: raw, run, index, isQuestion: isQuestion === true }
+      : undefined
+  }
+  const body = answerSchema.safeParse(raw).data
+  return body && { kind: REPLY, id, body, run, index }
 }
 
 function decodeAnswer(id: number, raw: unknown, load: unknown): AnswerFrame | undefined {

@@ -13,7 +13,7 @@ export type Ending = { ok: true } | { ok: false; code: string; outcome: Outcome 
 
 type CallerEvent = AboutCall &
   (
-    | { type: 'call.started'; oneWay: boolean; key?: string }
+    | { type: 'call.started'; oneWay: boolean; key?: string; task?: string }
     | { type: 'call.sent'; peer: string; attempt: number }
     | { type: 'call.accepted'; peer: string; queued: boolean }
     | { type: 'call.retried'; peer: string; code: string; delayMs: number }
@@ -31,6 +31,12 @@ type ProviderEvent = AboutCall & { caller: Principal } & (
     | ({ type: 'job.ended' } & Ending)
   )
 
+type TaskEvent = { task: string; traceId: string; capability: string } & (
+  | { type: 'task.stored' | 'task.replayed' | 'task.discarded' }
+  /** The outcome is on this node's disk. */
+  | ({ type: 'task.ended'; state: 'done' | 'dead' | 'canceled' } & Ending)
+)
+
 type NodeEvent =
   | { type: 'peer.listed' | 'peer.unlisted'; peer: string; agent: string }
   | { type: 'link.up' | 'link.silent' | 'link.down'; peer: string }
@@ -40,7 +46,7 @@ type NodeEvent =
   | { type: 'problem'; error: ReachError }
 
 /** Events never hold inputs or results. */
-export type ReachEvent = CallerEvent | ProviderEvent | NodeEvent
+export type ReachEvent = CallerEvent | ProviderEvent | TaskEvent | NodeEvent
 
 export class EventStream {
   private listeners: Array<(event: ReachEvent) => void> = []

@@ -63,6 +63,9 @@ export function fromThrown(thrown: unknown, context: string): Failure {
   const isOwnMaking = thrown instanceof ReachError && !isLibraryError(thrown)
   const causes = reachErrors.slice(isOwnMaking ? 1 : 0).map(toReason)
   if (isOwnMaking) return { ...toReason(thrown), causes, thrown: true }
+  // Wrapped at each level, the path would be lost below the last cause that is kept.
+  if (isLibraryError(thrown) && thrown.code === 'LOOP')
+    return failure('LOOP', 'failed', thrown.message, { final: true, thrown: true })
   // An inner call has had its own retries; more from here would multiply them.
   const final = reachErrors.some(isLibraryError)
   return failure('HANDLER_FAILED', 'failed', `${context}: ${messageOf(thrown)}`, { causes, final, thrown: true })

@@ -22,6 +22,14 @@ export const limits = {
   /** Under the 24.8 days that a timer can hold. */
   timeoutMs: 20 * DAY,
   attempts: 100,
+  chainDepth: 16,
+  /** Updates on their way to one reader. Past this, `ctx.progress` makes the handler wait. */
+  updateWindowBytes: 1 * MiB,
+  /** Past this, a handler that does not await `ctx.progress` fails. */
+  unreadUpdateBytes: 64 * MiB,
+  openQuestions: 64,
+  /** Unfinished tasks wait in one lane per capability, priority and `to`, or per affinity key. */
+  taskLanes: 20_000,
 
   /** Calls that one node has begun and not finished, and their inputs. */
   openCalls: 100_000,
@@ -54,6 +62,10 @@ export const defaults = {
   concurrency: 256,
   graceMs: 10 * SECOND,
   keyRetentionMs: DAY,
+  taskTimeoutMs: DAY,
+  resultRetentionMs: DAY,
+  /** How long past its deadline a provider keeps a task's outcome for a sender that has not come for it. */
+  uncollectedMs: 7 * DAY,
   maxStoredBytes: 1024 * MiB,
   inviteLifeMs: 365 * DAY
 } as const

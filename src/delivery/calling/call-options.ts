@@ -1,22 +1,31 @@
 import { z } from 'zod'
-import type { CallOptions } from '../../api.ts'
+import type { CallOptions, SendOptions } from '../../api.ts'
 import type { Backoff } from '../../protocol/chance.ts'
 import { checkOptions } from '../../protocol/check-options.ts'
 import { defaults, limits } from '../../protocol/limits.ts'
 import { SHORT_NAME } from '../../protocol/names.ts'
 import { timeoutSchema } from '../../protocol/records.ts'
+import { digestOf } from '../../protocol/codec.ts'
+import type { Hop } from '../../protocol/envelopes.ts'
 
 /** What a nested call inherits from the work that makes it. */
 export interface Parent {
   traceId: string
   deadline: number
   signal: AbortSignal
+  /** The chain so far, the parent last. */
+  path: Hop[]
   /** Only in idempotent work: names a nested call alike on every run of that work. */
   lineageOf: ((nested: string) => string) | undefined
   onFailure(): void
 }
 
-export interface CallSettings extends Pick<CallOptions, 'to' | 'timeoutMs' | 'signal' | 'key'> {
+export interface CallSettings extends Pick<
+  CallOptions,
+  'to' | 'timeoutMs' | 'signal' | 'key' | 'priority' | 'delayMs' | 'parent' | 'onProgress' | 'onAsk' | 'onRestart'
+> {
+  /** A digest of the user's. */
+  affinity?: string | undefined
   attempts: number
   backoff: Backoff
   /** Milliseconds. */
@@ -33,8 +42,20 @@ const notifySchema = z.strictObject({
     .default(defaults.waitForProviderMs)
 })
 
-const callSchema = notifySchema.extend({
-  signal: z.instanceof(AbortSignal).optional(),
+const callback = <Callback>() =>
+  z.custom<Callback>((value) => typeof value === 'function', 'expected a function').optional()
+
+const workSchema = notifySchema.extend({
+  priority: z.enum(['high', 'normal', 'low']).optional(),
+  delayMs: pause.optional(),
+  affinity: z
+    .string()
+    .min(1)
+    .max(limits.keyLength)
+    .transform((key) => digestOf(JSON.stringify(key)))
+    .optional(),
+  parent: z.string().optional(),
+  onAsk: callback<CallOptions['onAsk']>(),
   key: z.string().min(1).max(limits.keyLength).optional(),
   attempts: z.int().min(1).max(limits.attempts).default(defaults.attempts),
   backoff: z
@@ -45,10 +66,26 @@ const callSchema = notifySchema.extend({
     .default(defaults.backoff)
 })
 
+const callSchema = workSchema.extend({
+  signal: z.instanceof(AbortSignal).optional(),
+  onProgress: callback<CallOptions['onProgress']>(),
+  onRestart: callback<CallOptions['onRestart']>()
+})
+
+const sendSchema = workSchema.omit({ waitForProvider: true })
+
 const DEFAULT_SETTINGS: CallSettings = callSchema.parse({})
 
 export function callSettings(options: CallOptions | undefined): CallSettings {
   return options === undefined ? DEFAULT_SETTINGS : checkOptions('call', callSchema, options)
+}
+
+const DEFAULT_SEND_SETTINGS: CallSettings = { ...DEFAULT_SETTINGS, waitForProvider: Infinity }
+
+export function sendSettings(options: SendOptions | undefined): CallSettings {
+  return options === undefined
+    ? DEFAULT_SEND_SETTINGS
+    : { ...checkOptions('send', sendSchema, options), waitForProvider: Infinity }
 }
 
 export function notifySettings(options: unknown = {}): CallSettings {

@@ -1,6 +1,6 @@
 /** The calling state machine: one call, from its first route to its one outcome. */
 import { backoffMs } from '../../protocol/chance.ts'
-import { AS_IDEMPOTENT, callId, ONE_WAY, REQUEST } from '../../protocol/envelopes.ts'
+import { AS_IDEMPOTENT, callId, REQUEST, type Request, type Update } from '../../protocol/envelopes.ts'
 import { messageOf, type ErrorCode, type Outcome } from '../../protocol/errors.ts'
 import { endingOf, failure, refusal, toError, type Answer, type Failure } from '../../protocol/failure.ts'
 import { defaults, limits, SECOND } from '../../protocol/limits.ts'
@@ -8,31 +8,25 @@ import type { Timer } from '../../protocol/ports.ts'
 import { decodeValue } from '../../protocol/values.ts'
 import type { Route } from '../../routing/route.ts'
 import type { Place } from '../fifo.ts'
-import type { CallSettings, Parent } from './call-options.ts'
 import type { Caller } from './caller.ts'
 import type { Seeker, Want } from './dispatcher.ts'
 import { explainNoRoute } from './explain.ts'
 import type { Leg, LegOwner, Link } from './link.ts'
 import { isProvidersFault, nextStep } from './next-step.ts'
+import { ancestorsAt } from '../chain.ts'
+import type { Turn } from './affinities.ts'
+import { flagsOf, type Order } from './order.ts'
+import { callbackSink, UpdateReader, type ReaderHost } from './update-reader.ts'
 
 /** Paces what uses no attempt, so that it cannot spin. */
 export const REBUFF = { initialMs: 25, maxMs: SECOND }
 const FREE_REROUTES = 2
 
-export interface Order {
-  capability: string
-  body: Uint8Array
-  settings: CallSettings
-  isOneWay: boolean
-  parent: Parent | undefined
-  /** Of the input. Worked out only where a key may need it. */
-  fingerprint: string | undefined
-}
-
-export class Call implements Seeker, LegOwner {
+export class Call implements Seeker, LegOwner, ReaderHost {
   place: Place<Seeker> | undefined
   waitingSince = 0
   readonly order: Order
+  readonly flags: number
   protected readonly host: Caller
   protected readonly startedAt: number
   protected deadline = Infinity
@@ -46,22 +40,29 @@ export class Call implements Seeker, LegOwner {
   protected isIdempotent = false
   /** The last attempt that did or may have run. */
   protected ran: Outcome = 'not-run'
+  /** The instance that its affinity key has led to. */
+  protected placed: string | undefined
+  protected reader: UpdateReader | undefined
+  /** More than one only while idempotent work waits on a silent provider and another at once. */
+  legs: Leg[] = []
+  protected attempts = 0
+  protected isSettled = false
+  private except: string[] | undefined
+  private turn: Turn | undefined
   private readonly id: number
   private readonly resolve: (result: unknown) => void
   private readonly reject: (error: Error) => void
   private timer: Timer | undefined
   private pause: Timer | undefined
-  /** More than one only while idempotent work waits on a silent provider and another at once. */
-  private legs: Leg[] = []
   private isSeeking = false
+  private isAnswerUnread = false
   private hasBeenSent = false
-  private attempts = 0
   private lastFailure: Failure | undefined
-  private isSettled = false
 
   constructor(host: Caller, order: Order, resolve: Call['resolve'], reject: Call['reject']) {
     this.host = host
     this.order = order
+    this.flags = flagsOf(order)
     this.id = host.nextId()
     this.resolve = resolve
     this.reject = reject
@@ -73,20 +74,23 @@ export class Call implements Seeker, LegOwner {
   }
 
   get traceId(): string {
-    return this.order.parent?.traceId ?? callId(this.host.node.incarnation, this.id)
+    return this.order.parent?.traceId ?? this.order.task ?? callId(this.host.node.incarnation, this.id)
   }
 
   begin(): void {
-    this.host.node.events.emit?.({ type: 'call.started', ...this.about(), oneWay: this.order.isOneWay, key: this.key })
+    const { isOneWay: oneWay, settings, task, ticket } = this.order
+    this.host.node.events.emit?.({ type: 'call.started', ...this.about(), oneWay, key: this.key, task })
     this.setDeadline(undefined)
-    this.start()
+    if (settings.affinity === undefined) this.startWhenDue()
+    else this.turn = this.host.affinities.await(settings.affinity, ticket, () => this.startWhenDue())
   }
 
   /** Ends the call from this side. Its outcome is the most that can be said with certainty. */
   fail(failed: Failure, peer?: string): void {
     if (this.isSettled) return
     const isOutThere = this.abandonLegs(failed.code)
-    const mayHaveRun = isOutThere || (this.ran === 'not-run' && this.isRepeat && failed.code !== 'KEY_CONFLICT')
+    const mayHaveRun =
+      isOutThere || this.isAnswerUnread || (this.ran === 'not-run' && this.isRepeat && failed.code !== 'KEY_CONFLICT')
     const outcome = failed.outcome !== 'not-run' ? failed.outcome : mayHaveRun ? 'unknown' : this.ran
     const earlier = this.lastFailure && this.lastFailure !== failed && peer === undefined ? [this.lastFailure] : []
     const causes = failed.causes ?? earlier.flatMap((cause) => [cause, ...(cause.causes ?? [])])
@@ -94,7 +98,6 @@ export class Call implements Seeker, LegOwner {
   }
 
   send(route: Route, link: Link): void {
-    const { body, capability, fingerprint, isOneWay, parent } = this.order
     const { node } = this.host
     this.isSeeking = false
     if (!this.hasBeenSent && route.offer.timeoutMs !== undefined) this.setDeadline(route.offer.timeoutMs)
@@ -102,23 +105,22 @@ export class Call implements Seeker, LegOwner {
     if (timeLeftMs <= 0) return this.expire()
     this.isIdempotent = route.offer.idempotent
     const attempt = ++this.attempts
-    const request = {
-      kind: REQUEST,
-      id: this.hasBeenSent ? this.host.nextId() : this.id,
-      capability,
-      body,
-      timeLeftMs: Math.min(timeLeftMs, limits.timeoutMs),
-      attempt,
-      flags: (isOneWay ? ONE_WAY : 0) | (this.isIdempotent ? AS_IDEMPOTENT : 0),
-      traceId: parent?.traceId,
-      key: this.key,
-      fingerprint: this.key && fingerprint,
-      firstId: this.hasBeenSent ? this.id : undefined,
-      lineage: this.lineage
-    } as const
+    const request = this.request(Math.min(timeLeftMs, limits.timeoutMs))
     this.hasBeenSent = true
     this.legs.push(link.begin(request, route, this))
     node.events.emit?.({ type: 'call.sent', ...this.about(), peer: route.peer, attempt })
+  }
+
+  consider(routes: readonly Route[]): void {
+    this.placed = this.host.affinities.place(this.order.settings.affinity!, routes).peer
+    this.seek()
+  }
+
+  /** An affinity key moves only once its instance has left, and never with work that has started there. */
+  onOutOfReach(): void {
+    if (this.ran !== 'not-run' || this.host.dispatcher.routesFor({ ...this.want(), needs: 'slot' }).length > 0) return
+    this.placed = undefined
+    this.seekAfter(0)
   }
 
   giveUp(routes: readonly Route[]): void {
@@ -129,8 +131,20 @@ export class Call implements Seeker, LegOwner {
   onAccepted(leg: Leg, queued: boolean): void {
     if (leg.isAbandoned) return
     this.host.node.events.emit?.({ type: 'call.accepted', ...this.about(), peer: leg.link.peer, queued })
-    if (queued && this.key === undefined) this.host.rebalancer.add(leg, this.want())
+    this.reader?.onAccepted(leg)
+    if (queued && this.isMovableWhileQueued) this.host.rebalancer.add(leg, this.want())
     else this.host.rebalancer.remove(leg)
+  }
+
+  onUpdate(leg: Leg, update: Update): void {
+    // The reader follows one run, so once a newer attempt speaks, the older is given up.
+    if (this.legs.length > 1 && leg === this.legs.at(-1)) {
+      this.legs.pop()
+      if (this.abandonLegs('CANCELED')) this.ran = 'unknown'
+      this.legs.push(leg)
+    }
+    this.reader ??= this.createReader()
+    this.reader.receive(leg, update)
   }
 
   /** Idempotent work does not wait on a provider in doubt, though that provider's result still counts. */
@@ -148,12 +162,53 @@ export class Call implements Seeker, LegOwner {
     rebalancer.remove(leg)
     if (leg.isAbandoned) return node.events.emit?.({ type: 'call.late', ...this.about(), peer: route.peer })
     this.legs = this.legs.length === 1 ? [] : this.legs.filter((other) => other !== leg)
-    if (answer instanceof Uint8Array) {
-      route.reportResult(true, node.clock.now())
-      return this.succeed(answer, route.peer)
+    const isResult = answer instanceof Uint8Array
+    if (isResult || isProvidersFault(answer)) route.reportResult(isResult, node.clock.now())
+    if (!this.reader) return isResult ? this.succeed(answer, route.peer) : this.onFailure(route, answer)
+    // The updates that came before it are read first.
+    if (isResult || this.legs.length === 0) this.stopSeeking()
+    if (isResult) this.abandonLegs('CANCELED')
+    if (answer instanceof Uint8Array || answer.outcome !== 'not-run') this.isAnswerUnread = true
+    this.reader.finish(leg, isResult, () => {
+      this.isAnswerUnread = false
+      if (!this.isSettled) return isResult ? this.succeed(answer, route.peer) : this.onFailure(route, answer)
+    })
+  }
+
+  protected createReader(): UpdateReader {
+    return new UpdateReader(this, callbackSink(this.order.settings))
+  }
+
+  protected request(timeLeftMs: number): Request {
+    const { body, capability, fingerprint, parent, settings, task } = this.order
+    return {
+      kind: REQUEST,
+      id: this.hasBeenSent ? this.host.nextId() : this.id,
+      capability,
+      body,
+      timeLeftMs,
+      attempt: this.attempts,
+      flags: this.flags | (this.isIdempotent ? AS_IDEMPOTENT : 0),
+      traceId: parent?.traceId,
+      key: this.key,
+      fingerprint: this.key && fingerprint,
+      firstId: this.hasBeenSent ? this.id : undefined,
+      lineage: this.lineage,
+      path: parent?.path,
+      affinity: settings.affinity,
+      task,
+      sentTo: undefined
     }
-    if (isProvidersFault(answer)) route.reportResult(false, node.clock.now())
-    this.onFailure(route, answer)
+  }
+
+  protected get isMovableWhileQueued(): boolean {
+    return this.key === undefined && this.placed === undefined
+  }
+
+  private startWhenDue(): void {
+    const waitMs = this.startedAt + (this.order.settings.delayMs ?? 0) - this.host.node.clock.now()
+    if (waitMs > 0) this.pause = this.host.node.clock.after(waitMs, () => this.start())
+    else this.start()
   }
 
   protected start(): void {
@@ -167,13 +222,15 @@ export class Call implements Seeker, LegOwner {
 
   /** Frees the call to go to another provider, and returns whether it may. */
   protected letMove(): boolean {
-    return true
+    return this.placed === undefined
   }
 
   protected onFailure(route: Route, failed: Failure): void {
-    const { budget, node } = this.host
+    const { node } = this.host
     const { attempts, backoff } = this.order.settings
-    const step = nextStep(failed, route.offer.idempotent && this.isIdempotent)
+    const step = this.canAvoidLoop(route, failed)
+      ? 'reroute'
+      : nextStep(failed, route.offer.idempotent && this.isIdempotent)
     // A later refusal must not hide how an attempt that ran has ended.
     if (failed.outcome !== 'not-run' || this.ran === 'not-run') this.lastFailure = failed
     if (failed.outcome !== 'not-run') {
@@ -188,7 +245,7 @@ export class Call implements Seeker, LegOwner {
       const isPointless =
         node.clock.now() + pauseMs >= this.deadline && this.host.dispatcher.routesFor(this.want()).length <= 1
       if (step === 'wait' && isPointless && this.legs.length === 0) return this.fail(failed, route.peer)
-      if (failed.code !== 'UNREACHABLE') route.pausedUntil = node.clock.now() + pauseMs
+      if (failed.code !== 'UNREACHABLE' && failed.code !== 'LOOP') route.pausedUntil = node.clock.now() + pauseMs
       if (++this.rebuffs > FREE_REROUTES && (step === 'reroute' || (failed.thrown && pauseMs < REBUFF.initialMs))) {
         delayMs = backoffMs(node.random, REBUFF, this.rebuffs - FREE_REROUTES)
       }
@@ -198,7 +255,8 @@ export class Call implements Seeker, LegOwner {
       return this.fail(failed, route.peer)
     } else if (step === 'retry') {
       delayMs = Math.max(failed.retryAfterMs ?? 0, backoffMs(node.random, backoff, this.attempts))
-      if (node.clock.now() + delayMs >= this.deadline || !budget.spend()) return this.fail(failed, route.peer)
+      if (node.clock.now() + delayMs < this.deadline) delayMs = Math.max(delayMs, this.budgetDelayMs())
+      if (node.clock.now() + delayMs >= this.deadline) return this.fail(failed, route.peer)
     }
 
     if (this.legs.some(({ link }) => link.state === 'up') || this.attempts >= attempts) return
@@ -208,6 +266,18 @@ export class Call implements Seeker, LegOwner {
     // At once, so that it is back at the head of its line before the slot that it has left is given out.
     this.stopSeeking()
     this.seek()
+  }
+
+  /** How long a retry must wait for the node's budget. A call does not wait. */
+  protected budgetDelayMs(): number {
+    return this.host.budget.spend() ? 0 : Infinity
+  }
+
+  /** Another provider's slots are not held by this call's ancestors, so it can wait there. */
+  private canAvoidLoop({ peer }: Route, { code, thrown }: Failure): boolean {
+    if (code !== 'LOOP' || thrown || !this.isMovableWhileQueued) return false
+    this.except = [...(this.except ?? []), peer]
+    return this.host.dispatcher.routesFor(this.want()).length > 0
   }
 
   private succeed(answer: Uint8Array, peer: string): void {
@@ -229,8 +299,12 @@ export class Call implements Seeker, LegOwner {
   }
 
   protected want(): Want {
-    const { capability, settings } = this.order
-    return { capability, to: settings.to, idempotentOnly: this.idempotentOnly, holder: undefined, needs: 'slot' }
+    const { capability, parent, settings } = this.order
+    const { except, idempotentOnly, placed: holder } = this
+    // Only the provider can tell whether the slot that it would wait for is its own ancestor's.
+    const mayLoop = parent !== undefined && ancestorsAt(parent.path, capability).length > 0
+    const needs = settings.affinity !== undefined && holder === undefined ? 'routes' : mayLoop ? 'link' : 'slot'
+    return { capability, to: settings.to, idempotentOnly, holder, except, needs }
   }
 
   protected seek(): void {
@@ -263,10 +337,10 @@ export class Call implements Seeker, LegOwner {
   private setDeadline(providersTimeoutMs: number | undefined): void {
     const { parent, settings } = this.order
     const timeoutMs = settings.timeoutMs ?? providersTimeoutMs ?? (parent ? Infinity : defaults.timeoutMs)
-    const deadline = Math.min(this.startedAt + timeoutMs, parent?.deadline ?? Infinity)
+    const deadline = Math.min(this.startedAt + (settings.delayMs ?? 0) + timeoutMs, parent?.deadline ?? Infinity)
     if (deadline === this.deadline) return
     // A whole timeout, where it can be, since Node keeps timers of one length in one cheap list.
-    const delayMs = this.timer || parent ? deadline - this.host.node.clock.now() : timeoutMs
+    const delayMs = this.timer || parent || settings.delayMs ? deadline - this.host.node.clock.now() : timeoutMs
     this.timer?.cancel()
     this.deadline = deadline
     this.timer = this.host.node.clock.after(delayMs, () => this.expire())
@@ -296,6 +370,9 @@ export class Call implements Seeker, LegOwner {
     this.isSettled = true
     this.stopSeeking()
     this.timer?.cancel()
+    this.reader?.stop()
+    // A task keeps its turn until the next of its key is in line.
+    if (this.order.task === undefined) this.leaveTurn()
     const failed = answer instanceof Uint8Array ? undefined : answer
     this.host.forget(this)
     this.host.node.events.emit?.({
@@ -310,9 +387,13 @@ export class Call implements Seeker, LegOwner {
     this.reject(toError(failed, this.traceId))
   }
 
+  leaveTurn(): void {
+    if (this.turn) this.host.affinities.leave(this.turn)
+  }
+
   private about() {
     return {
-      call: callId(this.host.node.incarnation, this.id),
+      call: this.order.task ?? callId(this.host.node.incarnation, this.id),
       traceId: this.traceId,
       capability: this.order.capability
     }

@@ -8,18 +8,23 @@ import { refusal, toError, type Failure } from '../../protocol/failure.ts'
 import { inMiB, limits } from '../../protocol/limits.ts'
 import type { Channel } from '../../protocol/ports.ts'
 import { checkCapabilityName, isOperatorCapability, SCHEMA_CAPABILITY } from '../../protocol/names.ts'
-import { encodeValue, fingerprintOf, UncarriableValue } from '../../protocol/values.ts'
+import { fingerprintOf } from '../../protocol/values.ts'
 import { RouteTable } from '../../routing/route-table.ts'
 import type { Retained } from '../retained.ts'
 import { AbortWatch } from './abort-watch.ts'
 import { callSettings, notifySettings, type CallSettings, type Parent } from './call-options.ts'
-import { Call, type Order } from './call.ts'
+import { Call } from './call.ts'
 import { Dispatcher } from './dispatcher.ts'
 import type { KeyClaim, KeyHost } from './key-claim.ts'
 import { KeyedCall } from './keyed-call.ts'
 import { Links } from './links.ts'
 import { Rebalancer } from './rebalancer.ts'
 import { RetryBudget } from './retry-budget.ts'
+import { tooDeep, waitsForOwnTurn } from '../chain.ts'
+import { Affinities } from './affinities.ts'
+import type { Order } from './order.ts'
+import { ParentTokens } from './parent-tokens.ts'
+import { encodeOrRefuse } from './encode-input.ts'
 
 const SCHEMA_TIMEOUT_MS = 2000
 const ignore = () => {}
@@ -32,6 +37,8 @@ export class Caller implements KeyHost {
   readonly dispatcher: Dispatcher
   readonly rebalancer: Rebalancer
   readonly budget: RetryBudget
+  readonly affinities: Affinities
+  readonly parents: ParentTokens
   readonly claims = new Map<string, Set<KeyClaim>>()
   /** Says why new calls are refused, once they are. */
   closedBecause: (parent: Parent | undefined) => Failure | undefined = () => undefined
@@ -48,6 +55,8 @@ export class Caller implements KeyHost {
     this.links = new Links(node, discovery, acceptOwn)
     this.dispatcher = new Dispatcher(node, table, this.links)
     this.rebalancer = new Rebalancer(node, table, this.links)
+    this.affinities = new Affinities(node.clock, retained)
+    this.parents = new ParentTokens(node)
     this.budget = new RetryBudget(node.clock)
     this.links.listener = {
       onLinksChanged: (link) => {
@@ -69,7 +78,12 @@ export class Caller implements KeyHost {
   call(capability: string, input: unknown, options: CallOptions | undefined, parent?: Parent): Promise<any> {
     return new Promise((resolve, reject) => {
       checkCapabilityName(capability)
-      this.begin(this.prepare(capability, input, callSettings(options), false, parent), resolve, reject)
+      const order = this.prepare(capability, input, callSettings(options), false, parent)
+      const deadlock =
+        order.parent &&
+        waitsForOwnTurn(order.parent.path, capability, this.node.self.principal.id, order.settings.affinity)
+      if (deadlock) throw this.refuse(deadlock, order.parent)
+      this.begin(order, resolve, reject)
     })
   }
 
@@ -91,7 +105,7 @@ export class Caller implements KeyHost {
 
   forget(call: Call): void {
     const { body, parent, settings } = call.order
-    this.open.delete(call)
+    if (!this.open.delete(call)) return
     this.openBytes -= body.length
     this.aborts.remove(settings.signal, call)
     this.aborts.remove(parent?.signal, call)
@@ -104,19 +118,15 @@ export class Caller implements KeyHost {
   }
 
   /** Throws for all that can be refused before anything is sent. */
-  private prepare(capability: string, input: unknown, given: CallSettings, isOneWay: boolean, parent?: Parent): Order {
+  prepare(capability: string, input: unknown, given: CallSettings, isOneWay: boolean, nestedIn?: Parent): Order {
+    const parent = nestedIn ?? (given.parent === undefined ? undefined : this.parents.open(given.parent))
     const stopped = given.signal?.aborted ? given.signal : parent?.signal.aborted ? parent.signal : undefined
-    const refused = this.closedBecause(parent) ?? (stopped && aborted(stopped.reason))
+    const refused =
+      this.closedBecause(parent) ?? (stopped && aborted(stopped.reason)) ?? (parent && tooDeep(parent.path, capability))
     if (refused) throw this.refuse(unlessRepeated(refused, given), parent)
-    let body: Uint8Array
-    try {
-      body = encodeValue(input)
-    } catch (error) {
-      const fault =
-        error instanceof UncarriableValue ? error.describe('input') : `reading the input threw ${messageOf(error)}`
-      const code = error instanceof UncarriableValue && error.tooLarge ? 'TOO_LARGE' : 'INVALID_INPUT'
-      throw this.refuse(refusal(code, `Cannot call "${capability}": ${fault}.`), parent)
-    }
+    const body = encodeOrRefuse(input, 'input')
+    if (!(body instanceof Uint8Array))
+      throw this.refuse({ ...body, message: `Cannot call "${capability}": ${body.message}` }, parent)
     if (this.open.size >= limits.openCalls || this.openBytes + body.length > limits.openCallBytes) {
       const limit = `${limits.openCalls} open calls, or ${inMiB(limits.openCallBytes)} of their inputs`
       const busy = refusal('BUSY', `This node is at its limit of ${limit}. Await some before making more.`)
@@ -125,7 +135,7 @@ export class Caller implements KeyHost {
     const isToSelf = given.to === undefined && isOperatorCapability(capability)
     const settings = isToSelf ? { ...given, to: this.node.self.principal.id } : given
     const fingerprint = settings.key !== undefined || parent?.lineageOf ? fingerprintOf(input) : undefined
-    return { capability, body, settings, isOneWay, parent, fingerprint }
+    return { capability, body, settings, isOneWay, parent, fingerprint, task: undefined, ticket: undefined }
   }
 
   private refuse(failed: Failure, parent: Parent | undefined): Error {

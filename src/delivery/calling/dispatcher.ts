@@ -5,12 +5,18 @@ import { isBuiltIn, PEER_ID } from '../../protocol/names.ts'
 import { impliedOffer, type RouteTable } from '../../routing/route-table.ts'
 import { Route } from '../../routing/route.ts'
 import { pick } from '../../routing/scoring.ts'
-import { Fifo, type Place } from '../fifo.ts'
+import type { Place } from '../fifo.ts'
+import { PriorityQueue } from '../priority-queue.ts'
 import type { Link } from './link.ts'
 import type { Links } from './links.ts'
+import { limits } from '../../protocol/limits.ts'
+import type { Timer } from '../../protocol/ports.ts'
 
 /** Covers what ends by time alone: a provider's pause, a link's backoff, a call's patience. */
 const POLL_MS = 50
+/** Tasks may wait for hours with no provider in sight. News of one wakes them at once. */
+const IDLE_POLL_MS = 1000
+const IDLE_AFTER_MS = 10_000
 /** Among more providers than this, only some are scored. */
 const SCORED_AT_MOST = 16
 
@@ -21,13 +27,20 @@ export interface Want {
   readonly idempotentOnly: boolean
   /** The instance that has the call's key. */
   readonly holder: string | undefined
-  /** `slot`: a free one. `link`: the holder, however busy, as it may have the answer. `routes`: only who provides. */
-  readonly needs: 'slot' | 'link' | 'routes'
+  /** Providers whose slots are held by the call's own ancestors. */
+  readonly except: readonly string[] | undefined
+  /**
+   * `slot`: a free one. `queue`: room to wait at the provider. `link`: a provider however busy, as it may have the
+   * answer. `routes`: only who provides.
+   */
+  readonly needs: 'slot' | 'queue' | 'link' | 'routes'
 }
 
 export interface Seeker {
   place: Place<Seeker> | undefined
   waitingSince: number
+  /** Its request's, which hold its priority. */
+  readonly flags: number
   /** How long it waits while no provider is known or reachable. */
   readonly patienceMs: number
   send(route: Route, link: Link): void
@@ -40,14 +53,15 @@ export interface Seeker {
 
 interface Line {
   readonly want: Want
-  readonly seekers: Fifo<Seeker>
+  readonly seekers: PriorityQueue<Seeker>
   hopelessSince: number | undefined
 }
 
 /** `soon`: some provider is busy or being dialled. `silent`: some may yet speak. `none`: none is known or reachable. */
 type Prospect = 'soon' | 'silent' | 'none'
 
-export function allows({ to, idempotentOnly, holder }: Want, route: Route): boolean {
+export function allows({ to, idempotentOnly, holder, except }: Want, route: Route): boolean {
+  if (except?.includes(route.peer)) return false
   if (holder !== undefined) return route.peer === holder
   return (to === undefined || to === route.agent || to === route.peer) && (!idempotentOnly || route.offer.idempotent)
 }
@@ -58,7 +72,7 @@ export class Dispatcher {
   private readonly links: Links
   private readonly chores: Chores
   private readonly lines = new Map<string, Map<string, Line>>()
-  private isPollDue = false
+  private poll: { timer: Timer; isIdle: boolean } | undefined
   private isWakeDue = false
   private prospect: Prospect = 'none'
 
@@ -71,16 +85,16 @@ export class Dispatcher {
 
   /** A call that has waited once goes `atFront`. */
   seek(seeker: Seeker, want: Want, atFront: boolean): void {
-    const { capability, to, idempotentOnly, holder, needs } = want
+    const { capability, to, idempotentOnly, holder, except, needs } = want
     const lines = this.lines.get(capability)
     if (!lines && this.serve(seeker, want)) return
-    const name = `${to}/${idempotentOnly}/${holder}/${needs}`
-    const line = lines?.get(name) ?? { want, seekers: new Fifo<Seeker>(), hopelessSince: undefined }
+    const name = `${to}/${idempotentOnly}/${holder}/${except?.join()}/${needs}`
+    const line = lines?.get(name) ?? { want, seekers: new PriorityQueue<Seeker>(), hopelessSince: undefined }
     this.lines.set(capability, (lines ?? new Map<string, Line>()).set(name, line))
-    seeker.place = line.seekers.add(seeker, atFront)
+    seeker.place = line.seekers.add(seeker, seeker.flags, atFront)
     seeker.waitingSince = this.node.clock.now()
     if (line.seekers.size === 1) this.wakeSoon()
-    if (!this.isPollDue) this.pollSoon()
+    if (this.poll?.isIdle !== false) this.pollSoon(false)
   }
 
   withdraw(seeker: Seeker): void {
@@ -111,10 +125,10 @@ export class Dispatcher {
 
   routesFor(want: Want): readonly Route[] {
     const all = this.table.for(want.capability)
-    if (want.to === undefined && want.holder === undefined && !want.idempotentOnly) return all
+    if (want.to === undefined && want.holder === undefined && !want.idempotentOnly && !want.except) return all
     const routes = all.filter((route) => allows(want, route))
     // A holder answers from its records even if it no longer provides the capability.
-    if (routes.length > 0 || want.holder === undefined || want.needs !== 'link') return routes
+    if (routes.length > 0 || want.holder === undefined || want.needs !== 'link' || want.except) return routes
     return [new Route(want.holder, want.holder, impliedOffer(want.capability), 1)]
   }
 
@@ -125,23 +139,25 @@ export class Dispatcher {
   private advance(line: Line): boolean {
     const { seekers, want } = line
     let hasMoved = false
-    for (let seeker = seekers.first; seeker && this.serve(seeker, want); seeker = seekers.first) hasMoved = true
+    for (let seeker = seekers.first; seeker && this.serve(seeker, want, seekers); seeker = seekers.first)
+      hasMoved = true
     if (seekers.size === 0) return hasMoved
     line.hopelessSince = this.prospect === 'none' ? (line.hopelessSince ?? this.node.clock.now()) : undefined
-    if (this.prospect === 'none') this.searchFarther(want)
+    if (this.prospect === 'none') this.searchFarther(want, this.node.clock.now() - line.hopelessSince!)
     if (this.prospect !== 'soon' && want.holder !== undefined)
       for (const seeker of seekers.toArray()) seeker.onOutOfReach?.()
     return hasMoved
   }
 
   /** Hands the seeker what it needs if that can be had now. If not, `prospect` says why. */
-  private serve(seeker: Seeker, want: Want): boolean {
+  private serve(seeker: Seeker, want: Want, line?: PriorityQueue<Seeker>): boolean {
     const now = this.node.clock.now()
     const routes = this.routesFor(want)
     let ready = routes.length > SCORED_AT_MOST ? this.ready(this.someOf(routes), want, now) : []
     if (ready.length === 0) ready = this.ready(routes, want, now)
     const route = pick(ready, now, this.node.random)
     if (!route) return false
+    line?.countTurn()
     this.withdraw(seeker)
     if (want.needs === 'routes') seeker.consider?.(routes)
     else seeker.send(route, this.links.to(route.peer))
@@ -168,28 +184,35 @@ export class Dispatcher {
       if (link.state === 'silent' && this.prospect === 'none') this.prospect = 'silent'
       if (link.state === 'silent' || link.state === 'down') continue
       this.prospect = 'soon'
-      const hasSlot = needs === 'link' || route.inFlight < route.offer.concurrency
+      const hasSlot =
+        needs === 'link' || route.inFlight < route.offer.concurrency + (needs === 'queue' ? limits.queuedJobs : 0)
       if (needs === 'routes' || (link.hasRoom && hasSlot && route.pausedUntil <= now)) ready.push(route)
     }
     return ready
   }
 
-  private searchFarther({ capability, to, holder }: Want): void {
+  private searchFarther({ capability, to, holder }: Want, searchedMs: number): void {
     if (holder !== undefined) return
     if (to !== undefined && PEER_ID.test(to)) this.links.to(to).want()
-    else if (!isBuiltIn(capability)) this.links.lookUpProviders(capability)
+    else if (!isBuiltIn(capability)) this.links.lookUpProviders(capability, searchedMs)
   }
 
-  private pollSoon(): void {
-    this.isPollDue = true
-    this.chores.after(POLL_MS, () => {
+  private pollSoon(isIdle: boolean): void {
+    this.poll?.timer.cancel()
+    const timer = this.chores.after(isIdle ? IDLE_POLL_MS : POLL_MS, () => {
+      const idleBy = this.node.clock.now() - IDLE_AFTER_MS
+      let areAllIdle = true
       for (const [capability, lines] of [...this.lines]) {
         this.wake(capability)
-        for (const line of lines.values()) this.endPatience(line)
+        for (const line of lines.values()) {
+          this.endPatience(line)
+          areAllIdle &&= (line.hopelessSince ?? Infinity) < idleBy
+        }
       }
-      this.isPollDue = false
-      if (this.lines.size > 0) this.pollSoon()
+      if (this.lines.size > 0) this.pollSoon(areAllIdle)
+      else this.poll = undefined
     })
+    this.poll = { timer, isIdle }
   }
 
   private endPatience({ hopelessSince, seekers, want }: Line): void {

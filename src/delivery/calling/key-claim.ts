@@ -3,14 +3,11 @@ import { z } from 'zod'
 import type { NodeContext } from '../../protocol/context.ts'
 import type { Failure } from '../../protocol/failure.ts'
 import { defaults } from '../../protocol/limits.ts'
-import { rankForKey } from '../../routing/rendezvous.ts'
 import type { Route } from '../../routing/route.ts'
 import { keyConflict, keyPath } from '../keys.ts'
 import type { Receipt, Retained } from '../retained.ts'
 import type { Links } from './links.ts'
-
-/** Besides the first in rank: a key is likely to be with these if providers have come or gone. */
-const RUNNERS_UP = 2
+import { placeKey } from './place-key.ts'
 
 const memorySchema = z.object({ holder: z.string(), movable: z.boolean() })
 
@@ -73,21 +70,11 @@ export class KeyClaim {
 
   /** Sets the holder, unless the key's proper place is out of reach, or the call has moved on in the meantime. */
   async place(routes: readonly Route[], timeLeftMs: number, isCurrent: () => boolean): Promise<void> {
-    const { links } = this.host
-    const isIdempotent = routes.every(({ offer }) => offer.idempotent)
-    const eligible = isIdempotent ? routes.filter(({ peer }) => !isOutOfReach(links, peer)) : routes
-    const [first, ...rest] = rankForKey(eligible, this.key)
-    if (!first) return
-    const others = rest.slice(0, RUNNERS_UP)
-    const [isReached, ...holds] = await Promise.all([
-      links.reach(first.peer),
-      ...others.map(({ peer }) => links.holdsKey(peer, this.key))
-    ])
-    const owner = others[holds.indexOf(true)]
-    if (!isCurrent() || (!owner && !isReached)) return
-    this.isInherited ||= owner !== undefined
-    this.isMovable = owner === undefined
-    const { peer } = owner ?? first
+    const place = await placeKey(this.host.links, routes, this.key)
+    if (!place || !isCurrent()) return
+    const { peer, isHeld, isIdempotent } = place
+    this.isInherited ||= isHeld
+    this.isMovable = !isHeld
     await this.remember(peer, isIdempotent && this.isMovable, timeLeftMs)
     if (isCurrent()) this.holder = peer
   }
@@ -155,9 +142,4 @@ export class KeyClaim {
     this.writing = written.catch(() => {})
     return written
   }
-}
-
-function isOutOfReach(links: Links, peer: string): boolean {
-  const state = links.peek(peer)?.state
-  return state === 'down' || state === 'silent'
 }

@@ -8,14 +8,15 @@ import { Call, REBUFF } from './call.ts'
 import type { Want } from './dispatcher.ts'
 import { KeyClaim } from './key-claim.ts'
 import type { Leg, Link } from './link.ts'
+import { lineageOf } from './order.ts'
 
 export class KeyedCall extends Call {
   private claim: KeyClaim | undefined
 
   override begin(): void {
-    const { capability, fingerprint, parent, settings } = this.order
+    const { capability, settings } = this.order
     if (settings.key !== undefined) this.key = agentKey(capability, settings.key)
-    else this.lineage = parent?.lineageOf?.([capability, settings.to, fingerprint].join('\n'))
+    else this.lineage = lineageOf(this.order)
     super.begin()
   }
 
@@ -28,8 +29,11 @@ export class KeyedCall extends Call {
     super.send(route, link)
   }
 
-  consider(routes: readonly Route[]): void {
+  override consider(offered: readonly Route[]): void {
     const { claim, search } = this
+    const { affinity } = this.order.settings
+    const routes = affinity === undefined ? offered : [this.host.affinities.place(affinity, offered)]
+    if (affinity !== undefined) this.placed = routes[0]!.peer
     if (!claim) {
       if (routes.some(({ offer }) => !offer.idempotent)) return this.claimKey(derivedKey(this.lineage!))
       this.idempotentOnly = true
@@ -45,8 +49,9 @@ export class KeyedCall extends Call {
     )
   }
 
-  onOutOfReach(): void {
-    if (this.letMove()) this.seekAfter(0)
+  override onOutOfReach(): void {
+    if (!this.claim) super.onOutOfReach()
+    else if (this.letMove()) this.seekAfter(0)
   }
 
   override onAccepted(leg: Leg, queued: boolean): void {
@@ -65,7 +70,9 @@ export class KeyedCall extends Call {
   }
 
   protected override letMove(): boolean {
-    return this.claim?.letMove() ?? true
+    const hasStarted = this.legs.length > 0 || this.ran !== 'not-run'
+    if (this.placed !== undefined && hasStarted) return false
+    return this.claim?.letMove() ?? super.letMove()
   }
 
   protected override onFailure(route: Route, failed: Failure): void {
@@ -83,9 +90,10 @@ export class KeyedCall extends Call {
   protected override want(): Want {
     const { claim } = this
     // A nested call needs a key only if some provider is not idempotent, and a key needs a holder.
-    const mustSurvey = claim ? claim.holder === undefined : !this.idempotentOnly
-    const needs = mustSurvey ? 'routes' : claim?.isInherited ? 'link' : 'slot'
-    return { ...super.want(), holder: claim?.holder, needs }
+    const plain = super.want()
+    if (!claim) return this.idempotentOnly ? plain : { ...plain, needs: 'routes' }
+    const needs = claim.holder === undefined ? 'routes' : claim.isInherited || plain.needs === 'link' ? 'link' : 'slot'
+    return { ...plain, holder: claim.holder, needs }
   }
 
   protected override settle(answer: Answer, result: unknown, peer: string | undefined): void {

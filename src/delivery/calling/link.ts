@@ -2,7 +2,8 @@
 import { backoffMs } from '../../protocol/chance.ts'
 import type { Chores } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
-import { ACCEPTED, ANSWER, CONFIRM, type Frame, type Garbled, type Request } from '../../protocol/envelopes.ts'
+import { ACCEPTED, ANSWER, CONFIRM, RELEASE, UPDATE } from '../../protocol/envelopes.ts'
+import type { Frame, Garbled, Request, Update } from '../../protocol/envelopes.ts'
 import type { ErrorCode } from '../../protocol/errors.ts'
 import { failure, refusal, type Answer } from '../../protocol/failure.ts'
 import { limits, MINUTE, SECOND } from '../../protocol/limits.ts'
@@ -29,6 +30,8 @@ export interface Leg {
   readonly route: Route
   readonly session: string
   readonly key: string | undefined
+  readonly attempt: number
+  readonly isTask: boolean
   readonly owner: LegOwner
   /** The call has ended. The leg lasts until its answer, since the provider's slot is taken until then. */
   isAbandoned: boolean
@@ -36,6 +39,7 @@ export interface Leg {
 
 export interface LegOwner {
   onAccepted(leg: Leg, queued: boolean): void
+  onUpdate(leg: Leg, update: Update): void
   onAnswer(leg: Leg, answer: Answer): void
   /** The link has gone silent or broken, or has come back. */
   onLinkChanged(): void
@@ -73,6 +77,7 @@ export class Link {
   private unusedTicks = 0
   private expectsReply = false
   private confirmed: number[] = []
+  private released: string[] = []
   private isConfirmDue = false
 
   constructor(peer: string, host: LinkHost) {
@@ -82,6 +87,11 @@ export class Link {
 
   get hasRoom(): boolean {
     return this.state === 'up' && this.legs.size < limits.exchangesPerLink
+  }
+
+  /** The provider's, once it has welcomed this link. */
+  get incarnation(): string | undefined {
+    return this.session?.split('.')[0]
   }
 
   get isUnused(): boolean {
@@ -104,7 +114,17 @@ export class Link {
   /** Only when the link is up. */
   begin(request: Request, route: Route, owner: LegOwner): Leg {
     const { id, key } = request
-    const leg: Leg = { id, link: this, route, session: this.session!, key, owner, isAbandoned: false }
+    const leg: Leg = {
+      id,
+      link: this,
+      route,
+      session: this.session!,
+      key,
+      attempt: request.attempt,
+      isTask: request.task !== undefined,
+      owner,
+      isAbandoned: false
+    }
     this.legs.set(id, leg)
     route.inFlight++
     this.unusedTicks = 0
@@ -123,6 +143,11 @@ export class Link {
       this.wire.send({ kind: 'cancel', id: leg.id, expired: why === 'DEADLINE' })
     }
     return isRetracted
+  }
+
+  /** Lets the provider delete its record of a task. If this is lost, the record expires by itself. */
+  release(key: string): void {
+    if (this.wire && this.released.push(key) === 1) this.confirmSoon()
   }
 
   /** Sends a frame whose loss does no harm. With `expectsReply`, silence counts against the link. */
@@ -150,6 +175,7 @@ export class Link {
   /** Call once no call waits on the link. */
   close(): void {
     this.redial?.cancel()
+    this.sendReceipts('send')
     this.wire?.send({ kind: 'bye' })
     this.dropWire('close')
     this.setState('idle')
@@ -181,9 +207,14 @@ export class Link {
         if (this.state === 'silent' && this.session !== undefined) this.setState('up')
       },
       closed: () => this.onClosed(),
-      flushing: () => this.confirmed.length > 0 && wire.append({ kind: CONFIRM, ids: this.confirmed.splice(0) })
+      flushing: () => this.sendReceipts('append')
     }))
-    const open = Array.from(this.legs.values(), ({ id, session, key }) => ({ id, session, key }))
+    // A restarted provider is sent a task afresh, as only the whole request can take it up again.
+    const open = Array.from(this.legs.values(), ({ id, session, key, isTask }) => ({
+      id,
+      session,
+      key: isTask ? undefined : key
+    }))
     wire.send({ kind: 'hello', incarnation: this.host.node.incarnation, link: this.host.nextLinkNumber(), open })
   }
 
@@ -203,6 +234,10 @@ export class Link {
         leg?.route.reportLoad(frame.load, this.host.node.clock.now())
         return leg?.owner.onAccepted(leg, frame.queued)
       }
+      case UPDATE: {
+        const leg = this.legs.get(frame.id)
+        return leg && !leg.isAbandoned ? leg.owner.onUpdate(leg, frame) : undefined
+      }
       case 'welcome':
         this.session = frame.session
         this.failure = this.absentSince = undefined
@@ -217,15 +252,23 @@ export class Link {
 
   private onAnswer(id: number, answer: Answer, load: number): void {
     this.confirmed.push(id)
-    if (!this.isConfirmDue) {
-      this.isConfirmDue = true
-      this.host.chores.after(CONFIRM_WITHIN_MS, () => {
-        this.isConfirmDue = false
-        if (this.confirmed.length > 0) this.wire?.send({ kind: CONFIRM, ids: this.confirmed.splice(0) })
-      })
-    }
+    this.confirmSoon()
     const leg = this.legs.get(id)
     if (leg) this.finish(leg, answer, load)
+  }
+
+  private confirmSoon(): void {
+    if (this.isConfirmDue) return
+    this.isConfirmDue = true
+    this.host.chores.after(CONFIRM_WITHIN_MS, () => {
+      this.isConfirmDue = false
+      this.sendReceipts('send')
+    })
+  }
+
+  private sendReceipts(how: 'send' | 'append'): void {
+    if (this.confirmed.length > 0) this.wire?.[how]({ kind: CONFIRM, ids: this.confirmed.splice(0) })
+    if (this.released.length > 0) this.wire?.[how]({ kind: RELEASE, keys: this.released.splice(0) })
   }
 
   private finish(leg: Leg, answer: Answer, load = 0): void {
@@ -286,6 +329,7 @@ export class Link {
     this.wire?.[how]()
     this.wire = this.session = undefined
     this.confirmed = []
+    this.released = []
     for (const leg of this.legs.values()) if (leg.isAbandoned) this.remove(leg)
   }
 

@@ -10,7 +10,8 @@ import { loopbackPair } from '../loopback.ts'
 import { Link, SILENT_AFTER_TICKS, TICK_MS, type Leg, type LinkHost, type LinkState } from './link.ts'
 
 const SILENCE_MS = SILENT_AFTER_TICKS * TICK_MS
-const LOOKUP_GAP_MS = 500
+/** The longer a search has gone on, the less often the DHT is asked. */
+const LOOKUP_GAP = { leastMs: 500, mostMs: 30_000 }
 const HINTS_PER_LOOKUP = 16
 const ASK_DHT_EVERY_FAILURES = 10
 
@@ -53,6 +54,11 @@ export class Links implements LinkHost {
     return this.links.get(peer)
   }
 
+  mayReach(peer: string): boolean {
+    const state = this.links.get(peer)?.state
+    return state !== 'down' && state !== 'silent'
+  }
+
   to(peer: string): Link {
     let link = this.links.get(peer)
     if (!link) {
@@ -86,9 +92,10 @@ export class Links implements LinkHost {
   }
 
   /** The DHT's answers are only hints. A link to each brings its signed manifest, and that is what counts. */
-  lookUpProviders(capability: string): void {
+  lookUpProviders(capability: string, searchedMs: number): void {
     if (this.lookups.has(capability)) return
     this.lookups.add(capability)
+    const gapMs = Math.min(LOOKUP_GAP.mostMs, Math.max(LOOKUP_GAP.leastMs, searchedMs / 4))
     let hints = 0
     const follow = (hint: PeerHint) => {
       if (hint.id === this.node.self.principal.id || ++hints > HINTS_PER_LOOKUP || this.chores.stopped) return
@@ -98,7 +105,7 @@ export class Links implements LinkHost {
     }
     void this.node.network
       .findProviders(providerKey(this.node, capability), follow)
-      .then(() => this.chores.after(LOOKUP_GAP_MS, () => this.lookups.delete(capability)))
+      .then(() => this.chores.after(gapMs, () => this.lookups.delete(capability)))
   }
 
   stop(): void {

@@ -9,6 +9,7 @@ const PER_SECOND = 5
 export class RetryBudget {
   private readonly clock: Clock
   private tokens = BURST
+  private lentUntil = -Infinity
   private refilledAt: number
 
   constructor(clock: Clock) {
@@ -21,11 +22,23 @@ export class RetryBudget {
   }
 
   spend(): boolean {
-    const now = this.clock.now()
-    this.tokens = Math.min(BURST, this.tokens + ((now - this.refilledAt) / SECOND) * PER_SECOND)
-    this.refilledAt = now
+    this.refill()
     if (this.tokens < 1) return false
     this.tokens--
     return true
+  }
+
+  /** For a task, which can wait. Returns how long it must, so that those beyond the budget go at a steady pace. */
+  borrow(): number {
+    if (this.spend()) return 0
+    const now = this.clock.now()
+    this.lentUntil = Math.max(now, this.lentUntil) + SECOND / PER_SECOND
+    return this.lentUntil - now
+  }
+
+  private refill(): void {
+    const now = this.clock.now()
+    this.tokens = Math.min(BURST, this.tokens + ((now - this.refilledAt) / SECOND) * PER_SECOND)
+    this.refilledAt = now
   }
 }

@@ -1,5 +1,5 @@
 /** The checks between a request and the queue. Every request takes them all, in this order. */
-import { AS_IDEMPOTENT } from '../../protocol/envelopes.ts'
+import { AS_IDEMPOTENT, CANCELS, ONLY_IF_HELD } from '../../protocol/envelopes.ts'
 import { messageOf, quote } from '../../protocol/errors.ts'
 import { failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { inMiB, limits } from '../../protocol/limits.ts'
@@ -12,6 +12,8 @@ import type { Capabilities } from './capabilities.ts'
 import type { Job } from './job.ts'
 import type { KeyRecords } from './key-records.ts'
 import type { Verdict } from './schemas.ts'
+import { ancestorsAt, loop } from '../chain.ts'
+import type { Inbox } from './inbox.ts'
 
 const COME_BACK_MS = 100
 
@@ -23,13 +25,16 @@ export interface Door {
   isDraining: boolean
   heldInputBytes: number
   isClosedTo(job: Job): boolean
+  inbox: Inbox
+  /** The job that has each affinity key's turn. */
+  turns: Map<string, Job>
 }
 
 /** Nothing lets the job go on. An answer ends it, and another job takes over its callers. */
 export type Ruling = Job | Answer | undefined
 type Step = (job: Job, door: Door) => Ruling | Promise<Ruling>
 
-export const ADMISSION: readonly Step[] = [authorize, dedup, validate, limit]
+export const ADMISSION: readonly Step[] = [authorize, dedup, awaitHandler, validate, awaitTurn, limit]
 
 const agentOf = ({ node }: Door) => `"${node.self.principal.agent}"`
 
@@ -48,10 +53,37 @@ function authorize({ caller, request }: Job, door: Door): Ruling {
 
 function dedup(job: Job, door: Door): Ruling | Promise<Ruling> {
   if (job.request.key === undefined) return undefined
+  if (door.keys.claimIfNew(job)) return undefined
   // Without the record, nobody can say that the key has not run.
   return door.keys
     .claim(job, job.request.key)
     .catch((error) => ({ ...storeFailure(error, agentOf(door)), outcome: 'unknown' }))
+}
+
+/** A task from the inbox is here before the program has called `provide`. */
+function awaitHandler(job: Job, door: Door): Ruling | Promise<Ruling> {
+  const { flags } = job.request
+  if (flags & ONLY_IF_HELD) return notStarted(flags & CANCELS ? 'CANCELED' : 'DEADLINE')
+  if (!job.isRestored) return undefined
+  if (job.deadline <= door.node.clock.now()) return notStarted('DEADLINE')
+  job.capability = door.capabilities.get(job.request.capability)
+  job.definition = job.capability?.definition
+  return job.capability ? undefined : door.inbox.park(job).then(() => awaitHandler(job, door))
+}
+
+export function notStarted(code: 'DEADLINE' | 'CANCELED'): Failure {
+  return refusal(code, code === 'DEADLINE' ? "The call's deadline has passed." : 'The caller canceled the call.')
+}
+
+/** The caller sends one at a time, but may have given up on work that is still running here. */
+function awaitTurn(job: Job, door: Door): Ruling | Promise<Ruling> {
+  if (job.request.affinity === undefined || job.stage !== 'admitting') return undefined
+  const { turn } = job
+  const earlier = door.turns.get(turn)
+  if (earlier) return new Promise<void>((resolve) => earlier.whenEnded(resolve)).then(() => awaitTurn(job, door))
+  door.turns.set(turn, job)
+  job.whenEnded(() => door.turns.delete(turn))
+  return undefined
 }
 
 function validate(job: Job, door: Door): Ruling | Promise<Ruling> {
@@ -84,6 +116,17 @@ function limit(job: Job, door: Door): Ruling {
   if (!capability || door.isClosedTo(job) || isOutOfDate || door.capabilities.get(request.capability) !== capability) {
     return notOffered(job, door)
   }
+  const { path } = request
+  if (
+    path &&
+    capability.freeSlots === 0 &&
+    ancestorsAt(path, request.capability).includes(door.node.self.principal.id)
+  ) {
+    const advice = 'Raise its `concurrency`, or break the cycle.'
+    return loop(path, request.capability, `would wait for a slot that its own ancestor holds. ${advice}`)
+  }
+  // It was within the limits when it was taken, and has no caller here to go back to.
+  if (job.isRestored) return undefined
   if (capability.queue.size >= limits.queuedJobs)
     return busy(door, `${limits.queuedJobs} queued calls for one capability`)
   if (door.heldInputBytes > limits.heldInputBytes) return busy(door, `${inMiB(limits.heldInputBytes)} of inputs held`)

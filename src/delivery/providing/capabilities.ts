@@ -7,7 +7,7 @@ import { libraryError, messageOf } from '../../protocol/errors.ts'
 import { defaults, inMiB, limits } from '../../protocol/limits.ts'
 import { checkCapabilityName, isBuiltIn, SCHEMA_CAPABILITY } from '../../protocol/names.ts'
 import { timeoutSchema, type Offer, type SchemaReference } from '../../protocol/records.ts'
-import { Fifo } from '../fifo.ts'
+import { PriorityQueue } from '../priority-queue.ts'
 import type { Job } from './job.ts'
 import type { Schema } from './schema-types.ts'
 import { compileSchema, type Side, type Validator } from './schemas.ts'
@@ -43,7 +43,7 @@ export interface Definition {
 export class Capability {
   definition: Definition
   running = 0
-  readonly queue = new Fifo<Job>()
+  readonly queue = new PriorityQueue<Job>()
   /** Callers with work queued elsewhere, who want to hear of a free slot. */
   readonly watchers = new Set<Session>()
 

@@ -1,26 +1,35 @@
-import type { CallOptions, Context } from '../../api.ts'
+import type { CallOptions, Context, SendOptions, Task } from '../../api.ts'
 import { digestOf } from '../../protocol/codec.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import type { Parent } from '../calling/call-options.ts'
 import type { Job } from './job.ts'
+import type { NodeContext } from '../../protocol/context.ts'
+import type { Retained } from '../retained.ts'
+import { Output } from './output.ts'
 
-export type NestedCall = (
-  capability: string,
-  input: unknown,
-  options: CallOptions | undefined,
-  parent: Parent
-) => Promise<any>
+/** The calling side, as a handler reaches it. */
+export interface Nesting {
+  call(capability: string, input: unknown, options: CallOptions | undefined, parent: Parent): Promise<any>
+  send(capability: string, input: unknown, options: SendOptions | undefined, parent: Parent): Promise<Task>
+  tokenFor(parent: Parent, whenEnded: (action: () => void) => void): string
+}
+
+export interface HandlerHost {
+  node: NodeContext
+  retained: Retained
+  nesting: Nesting
+}
 
 /** Getters, so that a handler pays only for what it reads. */
 export class HandlerContext implements Context {
   readonly #job: Job
-  readonly #nestedCall: NestedCall
+  readonly #host: HandlerHost
   /** How often this run has made each nested call, so that two alike stay two. */
   #made: Map<string, number> | undefined
 
-  constructor(job: Job, nestedCall: NestedCall) {
+  constructor(job: Job, host: HandlerHost) {
     this.#job = job
-    this.#nestedCall = nestedCall
+    this.#host = host
   }
 
   get id(): string {
@@ -44,12 +53,42 @@ export class HandlerContext implements Context {
   }
 
   get call(): Context['call'] {
-    return (capability, input, options) => this.#nestedCall(capability, input, options, this.#asParent())
+    return (capability, input, options) => this.#host.nesting.call(capability, input, options, this.#asParent())
+  }
+
+  get send(): Context['send'] {
+    return (capability, input, options) => this.#host.nesting.send(capability, input, options, this.#asParent())
+  }
+
+  get progress(): Context['progress'] {
+    return (update) => this.#output().progress(update)
+  }
+
+  get ask(): Context['ask'] {
+    return async (question) => this.#output().ask(question)
+  }
+
+  get parent(): string {
+    const job = this.#job
+    return this.#host.nesting.tokenFor(this.#asParent(), (action) =>
+      job.stage === 'ended' ? action() : job.whenEnded(action)
+    )
+  }
+
+  #output(): Output {
+    const job = this.#job
+    if (!job.output) {
+      job.output = new Output(job, this.#host.node, this.#host.retained)
+      if (job.stage !== 'running') job.output.close()
+    }
+    return job.output
   }
 
   #asParent(): Parent {
     const job = this.#job
+    const { id, agent } = this.#host.node.self.principal
     return {
+      path: [...(job.request.path ?? []), [id, agent, job.request.capability, job.turn]],
       traceId: job.traceId,
       deadline: job.deadline,
       signal: job.signal,

@@ -6,6 +6,9 @@ import type { Place } from '../fifo.ts'
 import type { Receipt } from '../retained.ts'
 import type { Capability, Definition } from './capabilities.ts'
 import type { Exchange } from './session.ts'
+import type { UpdateLog } from '../update-log.ts'
+import type { InboxEntry } from './inbox.ts'
+import type { Output } from './output.ts'
 
 /** One request on its way through admission, the queue and a handler. Requests that repeat its key wait on it too. */
 export class Job {
@@ -21,6 +24,17 @@ export class Job {
   /** Set once this job owns its key. */
   keyRecord: string | undefined
   receipt: Receipt | undefined
+  /** Its entry in the inbox, from when that is asked for until it is gone. */
+  inbox: InboxEntry | undefined
+  /** A task is acknowledged only once a crash could not lose it. */
+  isStored = false
+  readonly isRestored: boolean
+  /** How often a handler has begun under its key, in earlier incarnations too. */
+  starts = 0
+  output: Output | undefined
+  /** The updates of the run that a stored answer came from. */
+  storedLog: UpdateLog | undefined
+  onEnd: Array<() => void> | undefined
   place: Place<Job> | undefined
   timer: Timer | undefined
   abortReason: ReachError | undefined
@@ -29,16 +43,18 @@ export class Job {
   private readonly callerIncarnation: string
   private controller: AbortController | undefined
 
-  constructor(request: Request, exchange: Exchange, deadline: number) {
+  /** A task that is taken up again from the inbox has no exchange. */
+  constructor(request: Request, caller: Principal, exchange: Exchange | undefined, deadline: number) {
     this.request = request
-    this.caller = exchange.session.caller
-    this.callerIncarnation = exchange.session.incarnation
-    this.waiters = [exchange]
+    this.caller = caller
+    this.callerIncarnation = exchange?.session.incarnation ?? ''
+    this.waiters = exchange ? [exchange] : []
+    this.isRestored = !exchange
     this.deadline = deadline
   }
 
   get callId(): string {
-    return callId(this.callerIncarnation, this.request.firstId ?? this.request.id)
+    return this.request.task ?? callId(this.callerIncarnation, this.request.firstId ?? this.request.id)
   }
 
   get traceId(): string {
@@ -47,6 +63,24 @@ export class Job {
 
   get isOneWay(): boolean {
     return (this.request.flags & ONE_WAY) !== 0
+  }
+
+  get isTask(): boolean {
+    return this.request.task !== undefined
+  }
+
+  /** Names its caller's affinity key, under which one job runs at a time. */
+  get turn(): string {
+    return this.request.affinity === undefined ? '' : this.caller.id + this.request.affinity
+  }
+
+  whenEnded(action: () => void): void {
+    ;(this.onEnd ??= []).push(action)
+  }
+
+  /** In the queue, or back from the inbox and waiting for its handler. */
+  get isWaiting(): boolean {
+    return this.stage === 'queued' || (this.stage === 'admitting' && this.isRestored && this.keyRecord !== undefined)
   }
 
   get isUnstarted(): boolean {
@@ -69,6 +103,7 @@ export class Job {
 
   abort(reason: ReachError): void {
     this.abortReason ??= reason
+    this.output?.abort(reason)
     this.controller?.abort(reason)
   }
 }

@@ -1,19 +1,21 @@
 /** The providing state machine: admit, queue, start, end. */
 import { Chores, until } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
-import type { Request } from '../../protocol/envelopes.ts'
+import { CANCELS, type Request } from '../../protocol/envelopes.ts'
 import { libraryError } from '../../protocol/errors.ts'
 import { endingOf, failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { SECOND } from '../../protocol/limits.ts'
 import { encodeValue } from '../../protocol/values.ts'
 import { storeFailure, type Retained } from '../retained.ts'
-import { ADMISSION, notOffered, type Door, type Ruling } from './admission.ts'
+import { ADMISSION, notOffered, notStarted, type Door, type Ruling } from './admission.ts'
 import type { Capabilities, Capability } from './capabilities.ts'
-import type { NestedCall } from './handler-context.ts'
+import type { HandlerHost, Nesting } from './handler-context.ts'
 import { Job } from './job.ts'
 import { KeyRecords } from './key-records.ts'
 import { runHandler } from './run-handler.ts'
 import type { Exchange } from './session.ts'
+import { isTaskKey } from '../keys.ts'
+import { Inbox } from './inbox.ts'
 
 /** Work that ends within this needs no `accepted` ack and no timer: its result stands for both. */
 const MOMENT_MS = 10
@@ -23,25 +25,28 @@ const DEADLINE_SLACK_MS = 50
 const LAST_SYNC_MS = SECOND
 const NOTHING = new Uint8Array(encodeValue(undefined))
 
-export class Jobs implements Door {
+export class Jobs implements Door, HandlerHost {
   readonly node: NodeContext
   readonly capabilities: Capabilities
   readonly retained: Retained
   readonly keys: KeyRecords
   isDraining = false
   heldInputBytes = 0
-  private readonly nestedCall: NestedCall
+  readonly inbox: Inbox
+  readonly turns = new Map<string, Job>()
+  readonly nesting: Nesting
   private readonly chores: Chores
   private readonly open = new Set<Job>()
   private isReviewDue = false
   private advancing: Capability | undefined
 
-  constructor(node: NodeContext, capabilities: Capabilities, retained: Retained, nestedCall: NestedCall) {
+  constructor(node: NodeContext, capabilities: Capabilities, retained: Retained, nesting: Nesting) {
     this.node = node
     this.capabilities = capabilities
     this.retained = retained
-    this.nestedCall = nestedCall
-    this.keys = new KeyRecords(retained, node.self.principal.agent)
+    this.nesting = nesting
+    this.inbox = new Inbox(node, retained)
+    this.keys = new KeyRecords(retained, this.inbox, node.self.principal.agent)
     this.chores = new Chores(node.clock)
   }
 
@@ -56,11 +61,30 @@ export class Jobs implements Door {
 
   /** A draining node still serves itself, or the calls and handlers that it is waiting for could not finish. */
   isClosedTo(job: Job): boolean {
-    return this.isDraining && (this.chores.stopped || job.caller.id !== this.node.self.principal.id)
+    return this.isDraining && (this.chores.stopped || job.isTask || job.caller.id !== this.node.self.principal.id)
   }
 
   receive(request: Request, exchange: Exchange): void {
-    const job = (exchange.job = new Job(request, exchange, exchange.deadline + DEADLINE_SLACK_MS))
+    exchange.isCanceled = (request.flags & CANCELS) !== 0
+    this.take(
+      (exchange.job = new Job(request, exchange.session.caller, exchange, exchange.deadline + DEADLINE_SLACK_MS))
+    )
+  }
+
+  /** Takes up the tasks in the inbox. They have their keys before any sender can ask about them. */
+  async load(): Promise<void> {
+    for (const job of await this.inbox.load()) this.take(job)
+  }
+
+  /** Hears of each capability that is added, updated or withdrawn. */
+  onCapability(capability: Capability, isWithdrawn: boolean): void {
+    if (isWithdrawn) return this.evict(capability)
+    this.inbox.unpark(capability.definition.offer.name)
+    this.advance(capability)
+  }
+
+  private take(job: Job): void {
+    const { request } = job
     job.capability = this.capabilities.get(request.capability)
     job.definition = job.capability?.definition
     this.open.add(job)
@@ -75,31 +99,35 @@ export class Jobs implements Door {
     job.waiters.push(exchange)
     job.deadline = Math.max(job.deadline, exchange.deadline + DEADLINE_SLACK_MS)
     exchange.session.accept(exchange, job)
+    if (job.output?.log) exchange.session.feedOf(exchange, job.output.run)?.follow(job.output.log)
+    if (exchange.isCanceled) this.cancel(exchange, false)
   }
 
   /** The caller no longer wants the result. Running work is signalled, and still answers when it ends. */
   cancel(exchange: Exchange, expired: boolean): void {
     const { job } = exchange
     exchange.isCanceled = true
-    if (job?.waiters.every(({ isCanceled }) => isCanceled)) this.interrupt(job, expired ? 'DEADLINE' : 'CANCELED')
+    exchange.feed?.rewind()
+    if (job && (isTaskKey(job.request.key) || job.waiters.every(({ isCanceled }) => isCanceled)))
+      this.interrupt(job, expired ? 'DEADLINE' : 'CANCELED')
   }
 
   /** Keyed work stays, since other callers may be counting on it being here. */
   handBack({ job }: Exchange): void {
-    if (job?.stage !== 'queued' || job.request.key !== undefined) return
+    if (!job?.isWaiting || (job.request.key !== undefined && !isTaskKey(job.request.key))) return
     this.refuse(job, refusal('BUSY', `"${this.node.self.principal.agent}" had no free slot.`, { retryAfterMs: 0 }))
   }
 
   /** Returns queued work to its callers. A notification has none to go back to, so it stays. */
   evict(capability: Capability, which: (job: Job) => boolean = () => true): void {
-    for (const job of capability.queue.toArray())
-      if (!job.isOneWay && which(job)) this.refuse(job, notOffered(job, this))
+    for (const job of capability.queue.toArray()) if (!job.isOneWay && which(job)) this.turnAway(job)
   }
 
   /** Refuses new work from other nodes, and hands back theirs that has not started. */
   beginDrain(): void {
     this.isDraining = true
     for (const capability of this.capabilities.offered()) this.evict(capability, (job) => this.isClosedTo(job))
+    for (const job of this.open) if (job.isRestored && job.isUnstarted) this.turnAway(job)
   }
 
   /** Starts queued work while there are slots, and then tells those who watch for one. */
@@ -109,6 +137,7 @@ export class Jobs implements Door {
     const outer = this.advancing
     this.advancing = capability
     for (let job = capability.queue.first; job && capability.freeSlots > 0; job = capability.queue.first) {
+      capability.queue.countTurn()
       this.dequeue(job)
       this.start(job, capability)
       this.acknowledge(job)
@@ -125,7 +154,7 @@ export class Jobs implements Door {
     this.chores.stop()
     const message = `"${this.node.self.principal.agent}" shut down before the work ended. Raise its \`graceMs\`.`
     const lost = failure('UNREACHABLE', 'unknown', message)
-    for (const job of this.open) if (job.isUnstarted) this.refuse(job, notOffered(job, this))
+    for (const job of this.open) if (job.isUnstarted) this.turnAway(job)
     for (const job of this.open) {
       job.abort(libraryError('CLOSED', message, { outcome: 'unknown', traceId: job.traceId }))
       if (job.stage === 'running') this.end(job, lost)
@@ -155,6 +184,8 @@ export class Jobs implements Door {
       return this.refuse(job, ruling)
     this.node.events.emit?.({ type: 'job.duplicate', ...job.about() })
     if (ruling instanceof Job) for (const waiter of job.waiters.splice(0)) this.attach(waiter, ruling)
+    // An entry that stays behind gets the same ruling at the next start.
+    this.inbox.remove(job).catch(() => {})
     this.end(job, ruling instanceof Job ? NOTHING : ruling)
   }
 
@@ -167,9 +198,27 @@ export class Jobs implements Door {
       return
     }
     job.stage = 'queued'
-    job.place = capability.queue.add(job)
+    job.place = capability.queue.add(job, job.request.flags)
     this.node.events.emit?.({ type: 'job.queued', ...job.about() })
-    this.acknowledge(job)
+    if (!job.isTask) return this.acknowledge(job)
+    this.inbox.add(job).then(
+      () => this.acknowledge(job),
+      (error) => job.stage === 'queued' && this.refuse(job, this.storeFailure(error))
+    )
+  }
+
+  /** A closing node keeps a task whose sender is not here to take it back. */
+  private turnAway(job: Job): void {
+    if (!this.isDraining || !job.inbox || job.waiters.some(({ session }) => session.wire))
+      return this.refuse(job, notOffered(job, this))
+    this.end(
+      job,
+      failure('UNREACHABLE', 'unknown', 'The provider has shut down, and keeps the task for its next start.')
+    )
+  }
+
+  private storeFailure(error: unknown): Failure {
+    return storeFailure(error, `"${this.node.self.principal.agent}"`)
   }
 
   private acknowledge(job: Job): void {
@@ -189,10 +238,15 @@ export class Jobs implements Door {
     this.keys.record(job).then(
       () => {
         const { abortReason } = job
-        if (!abortReason) return this.run(job)
+        job.isStored = true
+        if (!abortReason) {
+          this.run(job)
+          // The review has been and gone.
+          return job.timer && this.acknowledge(job)
+        }
         withoutRunning(this.chores.stopped ? notOffered(job, this) : refusal(abortReason.code, abortReason.message))
       },
-      (error) => withoutRunning(storeFailure(error, `"${this.node.self.principal.agent}"`))
+      (error) => withoutRunning(this.storeFailure(error))
     )
   }
 
@@ -206,11 +260,12 @@ export class Jobs implements Door {
       key,
       idempotent: job.definition!.offer.idempotent
     })
-    runHandler(job, this.node.self.principal.agent, this.nestedCall, this.onHandlerEnd)
+    runHandler(job, this, this.onHandlerEnd)
   }
 
-  private readonly onHandlerEnd = (job: Job, answer: Answer): void => {
+  private readonly onHandlerEnd = (job: Job, given: Answer): void => {
     if (job.stage === 'ended') return
+    const answer = job.output?.close() ?? given
     if (job.stage === 'running') this.node.events.emit?.({ type: 'job.ended', ...job.about(), ...endingOf(answer) })
     const capability = job.capability!
     capability.running--
@@ -221,34 +276,32 @@ export class Jobs implements Door {
 
   private async endKeyed(job: Job, answer: Answer): Promise<void> {
     job.stage = 'ending'
-    if (!(answer instanceof Uint8Array) && mayRunAgain(answer, job.definition!.offer.idempotent)) {
-      // If this fails the record says "started", which errs on the safe side.
-      await this.keys.erase(job).catch(() => {})
-      return this.end(job, answer)
-    }
+    const isErased = !(answer instanceof Uint8Array) && mayRunAgain(answer, job.definition?.offer.idempotent === true)
     try {
-      await this.keys.record(job, answer)
+      if (job.output) await job.output.flush()
+      await (isErased ? this.keys.erase(job) : this.keys.record(job, answer))
       this.end(job, answer)
     } catch (error) {
-      // The result cannot be promised until it is on disk. It is kept, and a repeat of the key gets it once it is.
-      this.answerWaiters(job, {
-        ...storeFailure(error, `"${this.node.self.principal.agent}"`),
-        outcome: 'unknown',
-        final: true
-      })
+      // The record still says "started", which errs on the safe side.
+      if (isErased && !job.isTask) return this.end(job, answer)
+      // The ending cannot be promised until it is on disk. It is kept, and a repeat of the key gets it once it is.
+      this.answerWaiters(job, { ...this.storeFailure(error), outcome: 'unknown', final: true })
       this.chores.after(SECOND, () => void this.endKeyed(job, answer))
     }
   }
 
   private interrupt(job: Job, code: 'DEADLINE' | 'CANCELED'): void {
-    const message = code === 'DEADLINE' ? "The call's deadline has passed." : 'The caller canceled the call.'
-    if (job.isUnstarted) this.refuse(job, refusal(code, message))
-    else job.abort(libraryError(code, message, { outcome: 'unknown', traceId: job.traceId }))
+    const failed = notStarted(code)
+    if (job.isUnstarted) this.refuse(job, failed)
+    else job.abort(libraryError(code, failed.message, { outcome: 'unknown', traceId: job.traceId }))
   }
 
   private refuse(job: Job, failed: Failure): void {
     this.node.events.emit?.({ type: 'job.refused', ...job.about(), code: failed.code })
-    this.end(job, failed)
+    // "Not run" is said only once the task cannot come back from the inbox.
+    if (!job.inbox) return this.end(job, failed)
+    this.dequeue(job)
+    void this.endKeyed(job, failed)
   }
 
   private end(job: Job, answer: Answer): void {
@@ -259,14 +312,18 @@ export class Jobs implements Door {
     this.open.delete(job)
     this.heldInputBytes -= job.request.body.length
     this.keys.release(job)
-    const isKeyFree = job.keyRecord !== undefined && !job.receipt && !(answer instanceof Uint8Array)
+    const isKeyFree = job.keyRecord !== undefined && !job.receipt && !job.inbox && !(answer instanceof Uint8Array)
     this.answerWaiters(job, isKeyFree ? { ...answer, keyFree: true } : answer)
+    if (job.onEnd) for (const action of job.onEnd) action()
   }
 
   private answerWaiters(job: Job, answer: Answer): void {
     const { waiters } = job
     job.waiters = []
-    for (const waiter of waiters) waiter.session.answer(waiter, answer, job.capability?.load ?? 0)
+    for (const waiter of waiters) {
+      if (job.storedLog) waiter.session.feedOf(waiter, job.storedLog.run)?.follow(job.storedLog)
+      waiter.session.answer(waiter, answer, job.capability?.load ?? 0)
+    }
   }
 
   private reviewSoon(): void {

@@ -3,13 +3,29 @@ import { z } from 'zod'
 import { answerSchema, failure, type Answer, type Failure } from '../../protocol/failure.ts'
 import { defaults } from '../../protocol/limits.ts'
 import type { Principal } from '../../protocol/principal.ts'
-import { keyConflict, keyPath } from '../keys.ts'
-import type { Retained } from '../retained.ts'
+import { isTaskKey, keyConflict, keyPath } from '../keys.ts'
+import type { Receipt, Retained } from '../retained.ts'
 import type { Job } from './job.ts'
+import { AS_IDEMPOTENT, ONLY_IF_HELD } from '../../protocol/envelopes.ts'
+import { UpdateLog } from '../update-log.ts'
+import type { Inbox } from './inbox.ts'
 
-const recordSchema = z.object({ fingerprint: z.string(), idempotent: z.boolean(), answer: answerSchema.optional() })
+/** A stopped node starts idempotent work again by itself, but not work that keeps stopping it. */
+const MOST_STARTS = defaults.attempts
+const RECENT_TASKS = 10_000
+
+const recordSchema = z.object({
+  fingerprint: z.string(),
+  idempotent: z.boolean(),
+  starts: z.int(),
+  answer: answerSchema.nullable(),
+  /** The run that gave the answer, and how many updates it logged. */
+  log: z.tuple([z.int(), z.int()]).nullable()
+})
 
 const recordKey = (caller: Principal, key: string) => `key/${keyPath(caller, key)}`
+
+export const logName = (keyRecord: string, run: number) => `${keyRecord}/${run}`
 
 export class KeyRecords {
   private readonly retained: Retained
@@ -18,22 +34,48 @@ export class KeyRecords {
   /** One look-up per key at a time, or two copies could both find it free. */
   private readonly lookups = new Map<string, Promise<unknown>>()
 
-  constructor(retained: Retained, agent: string) {
+  /** Tasks that a closing node has left in its inbox. Their keys are not free, though no job has them. */
+  private readonly shelved = new Set<string>()
+  /** Saves reading a record only to delete it, when its sender releases it promptly. */
+  private readonly recent = new Map<string, Receipt>()
+  private readonly inbox: Inbox
+
+  constructor(retained: Retained, inbox: Inbox, agent: string) {
+    this.inbox = inbox
     this.retained = retained
     this.agent = agent
+  }
+
+  /** A task that its sender has never sent here can have no record, so it needs no look at the disk. */
+  claimIfNew(job: Job): boolean {
+    const { key, sentTo } = job.request
+    if (!isTaskKey(key) || sentTo !== undefined || job.isRestored) return false
+    const path = recordKey(job.caller, key!)
+    if (this.active.has(path) || this.lookups.has(path) || this.shelved.has(path)) return false
+    this.active.set((job.keyRecord = path), job)
+    return true
   }
 
   /** Gives the key to `job`, unless another job has it or it has an answer. */
   claim(job: Job, key: string): Promise<Job | Answer | undefined> {
     const path = recordKey(job.caller, key)
     return this.inTurn(path, async () => {
-      const { capability, fingerprint } = job.request
+      const { capability, fingerprint, flags, sentTo } = job.request
+      if (this.shelved.has(path)) return this.inDoubt('is shutting down, and keeps the task for its next start.', false)
       const owner = this.active.get(path)
       if (owner) return owner.request.fingerprint === fingerprint ? owner : keyConflict(capability)
       const stored = await this.retained.get(path, recordSchema)
       if (stored && stored.value.fingerprint !== fingerprint) return keyConflict(capability)
-      if (stored?.value.answer) return stored.value.answer
-      if (stored && !(stored.value.idempotent && job.definition?.offer.idempotent)) return this.interrupted()
+      const { answer, idempotent, log, starts = 0 } = stored?.value ?? {}
+      if (log) job.storedLog = new UpdateLog(this.retained, logName(path, log[0]), ...log)
+      if (answer) return answer
+      const mayRepeat = idempotent && (job.definition?.offer.idempotent ?? job.isTask) && !(flags & ONLY_IF_HELD)
+      if (stored && (!mayRepeat || (job.isTask && starts >= MOST_STARTS))) return this.interrupted()
+      const isUnproven = !stored && !job.isRestored && sentTo !== undefined && !this.inbox.remembers(sentTo)
+      if (isUnproven && !(flags & AS_IDEMPOTENT)) {
+        return this.inDoubt('has a data folder from before the task was sent. Find out whether it took effect.', true)
+      }
+      job.starts = starts
       if (job.stage === 'ended') return undefined
       this.active.set(path, job)
       job.keyRecord = path
@@ -56,30 +98,76 @@ export class KeyRecords {
   /** Without an answer, records that the job is about to start. */
   async record(job: Job, answer?: Answer): Promise<void> {
     const { fingerprint, timeLeftMs } = job.request
-    job.receipt = await this.retained.put(
+    const idempotent = job.definition!.offer.idempotent
+    const log = job.output?.log
+    if (!answer) job.starts++
+    const recording = this.retained.put(
       job.keyRecord!,
-      { fingerprint, idempotent: job.definition?.offer.idempotent, answer },
+      { fingerprint, idempotent, starts: job.starts, answer: answer ?? null, log: log ? [log.run, log.count] : null },
       {
         size: answer instanceof Uint8Array ? answer.length : (answer?.message.length ?? 0),
-        keepMs: defaults.keyRetentionMs + (answer ? 0 : timeLeftMs),
+        keepMs: job.isTask ? defaults.uncollectedMs + timeLeftMs : defaults.keyRetentionMs + (answer ? 0 : timeLeftMs),
         sync: true,
         replacing: job.receipt
       }
     )
+    // Only idempotent work can be started again from the inbox, so only that stays there while it runs.
+    const inboxing = !job.isTask
+      ? undefined
+      : idempotent && !answer
+        ? this.inbox.add(job)
+        : this.inbox.remove(job, recording)
+    // Both are awaited, so that neither is still under way when the other's failure is dealt with.
+    const inboxed = inboxing?.then(
+      () => undefined,
+      (error: unknown) => ({ error })
+    )
+    try {
+      job.receipt = await recording
+    } finally {
+      await inboxed
+    }
+    const failed = await inboxed
+    if (failed && !answer) throw failed.error
   }
 
   async erase(job: Job): Promise<void> {
-    if (job.receipt) await this.retained.delete(job.keyRecord!, job.receipt, { sync: true })
+    const { keyRecord, receipt } = job
+    await Promise.all([receipt && this.retained.delete(keyRecord!, receipt, { sync: true }), this.inbox.remove(job)])
     job.receipt = undefined
   }
 
   release(job: Job): void {
-    if (job.keyRecord) this.active.delete(job.keyRecord)
+    const { keyRecord, receipt } = job
+    if (keyRecord === undefined) return
+    this.active.delete(keyRecord)
+    if (job.inbox) this.shelved.add(keyRecord)
+    if (!receipt || job.output || !isTaskKey(job.request.key)) return
+    if (this.recent.size >= RECENT_TASKS) this.recent.clear()
+    this.recent.set(keyRecord, receipt)
+  }
+
+  /** Deletes what is kept of a task whose sender has its outcome. What is missed expires by itself. */
+  async discard(caller: Principal, key: string): Promise<void> {
+    const path = recordKey(caller, key)
+    const receipt = this.recent.get(path)
+    this.recent.delete(path)
+    if (!isTaskKey(key) || this.active.has(path) || this.shelved.has(path)) return
+    if (receipt) return this.retained.delete(path, receipt, { sync: false })
+    const stored = await this.retained.get(path, recordSchema)
+    if (!stored || this.active.has(path)) return
+    await this.retained.delete(path, stored.receipt, { sync: false })
+    const { log } = stored.value
+    if (log) await new UpdateLog(this.retained, logName(path, log[0]), ...log).clear()
   }
 
   private interrupted(): Failure {
-    const advice = 'Find out whether it took effect, and use a new key to run it again.'
-    return failure('UNREACHABLE', 'unknown', `"${this.agent}" stopped while it ran the work under this key. ${advice}`)
+    const advice = 'Find out whether it took effect before you run it again, with a new key or as a forced replay.'
+    return this.inDoubt(`stopped while it ran this work. ${advice}`, true)
+  }
+
+  private inDoubt(what: string, final: boolean): Failure {
+    return failure('UNREACHABLE', 'unknown', `"${this.agent}" ${what}`, { final })
   }
 
   private inTurn<T>(path: string, work: () => Promise<T>): Promise<T> {

@@ -2,7 +2,7 @@
 import type { Catalog } from '../../discovery/catalog.ts'
 import { Chores, until } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
-import type { Hello } from '../../protocol/envelopes.ts'
+import { REQUEST, type Hello } from '../../protocol/envelopes.ts'
 import { limits, MINUTE, SECOND } from '../../protocol/limits.ts'
 import type { Channel } from '../../protocol/ports.ts'
 import { Wire } from '../wire.ts'
@@ -40,12 +40,17 @@ export class Provider {
     if (this.chores.stopped) return channel.close()
     const { clock } = this.node
     let session: Session | undefined
+    let hasFenced = false
     let reassuredAt = clock.now()
     const helloTimer = this.chores.after(HELLO_TIMEOUT_MS, () => wire.close())
     const wire: Wire = new Wire(this.node, channel, {
       frame: (frame) => {
         if (frame.kind === 'bye') return session && this.drop(session)
         if (this.chores.stopped) return session ? undefined : wire.close()
+        if (session && frame.kind === REQUEST && !hasFenced) {
+          hasFenced = true
+          this.fenceEarlierRuns(session)
+        }
         if (session) return session.receive(frame)
         helloTimer.cancel()
         session = frame.kind === 'hello' ? this.greet(channel, wire, frame) : undefined
@@ -94,6 +99,16 @@ export class Provider {
     this.sendManifest(wire)
     session.resume(wire, hello)
     return session
+  }
+
+  /**
+   * A data folder has one process at a time, so the caller's other incarnations are dead, and nothing stalled on their
+   * links may run. This waits for a request, since a hello may itself be a stalled one.
+   */
+  private fenceEarlierRuns(current: Session): void {
+    for (const session of this.sessions.values()) {
+      if (session.caller.id === current.caller.id && session !== current) this.drop(session)
+    }
   }
 
   private sendManifest(wire: Wire | undefined): void {

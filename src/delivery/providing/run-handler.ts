@@ -2,7 +2,7 @@
 import { failure, fromThrown, type Answer, type Failure } from '../../protocol/failure.ts'
 import { encodeValue, UncarriableValue } from '../../protocol/values.ts'
 import type { Definition } from './capabilities.ts'
-import { HandlerContext, type NestedCall } from './handler-context.ts'
+import { HandlerContext, type HandlerHost } from './handler-context.ts'
 import type { Job } from './job.ts'
 import type { Verdict } from './schemas.ts'
 
@@ -10,14 +10,10 @@ const isThenable = (value: unknown): value is PromiseLike<unknown> =>
   typeof (value as PromiseLike<unknown> | undefined)?.then === 'function'
 
 /** Calls `done` exactly once, and before returning if nothing had to be awaited. */
-export function runHandler(
-  job: Job,
-  agent: string,
-  nestedCall: NestedCall,
-  done: (job: Job, answer: Answer) => void
-): void {
+export function runHandler(job: Job, host: HandlerHost, done: (job: Job, answer: Answer) => void): void {
   const { handler, output } = job.definition as Definition
   const { input } = job
+  const { agent } = host.node.self.principal
   job.input = undefined
   const fail = (thrown: unknown) => done(job, thrownBy(job, agent, thrown))
   const finish = (result: unknown) => {
@@ -31,7 +27,7 @@ export function runHandler(
   }
   let result: unknown
   try {
-    result = handler(input, new HandlerContext(job, nestedCall))
+    result = handler(input, new HandlerContext(job, host))
     if (isThenable(result)) return void Promise.resolve(result).then(finish, fail)
   } catch (thrown) {
     return fail(thrown)

@@ -1,6 +1,6 @@
 /** All that a provider remembers of one incarnation of one caller, across its links. */
 import type { NodeContext } from '../../protocol/context.ts'
-import { ACCEPTED, ANSWER, CONFIRM, REQUEST } from '../../protocol/envelopes.ts'
+import { ACCEPTED, ANSWER, CONFIRM, READS_UPDATES, RELEASE, REPLY, REQUEST } from '../../protocol/envelopes.ts'
 import type { Frame, Garbled, Hello, Request } from '../../protocol/envelopes.ts'
 import { answerSchema, failure, refusal, type Answer } from '../../protocol/failure.ts'
 import { limits, MINUTE } from '../../protocol/limits.ts'
@@ -11,6 +11,7 @@ import { busy } from './admission.ts'
 import type { Capability } from './capabilities.ts'
 import { Job } from './job.ts'
 import type { Jobs } from './jobs.ts'
+import { Feed } from './feed.ts'
 
 /** Time for a caller to come back for an answer whose deadline this node does not know or has seen pass. */
 const LINGER_MS = 5 * MINUTE
@@ -22,6 +23,9 @@ export interface Exchange {
   readonly deadline: number
   /** Keyed answers are on disk already. */
   readonly needsSaving: boolean
+  /** What the request asked for. */
+  readonly flags: number
+  feed: Feed | undefined
   job: Job | undefined
   answer: Answer | undefined
   acked: 'queued' | 'started' | undefined
@@ -64,7 +68,10 @@ export class Session {
 
   /** Every answer has been handed to the link, so whatever is sent next arrives after them all. */
   get hasAnsweredAll(): boolean {
-    return this.wire?.isTransferring === false && [...this.exchanges.values()].every(({ answer }) => answer)
+    return (
+      this.wire?.isTransferring === false &&
+      [...this.exchanges.values()].every(({ answer, feed }) => answer && (feed?.isSent ?? true))
+    )
   }
 
   /** The older link is fenced first, so nothing stalled on it can run once the caller is told that it did not. */
@@ -74,7 +81,8 @@ export class Session {
     this.link = hello.link
     wire.send({ kind: 'welcome', session: this.token })
     const wanted = new Set(hello.open.map(({ id }) => id))
-    for (const exchange of this.exchanges.values()) if (!wanted.has(exchange.id)) this.forget(exchange)
+    for (const exchange of this.exchanges.values())
+      if (!wanted.has(exchange.id)) this.forget(exchange, !exchange.job?.isTask)
     for (const open of hello.open) {
       const exchange = this.exchanges.get(open.id)
       if (exchange) this.repeat(exchange)
@@ -91,17 +99,14 @@ export class Session {
     this.watching.clear()
     for (const exchange of this.exchanges.values()) {
       this.keepUntil = Math.max(this.keepUntil, exchange.deadline)
-      this.jobs.handBack(exchange)
+      if (!exchange.job?.isTask) this.jobs.handBack(exchange)
     }
     this.saveUnconfirmed(true)
   }
 
   /** Keyed work carries on, for whoever repeats its key. */
   end(): void {
-    for (const exchange of this.exchanges.values()) {
-      if (exchange.job?.request.key === undefined) this.forget(exchange)
-      else this.exchanges.delete(exchange.id)
-    }
+    for (const exchange of this.exchanges.values()) this.forget(exchange, exchange.job?.request.key === undefined)
     this.wire?.close()
     this.disconnect()
     this.keepUntil = 0
@@ -116,6 +121,13 @@ export class Session {
           const exchange = this.exchanges.get(id)
           if (exchange?.answer) this.forget(exchange)
         }
+        return
+      case REPLY:
+        return this.exchanges.get(frame.id)?.job?.output?.onReply(frame)
+      case 'read':
+        return this.exchanges.get(frame.id)?.feed?.onRead(frame.run, frame.count)
+      case RELEASE:
+        for (const key of frame.keys) this.jobs.keys.discard(this.caller, key).catch(() => {})
         return
       case 'garbled':
         this.node.events.emit?.({ type: 'peer.garbled', peer: this.caller.id })
@@ -138,8 +150,9 @@ export class Session {
   }
 
   accept(exchange: Exchange, job: Job): void {
-    const stage = job.stage === 'queued' ? 'queued' : 'started'
-    if (job.stage === 'admitting' || exchange.acked === stage) return
+    const stage = job.isWaiting ? 'queued' : 'started'
+    const isTaken = job.isTask ? job.isStored : job.stage !== 'admitting'
+    if (!isTaken || exchange.acked === stage || (job.stage === 'ending' && !job.starts)) return
     exchange.acked = stage
     this.wire?.send({ kind: ACCEPTED, id: exchange.id, queued: stage === 'queued', load: job.capability?.load ?? 0 })
   }
@@ -149,8 +162,15 @@ export class Session {
     if (this.exchanges.get(exchange.id) !== exchange) return
     exchange.answer = answer
     this.unconfirmedBytes += sizeOf(answer)
-    this.wire?.send({ kind: ANSWER, id: exchange.id, body: answer, load })
+    if (exchange.feed) exchange.feed.endWith(answer)
+    else this.wire?.send({ kind: ANSWER, id: exchange.id, body: answer, load })
     this.onAnswer(this)
+  }
+
+  /** Nothing, if the caller reads no updates or has gone. */
+  feedOf(exchange: Exchange, run: number): Feed | undefined {
+    if (!(exchange.flags & READS_UPDATES) || this.exchanges.get(exchange.id) !== exchange) return undefined
+    return (exchange.feed ??= new Feed(exchange, run))
   }
 
   reportVacancy(capability: Capability): void {
@@ -163,7 +183,8 @@ export class Session {
     let isAnyLeft = false
     for (const exchange of this.exchanges.values()) {
       const { answer, needsSaving, saved } = exchange
-      if (!answer || !needsSaving || saved) continue
+      // Updates are not saved with it, and a result must not pass for the end of a stream that has a gap.
+      if (!answer || !needsSaving || saved || exchange.feed) continue
       // A large answer is given time to travel first.
       if (this.wire && !atOnce && exchange.reviews++ <= sizeOf(answer) / BYTES_PER_REVIEW) isAnyLeft = true
       else exchange.saved = this.save(exchange, answer)
@@ -191,15 +212,17 @@ export class Session {
     if (this.exchanges.size >= 2 * limits.exchangesPerLink) {
       return this.refuse(request.id, busy(this.jobs, `${limits.exchangesPerLink} open calls from one caller`))
     }
-    this.jobs.receive(request, this.track(request.id, request.timeLeftMs, request.key === undefined))
+    this.jobs.receive(request, this.track(request.id, request.timeLeftMs, request.key === undefined, request.flags))
   }
 
-  private track(id: number, timeLeftMs: number, needsSaving: boolean): Exchange {
+  private track(id: number, timeLeftMs: number, needsSaving: boolean, flags = 0): Exchange {
     const exchange: Exchange = {
       session: this,
       id,
       deadline: this.node.clock.now() + timeLeftMs,
       needsSaving,
+      flags,
+      feed: undefined,
       job: undefined,
       answer: undefined,
       acked: undefined,
@@ -218,8 +241,9 @@ export class Session {
 
   private repeat(exchange: Exchange): void {
     exchange.acked = undefined
-    if (exchange.answer) this.wire?.send({ kind: ANSWER, id: exchange.id, body: exchange.answer, load: 0 })
-    else if (exchange.job) this.accept(exchange, exchange.job)
+    if (exchange.job) this.accept(exchange, exchange.job)
+    if (exchange.feed) exchange.feed.rewind()
+    else if (exchange.answer) this.wire?.send({ kind: ANSWER, id: exchange.id, body: exchange.answer, load: 0 })
   }
 
   /** No record proves nothing here: the data folder may be an old copy. */
@@ -246,11 +270,13 @@ export class Session {
     this.answer(exchange, found instanceof Job || !found ? failure('UNREACHABLE', 'unknown', lost) : found)
   }
 
-  private forget(exchange: Exchange): void {
-    const { id, answer, saved } = exchange
+  private forget(exchange: Exchange, cancels = true): void {
+    const { id, answer, feed, job, saved } = exchange
+    feed?.stop()
     this.exchanges.delete(id)
     if (answer) this.unconfirmedBytes -= sizeOf(answer)
-    else this.jobs.cancel(exchange, false)
+    else if (cancels) this.jobs.cancel(exchange, false)
+    else if (job) job.waiters = job.waiters.filter((waiter) => waiter !== exchange)
     // What is left behind expires by itself.
     saved
       ?.then((receipt) => receipt && this.jobs.retained.delete(this.recordKey(id), receipt, { sync: false }))

@@ -1,0 +1,79 @@
+/** For each affinity key: whose turn it is, and which instance it leads to. */
+import type { Clock } from '../../protocol/ports.ts'
+import { rankForKey } from '../../routing/rendezvous.ts'
+import type { Route } from '../../routing/route.ts'
+import { Fifo, type Place } from '../fifo.ts'
+import type { Retained } from '../retained.ts'
+
+const PLACES_KEPT = 50_000
+
+export interface Turn {
+  readonly key: string
+  readonly ticket: string
+  readonly begin: () => void
+  place: Place<Turn> | undefined
+}
+
+/** Tasks come back from disk one at a time, after calls that were made later, so the two wait apart. */
+interface Line {
+  current: Turn | undefined
+  readonly calls: Fifo<Turn>
+  readonly tasks: Fifo<Turn>
+}
+
+export class Affinities {
+  private readonly clock: Clock
+  private readonly retained: Retained
+  private readonly lines = new Map<string, Line>()
+  private places = new Map<string, string>()
+  private olderPlaces = new Map<string, string>()
+
+  constructor(clock: Clock, retained: Retained) {
+    this.clock = clock
+    this.retained = retained
+  }
+
+  /** A task brings the ticket that it got when it was sent. `begin` is never called before this returns. */
+  await(key: string, ticket: string | undefined, begin: () => void): Turn {
+    const line = this.lines.get(key) ?? { current: undefined, calls: new Fifo<Turn>(), tasks: new Fifo<Turn>() }
+    this.lines.set(key, line)
+    const turn: Turn = { key, ticket: ticket ?? this.retained.nextTicket(), begin, place: undefined }
+    turn.place = (ticket === undefined ? line.calls : line.tasks).add(turn)
+    if (!line.current) this.advanceSoon(key, line)
+    return turn
+  }
+
+  leave(turn: Turn): void {
+    const line = this.lines.get(turn.key)
+    turn.place?.queue.remove(turn.place)
+    turn.place = undefined
+    if (line?.current !== turn) return
+    line.current = undefined
+    this.advanceSoon(turn.key, line)
+  }
+
+  /** A key stays where it is while that instance is listed, even if a newcomer would rank above it. */
+  place(key: string, routes: readonly Route[]): Route {
+    const peer = this.places.get(key) ?? this.olderPlaces.get(key)
+    const route = routes.find((other) => other.peer === peer) ?? rankForKey(routes, key)[0]!
+    this.remember(key, route.peer)
+    return route
+  }
+
+  remember(key: string, peer: string): void {
+    if (this.places.size >= PLACES_KEPT) [this.olderPlaces, this.places] = [this.places, new Map()]
+    this.places.set(key, peer)
+  }
+
+  private advanceSoon(key: string, line: Line): void {
+    this.clock.soon(() => {
+      if (line.current || this.lines.get(key) !== line) return
+      const [call, task] = [line.calls.first, line.tasks.first]
+      const next = call && (!task || call.ticket < task.ticket) ? call : task
+      if (!next) return void this.lines.delete(key)
+      this.leave(next)
+      line.current = next
+      next.begin()
+    })
+  }
+}

@@ -1,0 +1,25 @@
+import { rankForKey } from '../../routing/rendezvous.ts'
+import type { Route } from '../../routing/route.ts'
+import type { Links } from './links.ts'
+
+/** Besides the first in rank: a key is likely to be with these if providers have come or gone. */
+const RUNNERS_UP = 2
+
+/** Where a key belongs, for a node with no memory of it. Nothing, while that provider is out of reach. */
+export async function placeKey(
+  links: Links,
+  routes: readonly Route[],
+  key: string
+): Promise<{ peer: string; isHeld: boolean; isIdempotent: boolean } | undefined> {
+  const isIdempotent = routes.every(({ offer }) => offer.idempotent)
+  const eligible = isIdempotent ? routes.filter(({ peer }) => links.mayReach(peer)) : routes
+  const [first, ...rest] = rankForKey(eligible, key)
+  if (!first) return undefined
+  const others = rest.slice(0, RUNNERS_UP)
+  const [isReached, ...holds] = await Promise.all([
+    links.reach(first.peer),
+    ...others.map(({ peer }) => links.holdsKey(peer, key))
+  ])
+  const owner = others[holds.indexOf(true)]
+  return owner || isReached ? { peer: (owner ?? first).peer, isHeld: owner !== undefined, isIdempotent } : undefined
+}

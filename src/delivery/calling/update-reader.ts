@@ -1,0 +1,178 @@
+/** A call's updates as they arrive: once each, in order, and acked only when they have been taken. */
+import { REPLY, type Update } from '../../protocol/envelopes.ts'
+import { messageOf } from '../../protocol/errors.ts'
+import { failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
+import { limits } from '../../protocol/limits.ts'
+import { decodeValue, encodeValue } from '../../protocol/values.ts'
+import { PROGRESS, QUESTION, RESTART, weightOf, type Entry } from '../update-log.ts'
+import type { CallSettings } from './call-options.ts'
+import type { Leg } from './link.ts'
+
+const ACK_EVERY = limits.updateWindowBytes / 4
+/** A window, the largest update on top of it, and as much again from an earlier run. */
+const MOST_UNREAD = 4 * (limits.updateWindowBytes + limits.payloadBytes)
+const RESTART_MARK: Entry = [RESTART, new Uint8Array()]
+
+export interface ReaderHost {
+  legs: Leg[]
+  fail(failed: Failure): void
+}
+
+/** Where the reader has got to. `attempt` is the one in which that run spoke. */
+export interface Position {
+  run: number
+  count: number
+  attempt: number
+}
+
+export interface Batch extends Position {
+  /** The last of them is the run's update number `count - 1`, unless it is a restart mark. */
+  entries: Entry[]
+  weight: number
+}
+
+export interface Sink {
+  take(batch: Batch, reader: UpdateReader): Promise<void>
+}
+
+export class UpdateReader {
+  isStopped = false
+  private readonly host: ReaderHost
+  private readonly sink: Sink
+  private readonly batches: Batch[] = []
+  private received: Position | undefined
+  private taken: Position | undefined
+  private unread = 0
+  private unacked = 0
+  /** Set for a link that sends what was taken before, since it cannot have had the ack. */
+  private isAckOwed = true
+  private isDraining = false
+  private readonly whenDrained: Array<() => void> = []
+  /** The replies of this run. A break may have lost them, and a repeat is ignored. */
+  private readonly replies = new Map<number, Answer>()
+
+  constructor(host: ReaderHost, sink: Sink, from?: Position) {
+    this.host = host
+    this.sink = sink
+    this.taken = from
+    this.received = from && { ...from }
+  }
+
+  receive(leg: Leg, { run, index, body, isQuestion }: Update): void {
+    if (this.isStopped) return
+    if (this.received?.run !== run) this.beginRun(run, index, leg.attempt)
+    const received = this.received!
+    received.attempt = leg.attempt
+    // A repeat means that the provider has lost an ack, and its window may be full of repeats.
+    if (index < received.count) return this.isAckOwed || index === received.count - 1 ? this.ack() : undefined
+    if (index > received.count || this.unread > MOST_UNREAD) {
+      return this.host.fail(
+        failure('INVALID_OUTPUT', 'unknown', "The provider's updates are out of order, or over their window.")
+      )
+    }
+    received.count++
+    this.add([isQuestion ? QUESTION : PROGRESS, body], received)
+  }
+
+  /** The provider has the exchange, perhaps after a break. */
+  onAccepted(leg: Leg): void {
+    this.ack()
+    this.isAckOwed = true
+    const run = this.received?.run ?? 0
+    for (const [index, body] of this.replies) leg.link.tell({ kind: REPLY, id: leg.id, body, run, index })
+  }
+
+  reply(run: number, index: number, body: Answer): void {
+    if (run !== this.received?.run) return
+    if (this.replies.size >= limits.openQuestions) this.replies.delete(this.replies.keys().next().value!)
+    this.replies.set(index, body)
+    for (const { id, link } of this.host.legs) link.tell({ kind: REPLY, id, body, run, index })
+  }
+
+  /** Runs `action` once all that has arrived is taken. A result from a later, silent run also counts as a restart. */
+  finish(leg: Leg, isResult: boolean, action: () => void): void {
+    if (isResult && this.received && this.received.attempt !== leg.attempt) this.beginRun(0, 0, leg.attempt)
+    this.isAckOwed = true
+    if (this.isDraining) this.whenDrained.push(action)
+    else action()
+  }
+
+  stop(): void {
+    this.isStopped = true
+    this.batches.length = 0
+  }
+
+  private beginRun(run: number, count: number, attempt: number): void {
+    const isRestart = this.received !== undefined
+    this.received = { run, count, attempt }
+    this.replies.clear()
+    if (isRestart) this.add(RESTART_MARK, this.received)
+  }
+
+  private add(entry: Entry, position: Position): void {
+    let batch = this.batches.at(-1)
+    if (batch?.run !== position.run || batch.weight >= ACK_EVERY)
+      this.batches.push((batch = { ...position, entries: [], weight: 0 }))
+    batch.entries.push(entry)
+    batch.count = position.count
+    batch.weight += weightOf(entry[1])
+    this.unread += weightOf(entry[1])
+    if (!this.isDraining) void this.drain()
+  }
+
+  private async drain(): Promise<void> {
+    this.isDraining = true
+    // Lets the rest of this read join the batch.
+    await Promise.resolve()
+    for (let batch = this.batches.shift(); batch; batch = this.batches.shift()) {
+      try {
+        await this.sink.take(batch, this)
+      } catch (error) {
+        return this.host.fail(
+          failure('CANCELED', 'unknown', `Reading an update threw, so the call was canceled: ${messageOf(error)}`)
+        )
+      }
+      this.taken = { run: batch.run, count: batch.count, attempt: batch.attempt }
+      this.unread -= batch.weight
+      this.unacked += batch.weight
+      if (this.unacked >= ACK_EVERY) this.ack()
+    }
+    this.isDraining = false
+    for (const action of this.whenDrained.splice(0)) action()
+  }
+
+  private ack(): void {
+    if (!this.taken) return
+    const { run, count } = this.taken
+    this.unacked = 0
+    this.isAckOwed = false
+    for (const { id, link } of this.host.legs) link.tell({ kind: 'read', id, run, count })
+  }
+}
+
+/** Never rejects: a failure to answer goes to the handler that asked. */
+export async function answerWith(onAsk: CallSettings['onAsk'], question: Uint8Array): Promise<Answer> {
+  try {
+    return encodeValue(await onAsk!(decodeValue(question)))
+  } catch (error) {
+    return refusal('NO_ANSWER', `The caller could not answer: ${messageOf(error)}`)
+  }
+}
+
+/** For a call, whose updates go straight to its options' callbacks. */
+export function callbackSink({ onAsk, onProgress, onRestart }: CallSettings): Sink {
+  return {
+    async take({ entries, run, count }, reader) {
+      let index = count - entries.length
+      for (const [kind, body] of entries) {
+        if (reader.isStopped) return
+        const at = index++
+        // A question may stay open for long, and must not hold up the updates behind it.
+        if (kind === QUESTION) void answerWith(onAsk, body).then((answer) => reader.reply(run, at, answer))
+        const taking =
+          kind === PROGRESS ? onProgress?.(decodeValue(body)) : kind === RESTART ? onRestart?.() : undefined
+        if (typeof taking === 'object') await taking
+      }
+    }
+  }
+}

@@ -1,0 +1,190 @@
+/** What one run of a handler says before its result: progress and questions. */
+import type { NodeContext } from '../../protocol/context.ts'
+import { ANSWERS_QUESTIONS, type Reply } from '../../protocol/envelopes.ts'
+import { libraryError, messageOf, type ReachError } from '../../protocol/errors.ts'
+import { failure, toError, type Failure } from '../../protocol/failure.ts'
+import { defaults, inMiB, limits } from '../../protocol/limits.ts'
+import { decodeValue, encodeValue, UncarriableValue } from '../../protocol/values.ts'
+import type { Retained } from '../retained.ts'
+import { PROGRESS, QUESTION, UpdateLog, weightOf, type Entry } from '../update-log.ts'
+import type { Job } from './job.ts'
+import { logName } from './key-records.ts'
+
+const READY = Promise.resolve()
+const BATCH_WEIGHT = limits.updateWindowBytes / 4
+
+interface Waiter<T> {
+  promise: Promise<T>
+  resolve(value: T): void
+  reject(error: unknown): void
+}
+
+/** Its rejection is never "unhandled": a handler need not await each update. */
+function waiter<T>(): Waiter<T> {
+  const made = {} as Waiter<T>
+  made.promise = new Promise<T>((resolve, reject) => Object.assign(made, { resolve, reject }))
+  made.promise.catch(() => {})
+  return made
+}
+
+function rejected<T>(error: unknown): Promise<T> {
+  const { promise, reject } = waiter<T>()
+  reject(error)
+  return promise
+}
+
+export class Output {
+  readonly run: number
+  /** A task's updates go to disk, so that its handler never waits for a sender that is away. */
+  readonly log: UpdateLog | undefined
+  private readonly job: Job
+  private readonly node: NodeContext
+  private readonly retained: Retained
+  private readonly questions = new Map<number, Waiter<any>>()
+  private count = 0
+  private unwritten: Entry[] = []
+  private unwrittenWeight = 0
+  private writing = READY
+  private room: Waiter<void> | undefined
+  /** An update was lost, so the run must not pass for a success. */
+  private fault: Failure | undefined
+  private isClosed = false
+
+  constructor(job: Job, node: NodeContext, retained: Retained) {
+    this.job = job
+    this.node = node
+    this.retained = retained
+    this.run = Buffer.from(node.random.bytes(6)).readUIntBE(0, 6)
+    if (job.isTask) this.log = new UpdateLog(retained, logName(job.keyRecord!, this.run), this.run)
+  }
+
+  progress(value: unknown): Promise<void> {
+    if (this.job.abortReason) return rejected(this.job.abortReason)
+    if (this.isClosed) return READY
+    this.add([PROGRESS, this.encode(value, 'update')])
+    const backlog = this.backlog()
+    if (backlog < limits.updateWindowBytes) return READY
+    if (backlog < limits.unreadUpdateBytes) return (this.room ??= waiter()).promise
+    const advice = 'Await `ctx.progress`, so that a slow reader slows the work.'
+    this.giveUp(
+      'BUSY',
+      `The handler is over the limit of ${inMiB(limits.unreadUpdateBytes)} of unread updates. ${advice}`
+    )
+    return rejected(this.job.abortReason)
+  }
+
+  ask<Answer>(question: unknown): Promise<Answer> {
+    const { abortReason, isTask, traceId, waiters } = this.job
+    if (abortReason) return Promise.reject(abortReason)
+    const noAnswer = (why: string) => Promise.reject(libraryError('NO_ANSWER', why, { traceId }))
+    if (this.isClosed) return noAnswer('The work has ended, so nobody is there to answer.')
+    if (!isTask && !waiters.some(({ flags }) => flags & ANSWERS_QUESTIONS)) {
+      return noAnswer('The handler asked a question, and its caller gave no `onAsk` to answer it.')
+    }
+    if (this.questions.size >= limits.openQuestions)
+      return noAnswer(`At most ${limits.openQuestions} questions may be open at once.`)
+    const body = this.encode(question, 'question')
+    const asked = waiter<Answer>()
+    this.questions.set(this.count, asked)
+    this.add([QUESTION, body])
+    return asked.promise
+  }
+
+  onReply({ run, index, body }: Reply): void {
+    const asked = run === this.run ? this.questions.get(index) : undefined
+    if (!asked) return
+    this.questions.delete(index)
+    try {
+      if (body instanceof Uint8Array) asked.resolve(decodeValue(body))
+      else asked.reject(toError(body, this.job.traceId))
+    } catch (error) {
+      asked.reject(libraryError('NO_ANSWER', `The answer could not be decoded: ${messageOf(error)}.`))
+    }
+  }
+
+  abort(reason: ReachError): void {
+    for (const pending of [this.room, ...this.questions.values()]) pending?.reject(reason)
+    this.room = undefined
+    this.questions.clear()
+  }
+
+  /** The handler has ended. Returns the failure that must replace its answer, if there is one. */
+  close(): Failure | undefined {
+    this.isClosed = true
+    return this.fault
+  }
+
+  /** Resolves once a task's updates are all in its log. It may be called again after a failure. */
+  flush(): Promise<void> {
+    const written = this.writing.then(() => this.writeAll())
+    this.writing = written.catch(() => {})
+    return written
+  }
+
+  private encode(value: unknown, root: string): Uint8Array {
+    try {
+      return encodeValue(value)
+    } catch (error) {
+      if (!(error instanceof UncarriableValue)) throw error
+      throw libraryError(error.tooLarge ? 'TOO_LARGE' : 'INVALID_OUTPUT', `${error.describe(root)}.`, {
+        traceId: this.job.traceId
+      })
+    }
+  }
+
+  private add(entry: Entry): void {
+    const index = this.count++
+    if (this.log) {
+      this.unwritten.push(entry)
+      this.unwrittenWeight += weightOf(entry[1])
+      if (this.unwritten.length === 1) this.node.clock.soon(() => this.writeInBackground())
+      return
+    }
+    for (const exchange of this.job.waiters) {
+      const feed = exchange.session.feedOf(exchange, this.run)
+      if (!feed) continue
+      feed.onRoom = this.checkRoom
+      feed.push(entry, index)
+    }
+  }
+
+  private backlog(): number {
+    let most = this.unwrittenWeight
+    if (!this.log) for (const { feed } of this.job.waiters) most = Math.max(most, feed?.backlog ?? 0)
+    return most
+  }
+
+  private readonly checkRoom = (): void => {
+    if (!this.room || this.backlog() >= limits.updateWindowBytes) return
+    this.room.resolve()
+    this.room = undefined
+  }
+
+  private writeInBackground(): void {
+    if (this.job.stage !== 'running') return
+    this.flush().catch((error) =>
+      this.giveUp('STORE_FAILED', `The task's updates cannot be stored: ${messageOf(error)}. Check the disk.`)
+    )
+  }
+
+  private async writeAll(): Promise<void> {
+    const { log, job } = this
+    while (log && this.unwritten.length > 0) {
+      let taken = 0
+      let weight = 0
+      while (taken < this.unwritten.length && weight < BATCH_WEIGHT) weight += weightOf(this.unwritten[taken++]![1])
+      await log.append(this.unwritten.slice(0, taken), job.request.timeLeftMs + defaults.uncollectedMs)
+      this.unwritten.splice(0, taken)
+      this.unwrittenWeight -= weight
+      for (const exchange of job.waiters) exchange.session.feedOf(exchange, this.run)?.follow(log)
+      this.checkRoom()
+      const full = job.stage === 'running' && this.retained.refusalIfFull()
+      if (full) this.giveUp(full.code, full.message)
+    }
+  }
+
+  private giveUp(code: string, message: string): void {
+    this.fault ??= failure(code, 'failed', message, { thrown: true, final: true })
+    this.job.abort(libraryError(code, message, { outcome: 'failed', traceId: this.job.traceId }))
+  }
+}

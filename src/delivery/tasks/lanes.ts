@@ -1,0 +1,127 @@
+/**
+ * The order in which tasks come off the disk. Each lane keeps a window of its tasks in memory, so a backlog of any
+ * length costs the same, and one capability with no provider holds up no other.
+ */
+import { z } from 'zod'
+import { digestOf, unpack } from '../../protocol/codec.ts'
+import type { Retained } from '../retained.ts'
+import type { TaskRecord } from './task-record.ts'
+
+const QUEUE = 'queue/'
+export const DELAYED = 'delayed/'
+/** Shared among the lanes. */
+const WINDOW_TASKS = 16_384
+const MOST_PER_LANE = 2048
+const LEAST_PER_LANE = 4
+const WINDOW_BYTES = 32 * 1024 * 1024
+const NAMES_KEPT = 1024
+
+const entrySchema = z.tuple([z.string(), z.int()])
+
+export interface Lane {
+  readonly name: string
+  /** Its tasks in memory, and the size of their inputs. */
+  count: number
+  bytes: number
+  /** The last ticket taken into memory, and the last on disk. */
+  cursor: string
+  end: string
+  /** Tasks that will be in its backlog once they are written. */
+  arriving: number
+  filling: Promise<void> | undefined
+}
+
+export const queueKey = ({ name }: Lane, ticket: string) => `${QUEUE}${name}/${ticket}`
+export const ticketIn = (queued: string) => queued.slice(queued.lastIndexOf('/') + 1)
+
+export function idIn(entry: Uint8Array): string {
+  return entrySchema.parse(unpack(entry))[0]
+}
+
+export class Lanes {
+  private readonly retained: Retained
+  private readonly lanes = new Map<string, Lane>()
+  private readonly names = new Map<string, string>()
+
+  constructor(retained: Retained) {
+    this.retained = retained
+  }
+
+  get size(): number {
+    return this.lanes.size
+  }
+
+  /** Finds the lanes on disk, by a jump past each. */
+  async load(): Promise<Lane[]> {
+    const end = this.retained.nextTicket()
+    for (let after = ''; ;) {
+      const [first] = await this.retained.entries(QUEUE, after, 1)
+      if (!first) return [...this.lanes.values()]
+      const name = first[0].slice(0, first[0].indexOf('/'))
+      this.open(name).end = end
+      after = `${name}/g`
+    }
+  }
+
+  nameFor({ capability, work }: TaskRecord): string {
+    if (work?.affinity !== undefined) return `a${work.affinity}`
+    const kind = `${capability} ${work?.priority ?? 'normal'} ${work?.to ?? ''}`
+    if (this.names.size >= NAMES_KEPT) this.names.clear()
+    const name = this.names.get(kind) ?? `c${digestOf(kind).slice(0, 16)}`
+    this.names.set(kind, name)
+    return name
+  }
+
+  has(name: string): boolean {
+    return this.lanes.has(name)
+  }
+
+  open(name: string): Lane {
+    let lane = this.lanes.get(name)
+    if (!lane) {
+      this.lanes.set(name, (lane = { name, count: 0, bytes: 0, cursor: '', end: '', arriving: 0, filling: undefined }))
+    }
+    return lane
+  }
+
+  closeIfEmpty(lane: Lane): void {
+    if (lane.count === 0 && !this.hasBacklog(lane) && !lane.filling) this.lanes.delete(lane.name)
+  }
+
+  hasBacklog(lane: Lane): boolean {
+    return lane.cursor < lane.end || lane.arriving > 0
+  }
+
+  /** Work with an affinity key runs one at a time, so its lane needs no more in memory. */
+  roomIn({ name, count, bytes }: Lane): number {
+    if (name.startsWith('a')) return 1 - count
+    return count > 0 && bytes >= WINDOW_BYTES ? 0 : this.window() - count
+  }
+
+  /** Reading a few at a time would cost a seek for each. */
+  needsFilling(lane: Lane): boolean {
+    const least = lane.name.startsWith('a') ? 1 : Math.ceil(this.window() / 4)
+    return lane.cursor < lane.end && this.roomIn(lane) >= least
+  }
+
+  /** The next tasks that fit the window, and the cursor after them. */
+  async read(lane: Lane): Promise<{ ids: string[]; cursor: string }> {
+    const { end } = lane
+    const room = this.roomIn(lane)
+    const entries = await this.retained.entries(`${QUEUE}${lane.name}/`, lane.cursor, room)
+    const ids: string[] = []
+    let { bytes, cursor } = lane
+    for (const [ticket, entry] of entries) {
+      if (ids.length > 0 && bytes >= WINDOW_BYTES) return { ids, cursor }
+      const [id, weight] = entrySchema.parse(unpack(entry))
+      ids.push(id)
+      bytes += weight
+      cursor = ticket
+    }
+    return { ids, cursor: entries.length < room && cursor < end ? end : cursor }
+  }
+
+  private window(): number {
+    return Math.min(MOST_PER_LANE, Math.max(LEAST_PER_LANE, Math.floor(WINDOW_TASKS / this.lanes.size)))
+  }
+}

@@ -1,0 +1,236 @@
+/** Answers for this node's own tasks. It tells only what is on the disk. */
+import type { DeadLetter, TaskListOptions, TaskStatus } from '../../api.ts'
+import { libraryError, NO_TRACE, ReachError } from '../../protocol/errors.ts'
+import { refusal, toError } from '../../protocol/failure.ts'
+import { decodeValue } from '../../protocol/values.ts'
+import { encodeOrRefuse } from '../calling/encode-input.ts'
+import { storeFailure } from '../retained.ts'
+import { PROGRESS, RESTART, UpdateLog } from '../update-log.ts'
+import type { Outbox } from './outbox.ts'
+import { DEAD, TASKS, type StoredTask } from './stored-task.ts'
+import type { TaskDesk, UpdatePage } from './task-desk.ts'
+import { recordSchema, statusOf, type TaskRecord } from './task-record.ts'
+import { noQuestion } from './task-updates.ts'
+import { limits } from '../../protocol/limits.ts'
+import type { Timer } from '../../protocol/ports.ts'
+
+const LIST_PAGE = 32
+
+type Saved = StoredTask & { saved: TaskRecord }
+
+export class LocalDesk implements TaskDesk {
+  private readonly outbox: Outbox
+
+  constructor(outbox: Outbox) {
+    this.outbox = outbox
+  }
+
+  status(id: string): Promise<TaskStatus> {
+    return this.withTask(id, liveStatus)
+  }
+
+  async accepted(id: string, signal?: AbortSignal): Promise<void> {
+    const ended = await this.waitFor(id, signal, ({ saved, progress }) => {
+      if (saved.state !== 'waiting') return saved
+      if (!progress && !this.outbox.isEager(id)) this.outbox.tie(id, { isEager: true })
+      return progress && null
+    })
+    if (ended?.failure && (ended.failure.outcome === 'not-run' || ended.state === 'canceled')) throw errorOf(id, ended)
+  }
+
+  async result(id: string, signal?: AbortSignal): Promise<unknown> {
+    const ended = (await this.waitFor(id, signal, ({ saved }) => (saved.state === 'waiting' ? undefined : saved)))!
+    if (ended.result) return decodeValue(ended.result)
+    throw errorOf(id, ended)
+  }
+
+  async updates(id: string, position: number, signal?: AbortSignal): Promise<UpdatePage> {
+    await this.waitFor(id, signal, ({ saved, updates }) =>
+      saved.state !== 'waiting' || (updates?.reading?.logged ?? 0) > position ? null : undefined
+    )
+    const { entries, next } = await this.guarded(id, () => new UpdateLog(this.outbox.retained, id).read(position))
+    const items = entries.flatMap(([kind, body]): UpdatePage['items'] =>
+      kind === PROGRESS ? [{ update: decodeValue(body) }] : kind === RESTART ? [{ restart: true }] : []
+    )
+    return { items, next, isOver: entries.length === 0 }
+  }
+
+  async answer(id: string, value: unknown): Promise<void> {
+    const body = encodeOrRefuse(value, 'answer')
+    if (!(body instanceof Uint8Array)) throw toError(body, id)
+    await this.withTask(id, ({ record, updates }) => {
+      if (record.state !== 'waiting' || !updates) throw noQuestion(id)
+      return updates.answer(body)
+    })
+  }
+
+  cancel(id: string): Promise<TaskStatus> {
+    return this.withTask(id, async (task) => {
+      await this.outbox.end(task, 'cancel')
+      await task.settled()
+      // The write is tried again by itself, but until it succeeds a restart would undo the cancellation.
+      if (task.saved.state === 'waiting') throw new Error('the cancellation could not be stored yet')
+      return liveStatus(task)
+    })
+  }
+
+  list({ after = '', capability, limit = 100, state }: TaskListOptions): Promise<TaskStatus[]> {
+    return this.guarded(undefined, async () => {
+      const listed: TaskStatus[] = []
+      for (let last: string | undefined = after; last !== undefined && listed.length < limit;) {
+        const page = await this.page(last, state === 'dead')
+        listed.push(
+          ...page.statuses.filter(
+            (task) => (state ?? task.state) === task.state && (capability ?? task.capability) === task.capability
+          )
+        )
+        last = page.last as string | undefined
+      }
+      return listed.slice(0, limit)
+    })
+  }
+
+  inspect(id: string): Promise<DeadLetter> {
+    return this.withDead(id, ({ saved }) => ({ ...statusOf(id, saved), input: decodeValue(saved.work!.body) }))
+  }
+
+  replay(id: string, force: boolean): Promise<void> {
+    return this.withDead(id, (task) => {
+      const { capability, failure, fingerprint, replays = 0, sentAt, traceId, work } = task.saved
+      if (failure?.outcome === 'unknown' && !force) {
+        const advice = 'Find out whether it took effect. To run it again all the same, replay it with `force`.'
+        throw libraryError('INVALID_OPTION', `The task ${id} may have run. ${advice}`, { traceId: traceId ?? id })
+      }
+      const now = this.outbox.retained.ageMs()
+      // A key that has an outcome would only give it again.
+      const key = failure?.outcome === 'not-run' ? work!.key : undefined
+      const fresh = { ...work!, key, dueAt: now, deadline: now + work!.timeoutMs }
+      const record: TaskRecord = {
+        capability,
+        state: 'waiting',
+        sentAt,
+        attempts: 0,
+        traceId,
+        fingerprint,
+        replays: replays + 1,
+        work: fresh
+      }
+      return this.outbox.add(id, record, undefined, task)
+    })
+  }
+
+  discard(id: string): Promise<void> {
+    return this.withDead(id, async (task) => {
+      const { capability, traceId = id } = task.saved
+      await task.discard()
+      this.outbox.node.events.emit?.({ type: 'task.discarded', task: id, traceId, capability })
+      await this.outbox.updatesOf(task).clear()
+    })
+  }
+
+  private async page(after: string, onlyDead: boolean): Promise<{ statuses: TaskStatus[]; last?: string }> {
+    const { retained } = this.outbox
+    if (onlyDead) {
+      const ids = (await retained.entries(DEAD, after, LIST_PAGE)).map(([id]) => id)
+      const found = await Promise.all(ids.map((id) => retained.get(TASKS + id, recordSchema)))
+      return {
+        statuses: found.flatMap((stored, at) => (stored ? [statusOf(ids[at]!, stored.value)] : [])),
+        last: ids.at(-1)
+      }
+    }
+    const { found, last } = await retained.list(TASKS, after, LIST_PAGE, recordSchema)
+    const statuses = found.map(({ key, value }) => {
+      const task = this.outbox.peek(key.slice(TASKS.length))
+      return task?.saved ? liveStatus(task as Saved) : statusOf(key.slice(TASKS.length), value)
+    })
+    return { statuses, last }
+  }
+
+  /** Waits until `look` gives anything but `undefined`, or the task ends. */
+  private async waitFor(
+    id: string,
+    signal: AbortSignal | undefined,
+    look: (task: Saved) => TaskRecord | null | undefined
+  ): Promise<TaskRecord | null> {
+    const { node, retained, watchers } = this.outbox
+    for (;;) {
+      signal?.throwIfAborted()
+      const watch = watchers.watch(id)
+      const wake = () => watchers.wake(id, undefined)
+      let expiry: Timer | undefined
+      const check = (task: Saved) => {
+        const seen = look(task)
+        if (seen !== undefined || task.call || task.record.state !== 'waiting') return seen
+        // Deep in a backlog, nothing else would notice its deadline.
+        const timeLeftMs = task.saved.work!.deadline - retained.ageMs()
+        if (timeLeftMs > 0) expiry = node.clock.after(Math.min(timeLeftMs, limits.timeoutMs), wake)
+        else void this.outbox.end(task, 'expire')
+        return undefined
+      }
+      signal?.addEventListener('abort', wake)
+      try {
+        const held = this.outbox.peek(id)
+        const seen = held?.saved && !this.outbox.stoppedBecause ? check(held as Saved) : await this.withTask(id, check)
+        if (seen !== undefined) return seen
+        const ended = await watch.changed
+        if (ended) return ended
+      } finally {
+        watch.stop()
+        expiry?.cancel()
+        signal?.removeEventListener('abort', wake)
+      }
+    }
+  }
+
+  private withDead<T>(id: string, work: (task: Saved) => T | Promise<T>): Promise<T> {
+    return this.withTask(id, (task) => {
+      const state = task.record.state === 'dead' ? task.saved.state : task.record.state
+      if (state === 'dead' && !task.isDiscarded) return work(task)
+      throw libraryError(
+        'NO_SUCH_TASK',
+        `The task ${id} is ${task.isDiscarded ? 'discarded' : state}, and not a dead letter.`
+      )
+    })
+  }
+
+  private withTask<T>(id: string, work: (task: Saved) => T | Promise<T>): Promise<T> {
+    return this.guarded(id, () =>
+      this.outbox.use(id, async (task) => {
+        if (task && !task.saved) await task.settled()
+        if (task?.saved) return work(task as Saved)
+        throw noSuchTask(id)
+      })
+    )
+  }
+
+  async guarded<T>(id: string | undefined, work: () => Promise<T>): Promise<T> {
+    const stopped = this.outbox.stoppedBecause
+    if (stopped) {
+      const message = `${stopped.message} Unfinished tasks go on when its data folder is opened again.`
+      throw toError({ ...refusal(stopped.code, message), outcome: 'unknown' }, id ?? NO_TRACE)
+    }
+    try {
+      return await work()
+    } catch (error) {
+      throw error instanceof ReachError
+        ? error
+        : toError({ ...storeFailure(error, 'this node'), outcome: 'unknown' }, id ?? NO_TRACE)
+    }
+  }
+}
+
+function liveStatus({ id, saved, progress, updates }: Saved): TaskStatus {
+  if (saved.state !== 'waiting') return statusOf(id, saved)
+  const question = updates?.openQuestion
+  return { ...statusOf(id, saved, progress), ...(question && { asks: { question: decodeValue(question.body) } }) }
+}
+
+function errorOf(id: string, { failure, traceId = id }: TaskRecord): ReachError {
+  return toError(failure!, traceId)
+}
+
+export function noSuchTask(id: string): ReachError {
+  const advice =
+    'A result is kept for 24 hours, and a dead letter until it is discarded, by the node that sent the task.'
+  return libraryError('NO_SUCH_TASK', `There is no task ${id} here. ${advice}`, { outcome: 'unknown' })
+}

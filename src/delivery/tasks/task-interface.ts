@@ -1,0 +1,177 @@
+/** `send`, task handles and dead letters, as users see them. */
+import { z } from 'zod'
+import type { DeadLetters, SendOptions, Task, TaskListOptions, TaskStatus } from '../../api.ts'
+import { checkOptions } from '../../protocol/check-options.ts'
+import { digestOf } from '../../protocol/codec.ts'
+import { libraryError, quote } from '../../protocol/errors.ts'
+import { toError } from '../../protocol/failure.ts'
+import { defaults } from '../../protocol/limits.ts'
+import { checkCapabilityName, isOperatorCapability } from '../../protocol/names.ts'
+import { sendSettings, type Parent } from '../calling/call-options.ts'
+import { lineageOf, type Order } from '../calling/order.ts'
+import { detached } from '../chain.ts'
+import { agentKey, derivedKey, keyConflict, keyPath } from '../keys.ts'
+import { LocalDesk } from './local-desk.ts'
+import type { Outbox } from './outbox.ts'
+import type { Ties } from './stored-task.ts'
+import type { TaskDesk } from './task-desk.ts'
+import { idPrefixOf, TASK_ID, type TaskRecord, type Work } from './task-record.ts'
+
+const deadListSchema = z.strictObject({
+  capability: z.string().optional(),
+  limit: z.int().min(1).max(10_000).optional(),
+  after: z.string().regex(TASK_ID, 'expected the id of a task').optional()
+})
+export const listSchema = deadListSchema.extend({
+  state: z.enum(['waiting', 'accepted', 'running', 'done', 'dead', 'canceled']).optional()
+})
+const replaySchema = z.strictObject({ force: z.boolean().default(false) })
+const updatesSchema = z.strictObject({
+  onRestart: z.custom<() => unknown>((value) => typeof value === 'function', 'expected a function').optional()
+})
+
+export class TaskInterface {
+  readonly local: LocalDesk
+  /** Answers for the tasks of other nodes. */
+  remote: TaskDesk
+  private readonly outbox: Outbox
+  private readonly idPrefix: string
+
+  constructor(outbox: Outbox) {
+    this.outbox = outbox
+    this.remote = this.local = new LocalDesk(outbox)
+    this.idPrefix = idPrefixOf(outbox.node.self.principal.id)
+  }
+
+  readonly deadLetters: DeadLetters = {
+    list: async (options = {}) =>
+      this.local.list({ ...checkOptions('deadLetters.list', deadListSchema, options), state: 'dead' }),
+    inspect: async (id) => this.deskFor(id).inspect(id),
+    replay: async (id, options = {}) => {
+      await this.deskFor(id).replay(id, checkOptions('deadLetters.replay', replaySchema, options).force)
+      return this.handle(id)
+    },
+    discard: async (id) => this.deskFor(id).discard(id)
+  }
+
+  async send(capability: string, input: unknown, options: SendOptions | undefined, parent?: Parent): Promise<Task> {
+    const { caller, node, retained } = this.outbox
+    checkCapabilityName(capability)
+    if (isOperatorCapability(capability))
+      throw libraryError('INVALID_OPTION', `"${capability}" is an operator action. Use \`call\`.`)
+    const order = caller.prepare(capability, input, sendSettings(options), false, parent)
+    const record = this.recordFor(order)
+    const { onAsk } = order.settings
+    const ties = (onAsk ?? order.parent) ? { onAsk, parentSignal: order.parent?.signal } : undefined
+    const { key } = record.work!
+    if (key !== undefined)
+      return this.sendOnce(this.idPrefix + digestOf(keyPath(node.self.principal, key)).slice(0, 24), record, ties)
+    // The incarnation keeps ids apart even if the data folder is rolled back.
+    const id = this.idPrefix + retained.nextTicket() + node.incarnation.slice(0, 6)
+    await this.outbox.add(id, record, ties)
+    return new TaskHandle(id, this.local)
+  }
+
+  handle(id: string): Task {
+    return new TaskHandle(id, this.deskFor(id))
+  }
+
+  async list(options: TaskListOptions = {}): Promise<TaskStatus[]> {
+    return this.local.list(checkOptions('tasks', listSchema, options))
+  }
+
+  private deskFor(id: string): TaskDesk {
+    if (typeof id === 'string' && TASK_ID.test(id)) return id.startsWith(this.idPrefix) ? this.local : this.remote
+    throw libraryError('INVALID_OPTION', `${quote(id)} is not a task's id, which is 32 hex digits.`)
+  }
+
+  /** A repeated key gives the same task, unless that one certainly did not run. */
+  private async sendOnce(id: string, record: TaskRecord, ties: Ties | undefined): Promise<Task> {
+    await this.local.guarded(id, () =>
+      this.outbox.use(id, async () => {
+        // Another send of this key may be writing it.
+        for (let task = this.outbox.peek(id); task && task.writers > 0; task = this.outbox.peek(id))
+          await new Promise<void>((resolve) => this.outbox.node.clock.after(1, resolve))
+        const task = this.outbox.peek(id)
+        const earlier = task?.isDiscarded || task?.isVoid ? undefined : task?.saved
+        if (!earlier) return this.outbox.add(id, record, ties)
+        if (earlier.failure?.outcome === 'not-run' && task!.record === earlier)
+          return this.outbox.add(id, record, ties, task)
+        if (earlier.fingerprint !== record.fingerprint)
+          throw toError(keyConflict(record.capability), record.traceId ?? id)
+        if (ties && earlier.state === 'waiting') this.outbox.tie(id, ties)
+      })
+    )
+    return new TaskHandle(id, this.local)
+  }
+
+  /** Absent fields are left out, since every byte here is written up to three times. */
+  private recordFor(order: Order): TaskRecord {
+    const { body, capability, fingerprint, parent, settings } = order
+    const { node, retained } = this.outbox
+    const { affinity, attempts, backoff, delayMs = 0, priority, timeoutMs = defaults.taskTimeoutMs, to } = settings
+    const now = retained.ageMs()
+    const deadline = now + Math.min(delayMs + timeoutMs, (parent?.deadline ?? Infinity) - node.clock.now())
+    const work: Work = { body, timeoutMs, dueAt: Math.min(now + delayMs, deadline), deadline }
+    const record: TaskRecord = { capability, state: 'waiting', sentAt: node.clock.date(), attempts: 0, work }
+    if (to !== undefined) work.to = to
+    if (priority !== undefined) work.priority = priority
+    if (affinity !== undefined) work.affinity = affinity
+    if (attempts !== defaults.attempts) work.attempts = attempts
+    if (backoff.initialMs !== defaults.backoff.initialMs || backoff.maxMs !== defaults.backoff.maxMs)
+      work.backoff = backoff
+    if (parent) {
+      record.traceId = parent.traceId
+      work.path = detached(parent.path)
+    }
+    // No provider need be known yet, so inside idempotent work a task always gets a key.
+    const lineage = settings.key === undefined ? lineageOf(order) : undefined
+    if (settings.key !== undefined) work.key = agentKey(capability, settings.key)
+    else if (lineage !== undefined) Object.assign(work, { key: derivedKey(lineage), lineage })
+    if (work.key !== undefined) record.fingerprint = fingerprint
+    return record
+  }
+}
+
+class TaskHandle implements Task {
+  readonly id: string
+  readonly #desk: TaskDesk
+
+  constructor(id: string, desk: TaskDesk) {
+    this.id = id
+    this.#desk = desk
+  }
+
+  accepted(): Promise<void> {
+    return this.#desk.accepted(this.id)
+  }
+
+  result(): Promise<any> {
+    return this.#desk.result(this.id)
+  }
+
+  status(): Promise<TaskStatus> {
+    return this.#desk.status(this.id)
+  }
+
+  async *updates(options = {}): AsyncIterable<any> {
+    const { onRestart } = checkOptions('updates', updatesSchema, options)
+    for (let position = 0; ;) {
+      const { items, next, isOver } = await this.#desk.updates(this.id, position)
+      for (const item of items) {
+        if ('update' in item) yield item.update
+        else await onRestart?.()
+      }
+      if (isOver) return
+      position = next
+    }
+  }
+
+  answer(value: unknown): Promise<void> {
+    return this.#desk.answer(this.id, value)
+  }
+
+  cancel(): Promise<TaskStatus> {
+    return this.#desk.cancel(this.id)
+  }
+}
