@@ -17,6 +17,8 @@ export class Route {
   inFlight = 0
   /** The provider has asked for a pause until then. */
   pausedUntil = -Infinity
+  /** How many calls it is trusted with since its handler last said to come back later. */
+  private allowance = Infinity
   private othersLoad = 0
   private loadReportedAt = 0
   private failureRate = 0
@@ -35,7 +37,22 @@ export class Route {
     this.loadReportedAt = now
   }
 
+  /** After the pause one call goes first, or the whole backlog would be thrown back at once, again and again. */
+  throttle(): void {
+    this.allowance = 1
+  }
+
+  /** A throttled provider earns a slot with each result, and twice as many for each second without complaint. */
+  slots(now: number): number {
+    const { concurrency } = this.offer
+    if (this.allowance === Infinity) return concurrency
+    const allowed = this.allowance * 2 ** Math.floor(Math.max(0, now - this.pausedUntil) / SECOND)
+    if (allowed >= concurrency) this.allowance = Infinity
+    return Math.min(allowed, concurrency)
+  }
+
   reportResult(succeeded: boolean, now: number): void {
+    if (succeeded) this.allowance++
     if (succeeded && this.failureRate === 0) return
     const rate = (1 - this.successRate(now)) * (1 - SMOOTHING) + (succeeded ? 0 : SMOOTHING)
     this.failureRate = rate < 0.001 ? 0 : rate

@@ -158,6 +158,7 @@ export class NodeHandle implements TestNode {
         this.id = node.id
         const face = process.attach(node, clock, async (options) => {
           if (this.#process === process) await this.stop(options)
+          return node.close(options)
         })
         return this.#setUp?.(face)
       })

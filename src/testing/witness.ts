@@ -88,7 +88,7 @@ export class Witness {
     return (input, ctx) => {
       const { history, settings, now: startedAt } = this.recorder
       const { idempotent, key } = this.starting
-      const { id: call, traceId, attempt, caller, signal } = ctx
+      const { id: call, traceId, attempt, caller, signal, send, progress, ask } = ctx
       const { node } = this.who
       const run: RunRecord = { call, node, caller: caller.agent, capability, idempotent, key, attempt, startedAt }
       const parent = settings.calls ? history.runs.push(run) - 1 : undefined
@@ -105,7 +105,20 @@ export class Witness {
         throw thrown
       }
       try {
-        const result: any = handler(input, { id: call, traceId, attempt, caller, signal, call: nested })
+        const result: any = handler(input, {
+          id: call,
+          traceId,
+          attempt,
+          caller,
+          signal,
+          call: nested,
+          send,
+          progress,
+          ask,
+          get parent() {
+            return ctx.parent
+          }
+        })
         // A handler that needs no promise takes a shorter path through the node, and must still take it.
         return typeof result?.then === 'function' ? Promise.resolve(result).then(succeed, fail) : succeed(result)
       } catch (thrown) {

@@ -246,6 +246,7 @@ export class Call implements Seeker, LegOwner, ReaderHost {
         node.clock.now() + pauseMs >= this.deadline && this.host.dispatcher.routesFor(this.want()).length <= 1
       if (step === 'wait' && isPointless && this.legs.length === 0) return this.fail(failed, route.peer)
       if (failed.code !== 'UNREACHABLE' && failed.code !== 'LOOP') route.pausedUntil = node.clock.now() + pauseMs
+      if (failed.thrown) route.throttle()
       if (++this.rebuffs > FREE_REROUTES && (step === 'reroute' || (failed.thrown && pauseMs < REBUFF.initialMs))) {
         delayMs = backoffMs(node.random, REBUFF, this.rebuffs - FREE_REROUTES)
       }

@@ -185,7 +185,7 @@ export class Dispatcher {
       if (link.state === 'silent' || link.state === 'down') continue
       this.prospect = 'soon'
       const hasSlot =
-        needs === 'link' || route.inFlight < route.offer.concurrency + (needs === 'queue' ? limits.queuedJobs : 0)
+        needs === 'link' || route.inFlight < route.slots(now) + (needs === 'queue' ? limits.queuedJobs : 0)
       if (needs === 'routes' || (link.hasRoom && hasSlot && route.pausedUntil <= now)) ready.push(route)
     }
     return ready
