@@ -5,7 +5,7 @@ import * as envelopes from '../../dist/src/protocol/envelopes.js'
 import { limits } from '../../dist/src/protocol/limits.js'
 import { holds, values } from './arbitraries.js'
 
-const { ACCEPTED, ANSWER, CONFIRM, PIECE, REQUEST, decodeFrame, encodeFrame } = envelopes
+const { ACCEPTED, ANSWER, CONFIRM, PIECE, RELEASE, REPLY, REQUEST, UPDATE, decodeFrame, encodeFrame } = envelopes
 
 const count = fc.maxSafeNat()
 const body = fc.uint8Array().map((bytes) => Buffer.from(bytes))
@@ -22,8 +22,16 @@ const requests = frameOf(REQUEST, {
   traceId: fc.option(hex128, { nil: undefined }),
   firstId: fc.option(count, { nil: undefined }),
   lineage: fc.option(hex128, { nil: undefined }),
-  fingerprint: fc.option(hex128, { nil: undefined })
-}).map((request) => ({ ...request, key: request.fingerprint && `k-${request.fingerprint}` }))
+  fingerprint: fc.option(hex128, { nil: undefined }),
+  affinity: fc.option(hex128, { nil: undefined }),
+  path: fc.option(fc.array(fc.tuple(fc.string(), fc.string(), fc.string(), fc.string()), { maxLength: 3 }), {
+    nil: undefined
+  }),
+  task: fc.option(hex128, { nil: undefined })
+}).map((request) => {
+  const task = request.fingerprint && request.task
+  return { ...request, key: request.fingerprint && `k-${request.fingerprint}`, task, sentTo: task?.slice(0, 20) }
+})
 
 const failure = fc.constant({ code: 'BUSY', message: 'Try later.', outcome: 'not-run', retryAfterMs: 5 })
 
@@ -31,6 +39,9 @@ const frames = fc.oneof(
   requests,
   frameOf(ANSWER, { id: count, body: fc.oneof(body, failure), load: count }),
   frameOf(ACCEPTED, { id: count, queued: fc.boolean(), load: count }),
+  frameOf(UPDATE, { id: count, body, run: count, index: count, isQuestion: fc.boolean() }),
+  frameOf(REPLY, { id: count, body: fc.oneof(body, failure), run: count, index: count }),
+  frameOf(RELEASE, { keys: fc.array(hex128.map((id) => `t-${id}`)) }),
   frameOf(CONFIRM, { ids: fc.array(count) }),
   frameOf(PIECE, { totalBytes: count, offset: count, bytes: body }),
   frameOf('cancel', { id: count, expired: fc.boolean() }),

@@ -19,11 +19,8 @@ export function explainNoRoute(
   if (holder !== undefined) {
     const agent = discovery.catalog.get(holder)?.manifest.author.agent
     const where = agent ? `"${agent}" (${holder})` : holder
-    const advice = 'Start it again with its data folder, and try again.'
-    return refusal(
-      'UNREACHABLE',
-      sentences(`This work's key or affinity belongs with ${where}, which cannot be reached.`, advice)
-    )
+    const advice = 'Start it again with its data folder, and repeat the key.'
+    return refusal('UNREACHABLE', sentences(`This key went to ${where}, which cannot be reached.`, advice))
   }
   if (routes.length > 0) {
     const agents = listOf([...new Set(routes.map(({ agent }) => agent))].slice(0, NAMES_SHOWN))

@@ -171,7 +171,7 @@ export function callbackSink({ onAsk, onProgress, onRestart }: CallSettings): Si
         if (kind === QUESTION) void answerWith(onAsk, body).then((answer) => reader.reply(run, at, answer))
         const taking =
           kind === PROGRESS ? onProgress?.(decodeValue(body)) : kind === RESTART ? onRestart?.() : undefined
-        if (typeof taking === 'object') await taking
+        if (typeof taking === 'object') await Promise.resolve(taking)
       }
     }
   }

@@ -69,7 +69,10 @@ export class Inbox {
 
   /** Resolves once the job is on disk. */
   async add(job: Job): Promise<void> {
-    if (job.inbox) return void (await job.inbox.stored)
+    if (job.inbox) {
+      await job.inbox.stored
+      return
+    }
     const { caller, request } = job
     const key = FOLDER + this.retained.nextTicket()
     const value = {

@@ -15,8 +15,8 @@ const BATCH_WEIGHT = limits.updateWindowBytes / 4
 
 interface Waiter<T> {
   promise: Promise<T>
-  resolve(value: T): void
-  reject(error: unknown): void
+  resolve: (value: T) => void
+  reject: (error: unknown) => void
 }
 
 /** Its rejection is never "unhandled": a handler need not await each update. */

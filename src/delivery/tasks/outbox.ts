@@ -51,7 +51,7 @@ export class Outbox implements TaskCallHost, UpdatesHost {
   }
 
   async load(): Promise<void> {
-    await Promise.all((await this.lanes.load()).map((lane) => this.fill(lane)))
+    await Promise.all((await this.lanes.load()).flatMap((lane) => this.fill(lane) ?? []))
     this.delays.check()
   }
 
@@ -303,7 +303,10 @@ export class Outbox implements TaskCallHost, UpdatesHost {
   /** Returns the reading under way, if there is one. */
   private fill(lane: Lane): Promise<void> | undefined {
     if (lane.filling) return lane.filling
-    if (this.handoverEnds !== undefined || !this.lanes.needsFilling(lane)) return void this.lanes.closeIfEmpty(lane)
+    if (this.handoverEnds !== undefined || !this.lanes.needsFilling(lane)) {
+      this.lanes.closeIfEmpty(lane)
+      return undefined
+    }
     const readAll = async () => {
       while (!this.stoppedBecause && this.lanes.needsFilling(lane)) await this.readInto(lane)
     }
