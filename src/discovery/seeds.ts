@@ -99,12 +99,14 @@ const EXPLANATIONS: Record<DialFailure, string> = {
   expired:
     "finds this node's invite expired, or has an expired one itself. Check both dates, and renew with `reach invite`",
   invalid: 'and this node cannot verify each other. Join with a new invite from `reach invite`',
-  version: 'runs a version of agent-reach with another wire protocol. Upgrade the older one'
+  version: 'runs a version of agent-reach with another wire protocol. Upgrade the older one',
+  twin: "has this node's own key, so a data folder was copied. Give each instance a folder of its own"
 }
 
 const REFUSAL_CODES: Partial<Record<DialFailure, string>> = {
   'other-team': 'WRONG_TEAM',
   expired: 'INVALID_INVITE',
   invalid: 'INVALID_INVITE',
-  version: 'INCOMPATIBLE'
+  version: 'INCOMPATIBLE',
+  twin: 'DUPLICATE_IDENTITY'
 }

@@ -12,7 +12,16 @@ const NEXT_ADDRESS_AFTER_MS = 250
 
 /** Faults that say nothing about whether the peer is alive. */
 const INCONCLUSIVE = /EHOSTUNREACH|ENETUNREACH|EHOSTDOWN|ENETDOWN|ETIMEDOUT|EMFILE|ENFILE|EAI_AGAIN|queue is full/
-const MOST_TELLING_FIRST: DialFailure[] = ['other-team', 'expired', 'version', 'invalid', 'silent', 'self', 'absent']
+const MOST_TELLING_FIRST: DialFailure[] = [
+  'twin',
+  'other-team',
+  'expired',
+  'version',
+  'invalid',
+  'silent',
+  'self',
+  'absent'
+]
 
 export class Dialler {
   private readonly libp2p: Libp2p

@@ -1,4 +1,5 @@
 /** The membership check, run after Noise and before the muxer exists, so a stranger reaches no protocol at all. */
+import { randomUUID } from 'node:crypto'
 import { serviceCapabilities } from '@libp2p/interface'
 import type { ConnectionEncrypter, MessageStream, SecureConnectionOptions, SecuredConnection } from '@libp2p/interface'
 import { noise, type NoiseComponents } from '@libp2p/noise'
@@ -13,10 +14,12 @@ import type { Principal } from '../protocol/principal.ts'
 import { readWithoutThrowing, writeWhole } from './fast-path.ts'
 
 const MAX_GREETING_BYTES = 8 * 1024
-const refusalSchema = z.enum(['other-team', 'expired', 'invalid', 'version'])
+const refusalSchema = z.enum(['other-team', 'expired', 'invalid', 'version', 'twin'])
 const greetingSchema = z.object({
   version: z.int(),
   credential: bytesSchema.optional(),
+  /** Tells a node that has dialled itself from one that has dialled a copy of itself. */
+  instance: z.string().optional(),
   refusal: z.string().optional()
 })
 
@@ -31,9 +34,13 @@ export function refusalIn(error: unknown): Refusal | undefined {
 export type Principals = WeakMap<object, Principal>
 
 export function membersOnlyNoise(gate: Gate, principals: Principals) {
+  const instance = randomUUID()
+  let ownId: string
+
   function judge(peerId: string, bytes: Uint8Array): Principal | Refusal {
-    const { version, credential, refusal } = greetingSchema.parse(unpack(bytes))
+    const { version, credential, refusal, instance: theirs } = greetingSchema.parse(unpack(bytes))
     if (version !== WIRE_VERSION) return 'version'
+    if (peerId === ownId && theirs !== instance) return 'twin'
     return credential ? gate.admit(peerId, credential) : refusalSchema.catch('invalid').parse(refusal)
   }
 
@@ -44,7 +51,7 @@ export function membersOnlyNoise(gate: Gate, principals: Principals) {
     signal?: AbortSignal
   ): Promise<SecuredConnection> {
     const stream = lpStream(secured.connection, { maxDataLength: MAX_GREETING_BYTES })
-    const say = (greeting: object) => stream.write(pack({ version: WIRE_VERSION, ...greeting }), { signal })
+    const say = (greeting: object) => stream.write(pack({ version: WIRE_VERSION, instance, ...greeting }), { signal })
     if (isDialler) await say({ credential: gate.credential })
     const verdict = judge(secured.remotePeer.toString(), (await stream.read({ signal })).subarray())
     if (typeof verdict === 'string') {
@@ -62,6 +69,7 @@ export function membersOnlyNoise(gate: Gate, principals: Principals) {
 
   return (components: NoiseComponents): ConnectionEncrypter & { [serviceCapabilities]: string[] } => {
     const inner = noise()(components)
+    ownId = components.peerId.toString()
     const secure =
       (side: 'secureOutbound' | 'secureInbound') => async (raw: MessageStream, options?: SecureConnectionOptions) => {
         writeWhole(raw)

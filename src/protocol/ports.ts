@@ -56,7 +56,8 @@ export interface PeerHint extends Target {
   id: string
 }
 
-export type Refusal = 'other-team' | 'expired' | 'invalid' | 'version'
+/** `twin`: the peer is another process with this node's own key. */
+export type Refusal = 'other-team' | 'expired' | 'invalid' | 'version' | 'twin'
 
 /** The membership check. A network runs it on both ends of each connection, before any protocol. */
 export interface Gate {

@@ -47,6 +47,13 @@ describe('discovery, on real libp2p', () => {
     await eventually(() => allFind('news'))
   })
 
+  it('refuses to start a copy whose seed is the node that it was copied from', async () => {
+    await (await team.assemble('elder')).close()
+    cpSync(join(team.folder, 'elder'), join(team.folder, 'copy'), { recursive: true })
+    const elder = await team.assemble('elder')
+    await assert.rejects(team.assemble('copy', { seed: elder }), { code: 'DUPLICATE_IDENTITY' })
+  })
+
   it('stops a node that was started from a copy of a live one, loudly', async () => {
     const seed = await team.assemble('seed')
     await (await team.assemble('elder')).close()
