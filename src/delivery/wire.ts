@@ -1,6 +1,7 @@
 /** Frames over a channel: small ones in batches, large bodies in pieces that take turns with them. */
 import type { NodeContext } from '../protocol/context.ts'
-import { decodeFrame, encodeFrame, PIECE, REQUEST } from '../protocol/envelopes.ts'
+import { PIECE, REQUEST } from '../protocol/envelopes.ts'
+import { decodeFrame, encodeFrame } from '../protocol/frame-codec.ts'
 import type { BodyFrame, Frame, Garbled, Piece } from '../protocol/envelopes.ts'
 import { frameMessage, MessageReader } from '../protocol/framing.ts'
 import { limits } from '../protocol/limits.ts'

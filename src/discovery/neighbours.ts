@@ -118,10 +118,6 @@ export class Neighbours {
     if (isNews) this.options.suspect(entry)
   }
 
-  tryStranger(entry: Entry): Promise<void> {
-    return this.checkOn(entry)
-  }
-
   /** A later manifest, such as a refutation after a partition, earns the peer another try. */
   isUnreached(entry: Entry): boolean {
     return this.unreached.get(entry) === entry.manifest

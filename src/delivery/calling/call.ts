@@ -1,76 +1,40 @@
 /** The calling state machine: one call, from its first route to its one outcome. */
 import { backoffMs } from '../../protocol/chance.ts'
 import { AS_IDEMPOTENT, callId, REQUEST, type Request, type Update } from '../../protocol/envelopes.ts'
-import { messageOf, type ErrorCode, type Outcome } from '../../protocol/errors.ts'
-import { endingOf, failure, refusal, toError, type Answer, type Failure } from '../../protocol/failure.ts'
-import { defaults, limits, SECOND } from '../../protocol/limits.ts'
-import type { Timer } from '../../protocol/ports.ts'
+import { messageOf, type ErrorCode } from '../../protocol/errors.ts'
+import { endingOf, failure, toError, type Answer, type Failure } from '../../protocol/failure.ts'
+import { limits, SECOND } from '../../protocol/limits.ts'
 import { decodeValue } from '../../protocol/values.ts'
 import type { Route } from '../../routing/route.ts'
-import type { Place } from '../fifo.ts'
 import type { Caller } from './caller.ts'
-import type { Seeker, Want } from './dispatcher.ts'
-import { explainNoRoute } from './explain.ts'
 import type { Leg, LegOwner, Link } from './link.ts'
 import { isProvidersFault, nextStep } from './next-step.ts'
-import { ancestorsAt } from '../chain.ts'
-import type { Turn } from './affinities.ts'
-import { flagsOf, type Order } from './order.ts'
+import type { Order } from './order.ts'
+import { Search } from './search.ts'
 import { callbackSink, UpdateReader, type ReaderHost } from './update-reader.ts'
 
 /** Paces what uses no attempt, so that it cannot spin. */
 export const REBUFF = { initialMs: 25, maxMs: SECOND }
 const FREE_REROUTES = 2
 
-export class Call implements Seeker, LegOwner, ReaderHost {
-  place: Place<Seeker> | undefined
-  waitingSince = 0
-  readonly order: Order
-  readonly flags: number
-  protected readonly host: Caller
-  protected readonly startedAt: number
-  protected deadline = Infinity
+export class Call extends Search implements LegOwner, ReaderHost {
   protected key: string | undefined
   protected lineage: string | undefined
-  /** Rises whenever the search for a provider is called off, so that its late steps do nothing. */
-  protected search = 0
   protected rebuffs = 0
-  /** It has gone out as idempotent work, so it may go only to providers that declare it so. */
-  protected idempotentOnly = false
   protected isIdempotent = false
-  /** The last attempt that did or may have run. */
-  protected ran: Outcome = 'not-run'
-  /** The instance that its affinity key has led to. */
-  protected placed: string | undefined
   protected reader: UpdateReader | undefined
-  /** More than one only while idempotent work waits on a silent provider and another at once. */
-  legs: Leg[] = []
   protected attempts = 0
   protected isSettled = false
-  private except: string[] | undefined
-  private turn: Turn | undefined
   private readonly id: number
   private readonly resolve: (result: unknown) => void
   private readonly reject: (error: Error) => void
-  private timer: Timer | undefined
-  private pause: Timer | undefined
-  private isSeeking = false
   private isAnswerUnread = false
-  private hasBeenSent = false
-  private lastFailure: Failure | undefined
 
   constructor(host: Caller, order: Order, resolve: Call['resolve'], reject: Call['reject']) {
-    this.host = host
-    this.order = order
-    this.flags = flagsOf(order)
+    super(host, order)
     this.id = host.nextId()
     this.resolve = resolve
     this.reject = reject
-    this.startedAt = host.node.clock.now()
-  }
-
-  get patienceMs(): number {
-    return this.legs.length > 0 ? Infinity : this.order.settings.waitForProvider
   }
 
   get traceId(): string {
@@ -78,11 +42,9 @@ export class Call implements Seeker, LegOwner, ReaderHost {
   }
 
   begin(): void {
-    const { isOneWay: oneWay, settings, task, ticket } = this.order
+    const { isOneWay: oneWay, task } = this.order
     this.host.node.events.emit?.({ type: 'call.started', ...this.about(), oneWay, key: this.key, task })
-    this.setDeadline(undefined)
-    if (settings.affinity === undefined) this.startWhenDue()
-    else this.turn = this.host.affinities.await(settings.affinity, ticket, () => this.startWhenDue())
+    this.awaitTurn()
   }
 
   /** Ends the call from this side. Its outcome is the most that can be said with certainty. */
@@ -109,23 +71,6 @@ export class Call implements Seeker, LegOwner, ReaderHost {
     this.hasBeenSent = true
     this.legs.push(link.begin(request, route, this))
     node.events.emit?.({ type: 'call.sent', ...this.about(), peer: route.peer, attempt })
-  }
-
-  consider(routes: readonly Route[]): void {
-    this.placed = this.host.affinities.place(this.order.settings.affinity!, routes).peer
-    this.seek()
-  }
-
-  /** An affinity key moves only once its instance has left, and never with work that has started there. */
-  onOutOfReach(): void {
-    if (this.ran !== 'not-run' || this.host.dispatcher.routesFor({ ...this.want(), needs: 'slot' }).length > 0) return
-    this.placed = undefined
-    this.seekAfter(0)
-  }
-
-  giveUp(routes: readonly Route[]): void {
-    const noRoute = explainNoRoute(this.want(), routes, this.host.discovery)
-    this.fail(this.ran !== 'not-run' && this.lastFailure ? this.lastFailure : noRoute)
   }
 
   onAccepted(leg: Leg, queued: boolean): void {
@@ -179,6 +124,10 @@ export class Call implements Seeker, LegOwner, ReaderHost {
     return new UpdateReader(this, callbackSink(this.order.settings))
   }
 
+  protected get isMovableWhileQueued(): boolean {
+    return this.key === undefined && this.placed === undefined
+  }
+
   protected request(timeLeftMs: number): Request {
     const { body, capability, fingerprint, parent, settings, task } = this.order
     return {
@@ -201,36 +150,13 @@ export class Call implements Seeker, LegOwner, ReaderHost {
     }
   }
 
-  protected get isMovableWhileQueued(): boolean {
-    return this.key === undefined && this.placed === undefined
-  }
-
-  private startWhenDue(): void {
-    const waitMs = this.startedAt + (this.order.settings.delayMs ?? 0) - this.host.node.clock.now()
-    if (waitMs > 0) this.pause = this.host.node.clock.after(waitMs, () => this.start())
-    else this.start()
-  }
-
-  protected start(): void {
-    this.seek()
-  }
-
-  /** An earlier call may have done this work, so this one cannot say "not-run". */
-  protected get isRepeat(): boolean {
-    return false
-  }
-
-  /** Frees the call to go to another provider, and returns whether it may. */
-  protected letMove(): boolean {
-    return this.placed === undefined
-  }
-
   protected onFailure(route: Route, failed: Failure): void {
     const { node } = this.host
     const { attempts, backoff } = this.order.settings
-    const step = this.canAvoidLoop(route, failed)
-      ? 'reroute'
-      : nextStep(failed, route.offer.idempotent && this.isIdempotent)
+    const step =
+      failed.code === 'LOOP' && !failed.thrown && this.isMovableWhileQueued && this.avoid(route)
+        ? 'reroute'
+        : nextStep(failed, route.offer.idempotent && this.isIdempotent)
     // A later refusal must not hide how an attempt that ran has ended.
     if (failed.outcome !== 'not-run' || this.ran === 'not-run') this.lastFailure = failed
     if (failed.outcome !== 'not-run') {
@@ -274,13 +200,6 @@ export class Call implements Seeker, LegOwner, ReaderHost {
     return this.host.budget.spend() ? 0 : Infinity
   }
 
-  /** Another provider's slots are not held by this call's ancestors, so it can wait there. */
-  private canAvoidLoop({ peer }: Route, { code, thrown }: Failure): boolean {
-    if (code !== 'LOOP' || thrown || !this.isMovableWhileQueued) return false
-    this.except = [...(this.except ?? []), peer]
-    return this.host.dispatcher.routesFor(this.want()).length > 0
-  }
-
   private succeed(answer: Uint8Array, peer: string): void {
     let result: unknown
     try {
@@ -297,63 +216,6 @@ export class Call implements Seeker, LegOwner, ReaderHost {
 
   protected onResult(answer: Uint8Array, result: unknown, peer: string): void {
     this.settle(answer, result, peer)
-  }
-
-  protected want(): Want {
-    const { capability, parent, settings } = this.order
-    const { except, idempotentOnly, placed: holder } = this
-    // Only the provider can tell whether the slot that it would wait for is its own ancestor's.
-    const mayLoop = parent !== undefined && ancestorsAt(parent.path, capability).length > 0
-    const needs = settings.affinity !== undefined && holder === undefined ? 'routes' : mayLoop ? 'link' : 'slot'
-    return { capability, to: settings.to, idempotentOnly, holder, except, needs }
-  }
-
-  protected seek(): void {
-    this.isSeeking = true
-    this.host.dispatcher.seek(this, this.want(), this.hasBeenSent)
-    if (this.place) this.adoptOfferedTimeout()
-  }
-
-  /** Always on a timer, so that the dispatcher is never entered from inside itself. */
-  protected seekAfter(delayMs: number): void {
-    this.stopSeeking()
-    this.isSeeking = true
-    this.pause = this.host.node.clock.after(delayMs, () => this.seek())
-  }
-
-  protected stopSeeking(): void {
-    this.search++
-    this.isSeeking = false
-    this.pause?.cancel()
-    this.host.dispatcher.withdraw(this)
-  }
-
-  /** The capability's own timeout also bounds the wait for a slot. */
-  protected adoptOfferedTimeout(): void {
-    if (this.hasBeenSent || this.order.settings.timeoutMs !== undefined) return
-    const timeoutMs = this.host.dispatcher.routesFor(this.want())[0]?.offer.timeoutMs
-    if (timeoutMs !== undefined) this.setDeadline(timeoutMs)
-  }
-
-  private setDeadline(providersTimeoutMs: number | undefined): void {
-    const { parent, settings } = this.order
-    const timeoutMs = settings.timeoutMs ?? providersTimeoutMs ?? (parent ? Infinity : defaults.timeoutMs)
-    const deadline = Math.min(this.startedAt + (settings.delayMs ?? 0) + timeoutMs, parent?.deadline ?? Infinity)
-    if (deadline === this.deadline) return
-    // A whole timeout, where it can be, since Node keeps timers of one length in one cheap list.
-    const delayMs = this.timer || parent || settings.delayMs ? deadline - this.host.node.clock.now() : timeoutMs
-    this.timer?.cancel()
-    this.deadline = deadline
-    this.timer = this.host.node.clock.after(delayMs, () => this.expire())
-  }
-
-  private expire(): void {
-    const routes = this.host.dispatcher.routesFor(this.want())
-    const isUnsent = this.legs.length === 0 && this.ran === 'not-run'
-    if (isUnsent && routes.length === 0 && !this.isRepeat) return this.giveUp(routes)
-    const waitedFor = isUnsent ? 'found no provider free to take it' : 'gave no result'
-    const message = `"${this.order.capability}" ${waitedFor} within ${Math.round(this.deadline - this.startedAt)} ms.`
-    this.fail(refusal('DEADLINE', `${message} Raise \`timeoutMs\` if that is too short.`))
   }
 
   /** Returns whether any had left this node. */
@@ -386,10 +248,6 @@ export class Call implements Seeker, LegOwner, ReaderHost {
     if (!failed) return this.resolve(result)
     if (this.attempts > 0) this.order.parent?.onFailure()
     this.reject(toError(failed, this.traceId))
-  }
-
-  leaveTurn(): void {
-    if (this.turn) this.host.affinities.leave(this.turn)
   }
 
   private about() {

@@ -140,7 +140,7 @@ export class Links implements LinkHost {
   onDialFailed(link: Link): void {
     const { catalog, neighbours } = this.discovery
     const entry = catalog.get(link.peer)
-    if (entry?.listed && !neighbours.isUnreached(entry)) void neighbours.tryStranger(entry)
+    if (entry?.listed && !neighbours.isUnreached(entry)) void neighbours.checkOn(entry)
     if (link.failedDials % ASK_DHT_EVERY_FAILURES !== 1 || entry?.manifest.body.left) return
     void this.node.network.findPeer(link.peer).then((addresses) => {
       const tried = this.addressesOf(link)

@@ -1,7 +1,8 @@
 /** The tasks that this node has taken and could still start, on disk. */
 import { z } from 'zod'
 import type { NodeContext } from '../../protocol/context.ts'
-import { decodeFrame, encodeFrame, REQUEST } from '../../protocol/envelopes.ts'
+import { REQUEST } from '../../protocol/envelopes.ts'
+import { decodeFrame, encodeFrame } from '../../protocol/frame-codec.ts'
 import { pack, unpack } from '../../protocol/codec.ts'
 import type { Found, Receipt, Retained } from '../retained.ts'
 import { Job } from './job.ts'

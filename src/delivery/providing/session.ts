@@ -2,20 +2,17 @@
 import type { NodeContext } from '../../protocol/context.ts'
 import { ACCEPTED, ANSWER, CONFIRM, READS_UPDATES, RELEASE, REPLY, REQUEST } from '../../protocol/envelopes.ts'
 import type { Frame, Garbled, Hello, Request } from '../../protocol/envelopes.ts'
-import { answerSchema, failure, refusal, type Answer } from '../../protocol/failure.ts'
-import { limits, MINUTE } from '../../protocol/limits.ts'
+import { refusal, type Answer } from '../../protocol/failure.ts'
+import { limits } from '../../protocol/limits.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import type { Receipt } from '../retained.ts'
 import type { Wire } from '../wire.ts'
 import { busy } from './admission.ts'
 import type { Capability } from './capabilities.ts'
-import { Job } from './job.ts'
-import type { Jobs } from './jobs.ts'
 import { Feed } from './feed.ts'
-
-/** Time for a caller to come back for an answer whose deadline this node does not know or has seen pass. */
-const LINGER_MS = 5 * MINUTE
-const BYTES_PER_REVIEW = 256 * 1024
+import type { Job } from './job.ts'
+import type { Jobs } from './jobs.ts'
+import { LINGER_MS, SavedAnswers, sizeOf } from './saved-answers.ts'
 
 export interface Exchange {
   readonly session: Session
@@ -35,8 +32,6 @@ export interface Exchange {
   saved: Promise<Receipt | undefined> | undefined
 }
 
-const sizeOf = (answer: Answer) => (answer instanceof Uint8Array ? answer.length : answer.message.length)
-
 export class Session {
   readonly caller: Principal
   readonly incarnation: string
@@ -49,6 +44,7 @@ export class Session {
   keepUntil = 0
   private readonly node: NodeContext
   private readonly jobs: Jobs
+  private readonly saved: SavedAnswers
   private readonly onAnswer: (session: Session) => void
   private readonly exchanges = new Map<number, Exchange>()
   private readonly watching = new Set<Capability>()
@@ -59,6 +55,7 @@ export class Session {
     this.caller = caller
     this.incarnation = incarnation
     this.token = token
+    this.saved = new SavedAnswers(jobs, `${caller.id}/${incarnation}`)
     this.onAnswer = onAnswer
   }
 
@@ -86,7 +83,7 @@ export class Session {
     for (const open of hello.open) {
       const exchange = this.exchanges.get(open.id)
       if (exchange) this.repeat(exchange)
-      else if (open.session !== this.token) void this.recover(open)
+      else if (open.session !== this.token) void this.saved.recover(this.track(open.id, 0, false), open.key)
       else this.refuse(open.id, refusal('UNREACHABLE', 'The connection broke before the call started.'))
     }
   }
@@ -180,30 +177,7 @@ export class Session {
 
   /** Writes the answers that the caller is slow to confirm. Returns whether any is left to review. */
   saveUnconfirmed(atOnce = false): boolean {
-    let isAnyLeft = false
-    for (const exchange of this.exchanges.values()) {
-      const { answer, needsSaving, saved } = exchange
-      // Updates are not saved with it, and a result must not pass for the end of a stream that has a gap.
-      if (!answer || !needsSaving || saved || exchange.feed) continue
-      // A large answer is given time to travel first.
-      if (this.wire && !atOnce && exchange.reviews++ <= sizeOf(answer) / BYTES_PER_REVIEW) isAnyLeft = true
-      else exchange.saved = this.save(exchange, answer)
-    }
-    return isAnyLeft
-  }
-
-  /** If this fails, a restart before the caller's return leaves the outcome unknown, and nothing worse. */
-  private async save({ id, deadline }: Exchange, answer: Answer): Promise<Receipt | undefined> {
-    const { retained } = this.jobs
-    if (retained.refusalIfFull()) return undefined
-    const keepMs = Math.max(0, deadline - this.node.clock.now()) + LINGER_MS
-    return retained
-      .put(this.recordKey(id), answer, { size: sizeOf(answer), keepMs, sync: false })
-      .catch(() => undefined)
-  }
-
-  private recordKey(id: number): string {
-    return `answer/${this.caller.id}/${this.incarnation}/${id}`
+    return this.saved.review(this.exchanges.values(), atOnce || !this.wire)
   }
 
   private onRequest(request: Request): void {
@@ -246,30 +220,6 @@ export class Session {
     else if (exchange.answer) this.wire?.send({ kind: ANSWER, id: exchange.id, body: exchange.answer, load: 0 })
   }
 
-  /** No record proves nothing here: the data folder may be an old copy. */
-  private async recover({ id, key }: Hello['open'][number]): Promise<void> {
-    const { keys, retained } = this.jobs
-    const exchange = this.track(id, 0, false)
-    let found: Job | Answer | undefined
-    try {
-      if (key === undefined) {
-        const stored = await retained.get(this.recordKey(id), answerSchema)
-        exchange.saved = Promise.resolve(stored?.receipt)
-        found = stored?.value
-      } else {
-        do found = await keys.look(this.caller, key)
-        while (found instanceof Job && found.stage === 'ended')
-      }
-    } catch {
-      // An unreadable record is as good as none.
-    }
-    // A job that has yet to start may end "not-run", which would not speak for the run that was lost.
-    if (found instanceof Job && !found.isUnstarted) return this.jobs.attach(exchange, found)
-    const advice = 'Find out whether it took effect before you call again.'
-    const lost = `"${this.node.self.principal.agent}" restarted, and has no record of how the call ended. ${advice}`
-    this.answer(exchange, found instanceof Job || !found ? failure('UNREACHABLE', 'unknown', lost) : found)
-  }
-
   private forget(exchange: Exchange, cancels = true): void {
     const { id, answer, feed, job, saved } = exchange
     feed?.stop()
@@ -277,10 +227,7 @@ export class Session {
     if (answer) this.unconfirmedBytes -= sizeOf(answer)
     else if (cancels) this.jobs.cancel(exchange, false)
     else if (job) job.waiters = job.waiters.filter((waiter) => waiter !== exchange)
-    // What is left behind expires by itself.
-    saved
-      ?.then((receipt) => receipt && this.jobs.retained.delete(this.recordKey(id), receipt, { sync: false }))
-      .catch(() => {})
+    if (saved) this.saved.discard(exchange)
   }
 
   private watch(name: string): void {

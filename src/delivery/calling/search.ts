@@ -1,0 +1,166 @@
+/** The part of a call that waits: for its turn, its delay and a provider, and for no longer than its deadline. */
+import type { Outcome } from '../../protocol/errors.ts'
+import { refusal, type Failure } from '../../protocol/failure.ts'
+import { defaults } from '../../protocol/limits.ts'
+import type { Timer } from '../../protocol/ports.ts'
+import type { Route } from '../../routing/route.ts'
+import { ancestorsAt } from '../chain.ts'
+import type { Place } from '../fifo.ts'
+import type { Turn } from './affinities.ts'
+import type { Caller } from './caller.ts'
+import type { Seeker, Want } from './dispatcher.ts'
+import { explainNoRoute } from './explain.ts'
+import type { Leg, Link } from './link.ts'
+import { flagsOf, type Order } from './order.ts'
+
+export abstract class Search implements Seeker {
+  place: Place<Seeker> | undefined
+  waitingSince = 0
+  readonly order: Order
+  readonly flags: number
+  /** More than one only while idempotent work waits on a silent provider and another at once. */
+  legs: Leg[] = []
+  protected readonly host: Caller
+  protected readonly startedAt: number
+  protected deadline = Infinity
+  protected timer: Timer | undefined
+  /** Rises whenever the search for a provider is called off, so that its late steps do nothing. */
+  protected search = 0
+  protected isSeeking = false
+  protected hasBeenSent = false
+  /** It has gone out as idempotent work, so it may go only to providers that declare it so. */
+  protected idempotentOnly = false
+  /** The last attempt that did or may have run. */
+  protected ran: Outcome = 'not-run'
+  protected lastFailure: Failure | undefined
+  /** The instance that its affinity key has led to. */
+  protected placed: string | undefined
+  private except: string[] | undefined
+  private turn: Turn | undefined
+  private pause: Timer | undefined
+
+  constructor(host: Caller, order: Order) {
+    this.host = host
+    this.order = order
+    this.flags = flagsOf(order)
+    this.startedAt = host.node.clock.now()
+  }
+
+  abstract send(route: Route, link: Link): void
+  abstract fail(failed: Failure): void
+
+  get patienceMs(): number {
+    return this.legs.length > 0 ? Infinity : this.order.settings.waitForProvider
+  }
+
+  consider(routes: readonly Route[]): void {
+    this.placed = this.host.affinities.place(this.order.settings.affinity!, routes).peer
+    this.seek()
+  }
+
+  /** An affinity key moves only once its instance has left, and never with work that has started there. */
+  onOutOfReach(): void {
+    if (this.ran !== 'not-run' || this.host.dispatcher.routesFor({ ...this.want(), needs: 'slot' }).length > 0) return
+    this.placed = undefined
+    this.seekAfter(0)
+  }
+
+  giveUp(routes: readonly Route[]): void {
+    const noRoute = explainNoRoute(this.want(), routes, this.host.discovery)
+    this.fail(this.ran !== 'not-run' && this.lastFailure ? this.lastFailure : noRoute)
+  }
+
+  leaveTurn(): void {
+    if (this.turn) this.host.affinities.leave(this.turn)
+  }
+
+  protected awaitTurn(): void {
+    const { settings, ticket } = this.order
+    this.setDeadline(undefined)
+    if (settings.affinity === undefined) this.startWhenDue()
+    else this.turn = this.host.affinities.await(settings.affinity, ticket, () => this.startWhenDue())
+  }
+
+  private startWhenDue(): void {
+    const waitMs = this.startedAt + (this.order.settings.delayMs ?? 0) - this.host.node.clock.now()
+    if (waitMs > 0) this.pause = this.host.node.clock.after(waitMs, () => this.start())
+    else this.start()
+  }
+
+  protected start(): void {
+    this.seek()
+  }
+
+  /** An earlier call may have done this work, so this one cannot say "not-run". */
+  protected get isRepeat(): boolean {
+    return false
+  }
+
+  /** Frees the call to go to another provider, and returns whether it may. */
+  protected letMove(): boolean {
+    return this.placed === undefined
+  }
+
+  /** Rules out a provider whose slots this call's ancestors hold. Returns whether another is left. */
+  protected avoid({ peer }: Route): boolean {
+    this.except = [...(this.except ?? []), peer]
+    return this.host.dispatcher.routesFor(this.want()).length > 0
+  }
+
+  protected want(): Want {
+    const { capability, parent, settings } = this.order
+    const { except, idempotentOnly, placed: holder } = this
+    // Only the provider can tell whether the slot that it would wait for is its own ancestor's.
+    const mayLoop = parent !== undefined && ancestorsAt(parent.path, capability).length > 0
+    const needs = settings.affinity !== undefined && holder === undefined ? 'routes' : mayLoop ? 'link' : 'slot'
+    return { capability, to: settings.to, idempotentOnly, holder, except, needs }
+  }
+
+  protected seek(): void {
+    this.isSeeking = true
+    this.host.dispatcher.seek(this, this.want(), this.hasBeenSent)
+    if (this.place) this.adoptOfferedTimeout()
+  }
+
+  /** Always on a timer, so that the dispatcher is never entered from inside itself. */
+  protected seekAfter(delayMs: number): void {
+    this.stopSeeking()
+    this.isSeeking = true
+    this.pause = this.host.node.clock.after(delayMs, () => this.seek())
+  }
+
+  protected stopSeeking(): void {
+    this.search++
+    this.isSeeking = false
+    this.pause?.cancel()
+    this.host.dispatcher.withdraw(this)
+  }
+
+  /** The capability's own timeout also bounds the wait for a slot. */
+  protected adoptOfferedTimeout(): void {
+    if (this.hasBeenSent || this.order.settings.timeoutMs !== undefined) return
+    const timeoutMs = this.host.dispatcher.routesFor(this.want())[0]?.offer.timeoutMs
+    if (timeoutMs !== undefined) this.setDeadline(timeoutMs)
+  }
+
+  protected setDeadline(providersTimeoutMs: number | undefined): void {
+    const { parent, settings } = this.order
+    const timeoutMs = settings.timeoutMs ?? providersTimeoutMs ?? (parent ? Infinity : defaults.timeoutMs)
+    const deadline = Math.min(this.startedAt + (settings.delayMs ?? 0) + timeoutMs, parent?.deadline ?? Infinity)
+    if (deadline === this.deadline) return
+    // A whole timeout, where it can be, since Node keeps timers of one length in one cheap list.
+    const delayMs = this.timer || parent || settings.delayMs ? deadline - this.host.node.clock.now() : timeoutMs
+    this.timer?.cancel()
+    this.deadline = deadline
+    this.timer = this.host.node.clock.after(delayMs, () => this.expire())
+  }
+
+  protected expire(): void {
+    const routes = this.host.dispatcher.routesFor(this.want())
+    const isUnsent = this.legs.length === 0 && this.ran === 'not-run'
+    if (isUnsent && routes.length === 0 && !this.isRepeat) return this.giveUp(routes)
+    const waitedFor = isUnsent ? 'found no provider free to take it' : 'gave no result'
+    const message = `"${this.order.capability}" ${waitedFor} within ${Math.round(this.deadline - this.startedAt)} ms.`
+    this.fail(refusal('DEADLINE', `${message} Raise \`timeoutMs\` if that is too short.`))
+  }
+}
