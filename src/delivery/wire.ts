@@ -30,6 +30,8 @@ interface Transfer {
 }
 
 export class Wire {
+  /** The peer has yet to read what was sent. Whatever can wait should use `whenDrained`. */
+  isCongested = false
   private readonly node: NodeContext
   private readonly channel: Channel
   private readonly listener: WireListener
@@ -42,7 +44,8 @@ export class Wire {
   private incoming: Uint8Array | undefined
   private incomingBytes = 0
   private isFlushDue = false
-  private isCongested = false
+  private readonly awaitingDrain = new Set<() => void>()
+  private arePiecesFirst = false
   private unreadFrames = 0
   private isOpen = true
 
@@ -52,11 +55,7 @@ export class Wire {
     this.listener = listener
     channel.listen({
       data: (chunk) => this.receive(chunk),
-      drain: () => {
-        this.isCongested = false
-        this.unreadFrames = 0
-        if (this.transfers.length > 0) this.flushSoon()
-      },
+      drain: () => this.onDrained(),
       closed: () => this.fail()
     })
   }
@@ -81,6 +80,10 @@ export class Wire {
     this.batch.push(encodeFrame(frame))
     if (this.batch.length >= BATCH_FRAMES || this.batchBytes >= BATCH_BYTES) this.flushBatch()
     else this.flushSoon()
+  }
+
+  whenDrained(action: () => void): void {
+    this.awaitingDrain.add(action)
   }
 
   /** Adds to the batch that is leaving. Only for `flushing`. */
@@ -128,10 +131,30 @@ export class Wire {
     this.isFlushDue = false
     if (this.unreadFrames > MAX_UNREAD_FRAMES) return this.fail('sever')
     this.flushBatch()
+    if (this.isCongested) return
+    // Pieces and waiting senders take turns to go first, so that neither can keep the channel full for good.
+    this.arePiecesFirst = !this.arePiecesFirst
+    if (!this.arePiecesFirst) this.resumeNext()
     for (let bytes = 0; this.transfers.length > 0 && !this.isCongested;) {
       if (bytes >= BYTES_PER_TURN) return this.flushSoon()
       bytes += this.sendPiece(this.transfers[0]!)
     }
+    while (this.resumeNext());
+  }
+
+  /** Returns whether any had its turn. One that fills the channel again goes to the back. */
+  private resumeNext(): boolean {
+    if (this.awaitingDrain.size === 0 || this.isCongested) return false
+    const [action] = this.awaitingDrain
+    this.awaitingDrain.delete(action!)
+    action!()
+    return true
+  }
+
+  private onDrained(): void {
+    this.isCongested = false
+    this.unreadFrames = 0
+    if (this.transfers.length + this.awaitingDrain.size > 0) this.flushSoon()
   }
 
   private flushBatch(): void {
@@ -172,7 +195,7 @@ export class Wire {
   }
 
   private write(frames: unknown[]): void {
-    if (this.channel.send(frameMessage(frames))) return
+    if (this.channel.send(frameMessage(frames))) return this.isCongested ? this.onDrained() : undefined
     this.isCongested = true
     this.unreadFrames += frames.length
     if (this.unreadFrames > MAX_UNREAD_FRAMES) this.flushSoon()

@@ -56,19 +56,26 @@ export function toError(failed: Failure, traceId: string): ReachError {
 /** What a handler threw, for its caller. Stacks stay at home. */
 export function fromThrown(thrown: unknown, context: string): Failure {
   const chain: unknown[] = [thrown]
-  for (let link = thrown; link instanceof Error && chain.length < limits.errorCauses; link = link.cause) {
-    chain.push(link.cause)
+  for (let link = thrown; link instanceof Error && link.cause !== undefined; link = link.cause) {
+    if (chain.push(link.cause) === limits.errorCauses) break
   }
-  const reachErrors = chain.filter((link) => link instanceof ReachError)
   const isOwnMaking = thrown instanceof ReachError && !isLibraryError(thrown)
-  const causes = reachErrors.slice(isOwnMaking ? 1 : 0).map(toReason)
+  // Only a library error is more than the message that is passed on in any case.
+  const causes = chain.slice(isLibraryError(thrown) ? 0 : 1).map(toCause)
   if (isOwnMaking) return { ...toReason(thrown), causes, thrown: true }
   // Wrapped at each level, the path would be lost below the last cause that is kept.
   if (isLibraryError(thrown) && thrown.code === 'LOOP')
     return failure('LOOP', 'failed', thrown.message, { final: true, thrown: true })
   // An inner call has had its own retries; more from here would multiply them.
-  const final = reachErrors.some(isLibraryError)
+  const final = chain.some(isLibraryError)
   return failure('HANDLER_FAILED', 'failed', `${context}: ${messageOf(thrown)}`, { causes, final, thrown: true })
+}
+
+/** Keeps a code such as `ECONNREFUSED`. */
+function toCause(cause: unknown): Failure {
+  if (cause instanceof ReachError) return toReason(cause)
+  const code = z.object({ code: reasonSchema.shape.code }).safeParse(cause).data?.code
+  return failure(code ?? 'HANDLER_FAILED', 'failed', messageOf(cause))
 }
 
 /** Each field is checked, since plain JavaScript can put anything in them. */

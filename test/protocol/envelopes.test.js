@@ -3,9 +3,10 @@ import fc from 'fast-check'
 import { pack, unpack } from '../../dist/src/protocol/codec.js'
 import * as envelopes from '../../dist/src/protocol/envelopes.js'
 import { limits } from '../../dist/src/protocol/limits.js'
+import { decodeFrame, encodeFrame } from '../../dist/src/protocol/frame-codec.js'
 import { holds, values } from './arbitraries.js'
 
-const { ACCEPTED, ANSWER, CONFIRM, PIECE, RELEASE, REPLY, REQUEST, UPDATE, decodeFrame, encodeFrame } = envelopes
+const { ACCEPTED, ANSWER, CONFIRM, PIECE, RELEASE, REPLY, REQUEST, UPDATE } = envelopes
 
 const count = fc.maxSafeNat()
 const body = fc.uint8Array().map((bytes) => Buffer.from(bytes))

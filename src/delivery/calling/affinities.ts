@@ -5,7 +5,7 @@ import type { Route } from '../../routing/route.ts'
 import { Fifo, type Place } from '../fifo.ts'
 import type { Retained } from '../retained.ts'
 
-const PLACES_KEPT = 50_000
+const PLACES_KEPT = 100_000
 
 export interface Turn {
   readonly key: string
@@ -52,11 +52,18 @@ export class Affinities {
     this.advanceSoon(turn.key, line)
   }
 
-  /** A key stays where it is while that instance is listed, even if a newcomer would rank above it. */
+  /**
+   * A key stays where it is while that instance is listed, even if a newcomer would rank above it. Its capabilities
+   * share an instance where they can, and one that is provided elsewhere does not draw the others there.
+   */
   place(key: string, routes: readonly Route[]): Route {
-    const peer = this.places.get(key) ?? this.olderPlaces.get(key)
-    const route = routes.find((other) => other.peer === peer) ?? rankForKey(routes, key)[0]!
-    this.remember(key, route.peer)
+    const ofCapability = `${key} ${routes[0]!.offer.name}`
+    const known = (name: string) => {
+      const peer = this.places.get(name) ?? this.olderPlaces.get(name)
+      return routes.find((route) => route.peer === peer)
+    }
+    const route = known(ofCapability) ?? known(key) ?? rankForKey(routes, key)[0]!
+    for (const name of [key, ofCapability]) this.remember(name, route.peer)
     return route
   }
 

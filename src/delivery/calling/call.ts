@@ -28,7 +28,6 @@ export class Call extends Search implements LegOwner, ReaderHost {
   private readonly id: number
   private readonly resolve: (result: unknown) => void
   private readonly reject: (error: Error) => void
-  private isAnswerUnread = false
 
   constructor(host: Caller, order: Order, resolve: Call['resolve'], reject: Call['reject']) {
     super(host, order)
@@ -51,11 +50,11 @@ export class Call extends Search implements LegOwner, ReaderHost {
   fail(failed: Failure, peer?: string): void {
     if (this.isSettled) return
     const isOutThere = this.abandonLegs(failed.code)
-    const mayHaveRun =
-      isOutThere || this.isAnswerUnread || (this.ran === 'not-run' && this.isRepeat && failed.code !== 'KEY_CONFLICT')
+    const mayHaveRun = isOutThere || (this.ran === 'not-run' && this.isRepeat && failed.code !== 'KEY_CONFLICT')
     const outcome = failed.outcome !== 'not-run' ? failed.outcome : mayHaveRun ? 'unknown' : this.ran
     const earlier = this.lastFailure && this.lastFailure !== failed && peer === undefined ? [this.lastFailure] : []
-    const causes = failed.causes ?? earlier.flatMap((cause) => [cause, ...(cause.causes ?? [])])
+    const causes =
+      failed.causes ?? earlier.flatMap((cause) => [cause, ...(cause.causes ?? [])].slice(0, limits.errorCauses))
     this.settle({ ...failed, outcome, causes }, undefined, peer)
   }
 
@@ -83,17 +82,14 @@ export class Call extends Search implements LegOwner, ReaderHost {
 
   onUpdate(leg: Leg, update: Update): void {
     // The reader follows one run, so once a newer attempt speaks, the older is given up.
-    if (this.legs.length > 1 && leg === this.legs.at(-1)) {
-      this.legs.pop()
-      if (this.abandonLegs('CANCELED')) this.ran = 'unknown'
-      this.legs.push(leg)
-    }
+    if (leg !== this.legs[0] && this.abandonLegs('CANCELED', this.legs.indexOf(leg))) this.ran = 'unknown'
     this.reader ??= this.createReader()
     this.reader.receive(leg, update)
   }
 
   /** Idempotent work does not wait on a provider in doubt, though that provider's result still counts. */
   onLinkChanged(): void {
+    this.reader?.ack()
     if (this.legs.length === 0 || !this.isIdempotent) return
     if (this.legs.some(({ link }) => link.state === 'up')) return this.stopSeeking()
     if (this.isSeeking || this.attempts >= this.order.settings.attempts || !this.letMove()) return
@@ -113,9 +109,8 @@ export class Call extends Search implements LegOwner, ReaderHost {
     // The updates that came before it are read first.
     if (isResult || this.legs.length === 0) this.stopSeeking()
     if (isResult) this.abandonLegs('CANCELED')
-    if (answer instanceof Uint8Array || answer.outcome !== 'not-run') this.isAnswerUnread = true
-    this.reader.finish(leg, isResult, () => {
-      this.isAnswerUnread = false
+    if (isResult || answer.outcome !== 'not-run') this.ran = isResult ? 'unknown' : answer.outcome
+    this.reader.finish(leg, answer, () => {
       if (!this.isSettled) return isResult ? this.succeed(answer, route.peer) : this.onFailure(route, answer)
     })
   }
@@ -218,14 +213,14 @@ export class Call extends Search implements LegOwner, ReaderHost {
     this.settle(answer, result, peer)
   }
 
-  /** Returns whether any had left this node. */
-  private abandonLegs(why: ErrorCode): boolean {
+  /** Gives up the oldest `count`. Returns whether any had left this node. */
+  private abandonLegs(why: ErrorCode, count = this.legs.length): boolean {
+    if (count === 0) return false
     let isOutThere = false
-    for (const leg of this.legs) {
+    for (const leg of this.legs.splice(0, count)) {
       this.host.rebalancer.remove(leg)
       if (!leg.link.abandon(leg, why)) isOutThere = true
     }
-    this.legs.length = 0
     return isOutThere
   }
 

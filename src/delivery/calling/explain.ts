@@ -13,14 +13,18 @@ const listOf = (names: Iterable<string>) => Array.from(names, (name) => `"${name
 export function explainNoRoute(
   { capability, to, holder, idempotentOnly }: Want,
   routes: readonly Route[],
-  discovery: Discovery
+  discovery: Discovery,
+  isByAffinity: boolean
 ): Failure {
   const sentences = (...parts: string[]) => [...parts, discovery.describeIsolation()].join(' ').trim()
   if (holder !== undefined) {
     const agent = discovery.catalog.get(holder)?.manifest.author.agent
     const where = agent ? `"${agent}" (${holder})` : holder
-    const advice = 'Start it again with its data folder, and repeat the key.'
-    return refusal('UNREACHABLE', sentences(`This key went to ${where}, which cannot be reached.`, advice))
+    const what = isByAffinity ? 'Work with this `affinity` goes' : 'This key went'
+    const advice = isByAffinity
+      ? 'It moves once that instance has left; wait for that with `waitForProvider`.'
+      : 'Start it again with its data folder, and repeat the key.'
+    return refusal('UNREACHABLE', sentences(`${what} to ${where}, which cannot be reached.`, advice))
   }
   if (routes.length > 0) {
     const agents = listOf([...new Set(routes.map(({ agent }) => agent))].slice(0, NAMES_SHOWN))
@@ -48,11 +52,11 @@ export function explainNoRoute(
   }
   const known = new Set(manifests.flatMap(({ body }) => body.offers.map(({ name }) => name)))
   known.delete(capability)
-  const names = nearest(capability, known, NAMES_SHOWN)
+  const names = nearest(capability, known, NAMES_SHOWN, Math.max(2, capability.length / 4))
+  const some = [...known].toSorted().slice(0, NAMES_SHOWN)
+  const hint =
+    names.length > 0 ? `The nearest names are ${listOf(names)}.` : `The names on offer include ${listOf(some)}.`
   const advice = 'Start an agent that does, or wait for one with `waitForProvider`.'
-  const message = sentences(
-    `No agent provides "${capability}".`,
-    names.length > 0 ? `The nearest names are ${listOf(names)}. ${advice}` : advice
-  )
+  const message = sentences(`No agent provides "${capability}".`, known.size > 0 ? `${hint} ${advice}` : advice)
   return refusal('NO_PROVIDER', message, { details: encodeValue({ nearest: names }) })
 }

@@ -70,9 +70,7 @@ export class KeyedCall extends Call {
   }
 
   protected override letMove(): boolean {
-    const hasStarted = this.legs.length > 0 || this.ran !== 'not-run'
-    if (this.placed !== undefined && hasStarted) return false
-    return this.claim?.letMove() ?? super.letMove()
+    return super.letMove() && (this.claim?.letMove() ?? true)
   }
 
   protected override onFailure(route: Route, failed: Failure): void {

@@ -1,7 +1,7 @@
 /** The part of a call that waits: for its turn, its delay and a provider, and for no longer than its deadline. */
 import type { Outcome } from '../../protocol/errors.ts'
 import { refusal, type Failure } from '../../protocol/failure.ts'
-import { defaults } from '../../protocol/limits.ts'
+import { defaults, limits } from '../../protocol/limits.ts'
 import type { Timer } from '../../protocol/ports.ts'
 import type { Route } from '../../routing/route.ts'
 import { ancestorsAt } from '../chain.ts'
@@ -50,7 +50,7 @@ export abstract class Search implements Seeker {
   abstract fail(failed: Failure): void
 
   get patienceMs(): number {
-    return this.legs.length > 0 ? Infinity : this.order.settings.waitForProvider
+    return this.legs.length > 0 || this.hasSuccessor() ? Infinity : this.order.settings.waitForProvider
   }
 
   consider(routes: readonly Route[]): void {
@@ -66,7 +66,9 @@ export abstract class Search implements Seeker {
   }
 
   giveUp(routes: readonly Route[]): void {
-    const noRoute = explainNoRoute(this.want(), routes, this.host.discovery)
+    const want = this.want()
+    const isByAffinity = this.placed !== undefined && !this.isRepeat
+    const noRoute = explainNoRoute(want, routes, this.host.discovery, isByAffinity)
     this.fail(this.ran !== 'not-run' && this.lastFailure ? this.lastFailure : noRoute)
   }
 
@@ -77,8 +79,9 @@ export abstract class Search implements Seeker {
   protected awaitTurn(): void {
     const { settings, ticket } = this.order
     this.setDeadline(undefined)
-    if (settings.affinity === undefined) this.startWhenDue()
-    else this.turn = this.host.affinities.await(settings.affinity, ticket, () => this.startWhenDue())
+    if (settings.affinity === undefined) return this.startWhenDue()
+    this.adoptOfferedTimeout()
+    this.turn = this.host.affinities.await(settings.affinity, ticket, () => this.startWhenDue())
   }
 
   private startWhenDue(): void {
@@ -98,7 +101,17 @@ export abstract class Search implements Seeker {
 
   /** Frees the call to go to another provider, and returns whether it may. */
   protected letMove(): boolean {
-    return this.placed === undefined
+    if (this.placed !== undefined && (this.legs.length > 0 || this.ran !== 'not-run')) return false
+    this.placed = undefined
+    return true
+  }
+
+  /** Another instance will take over the affinity key once the present one is known to have left. */
+  private hasSuccessor(): boolean {
+    if (this.placed === undefined || this.ran !== 'not-run' || this.isRepeat) return false
+    const { dispatcher, links } = this.host
+    const routes = dispatcher.routesFor({ ...this.want(), holder: undefined })
+    return routes.some(({ peer }) => peer !== this.placed && links.mayReach(peer))
   }
 
   /** Rules out a provider whose slots this call's ancestors hold. Returns whether another is left. */
@@ -149,18 +162,30 @@ export abstract class Search implements Seeker {
     const deadline = Math.min(this.startedAt + (settings.delayMs ?? 0) + timeoutMs, parent?.deadline ?? Infinity)
     if (deadline === this.deadline) return
     // A whole timeout, where it can be, since Node keeps timers of one length in one cheap list.
-    const delayMs = this.timer || parent || settings.delayMs ? deadline - this.host.node.clock.now() : timeoutMs
+    const waitMs = this.timer || parent || settings.delayMs ? deadline - this.host.node.clock.now() : timeoutMs
     this.timer?.cancel()
     this.deadline = deadline
-    this.timer = this.host.node.clock.after(delayMs, () => this.expire())
+    this.expireAfter(waitMs)
+  }
+
+  /** A delay and a timeout together can be more than one timer holds. */
+  private expireAfter(waitMs: number): void {
+    const { clock } = this.host.node
+    if (waitMs <= limits.timeoutMs) this.timer = clock.after(waitMs, () => this.expire())
+    else this.timer = clock.after(limits.timeoutMs, () => this.expireAfter(this.deadline - clock.now()))
   }
 
   protected expire(): void {
     const routes = this.host.dispatcher.routesFor(this.want())
     const isUnsent = this.legs.length === 0 && this.ran === 'not-run'
     if (isUnsent && routes.length === 0 && !this.isRepeat) return this.giveUp(routes)
-    const waitedFor = isUnsent ? 'found no provider free to take it' : 'gave no result'
-    const message = `"${this.order.capability}" ${waitedFor} within ${Math.round(this.deadline - this.startedAt)} ms.`
+    const { capability, settings } = this.order
+    const allowedMs = Math.round(this.deadline - this.startedAt - (settings.delayMs ?? 0))
+    if (allowedMs < 0 && settings.delayMs) {
+      return this.fail(refusal('DEADLINE', `The \`delayMs\` of "${capability}" ends after its parent's deadline.`))
+    }
+    const unsent = this.turn?.place ? 'did not get its turn under its `affinity`' : 'found no provider free to take it'
+    const message = `"${capability}" ${isUnsent ? unsent : 'gave no result'} within ${Math.max(0, allowedMs)} ms.`
     this.fail(refusal('DEADLINE', `${message} Raise \`timeoutMs\` if that is too short.`))
   }
 }

@@ -44,8 +44,7 @@ export class UpdateReader {
   private taken: Position | undefined
   private unread = 0
   private unacked = 0
-  /** Set for a link that sends what was taken before, since it cannot have had the ack. */
-  private isAckOwed = true
+  private repeatingLeg: Leg | undefined
   private isDraining = false
   private readonly whenDrained: Array<() => void> = []
   /** The replies of this run. A break may have lost them, and a repeat is ignored. */
@@ -60,11 +59,15 @@ export class UpdateReader {
 
   receive(leg: Leg, { run, index, body, isQuestion }: Update): void {
     if (this.isStopped) return
-    if (this.received?.run !== run) this.beginRun(run, index, leg.attempt)
+    if (this.received?.run !== run) this.beginRun(run, leg.attempt)
     const received = this.received!
     received.attempt = leg.attempt
-    // A repeat means that the provider has lost an ack, and its window may be full of repeats.
-    if (index < received.count) return this.isAckOwed || index === received.count - 1 ? this.ack() : undefined
+    if (index < received.count) {
+      // A task that is asked for again starts from its first update, and the whole window may be repeats.
+      if (leg !== this.repeatingLeg) this.ack()
+      this.repeatingLeg = leg
+      return
+    }
     if (index > received.count || this.unread > MOST_UNREAD) {
       return this.host.fail(
         failure('INVALID_OUTPUT', 'unknown', "The provider's updates are out of order, or over their window.")
@@ -76,8 +79,6 @@ export class UpdateReader {
 
   /** The provider has the exchange, perhaps after a break. */
   onAccepted(leg: Leg): void {
-    this.ack()
-    this.isAckOwed = true
     const run = this.received?.run ?? 0
     for (const [index, body] of this.replies) leg.link.tell({ kind: REPLY, id: leg.id, body, run, index })
   }
@@ -90,11 +91,26 @@ export class UpdateReader {
   }
 
   /** Runs `action` once all that has arrived is taken. A result from a later, silent run also counts as a restart. */
-  finish(leg: Leg, isResult: boolean, action: () => void): void {
-    if (isResult && this.received && this.received.attempt !== leg.attempt) this.beginRun(0, 0, leg.attempt)
-    this.isAckOwed = true
+  finish(leg: Leg, answer: Answer, action: () => void): void {
+    const { received } = this
+    if (answer instanceof Uint8Array) {
+      if (received && received.attempt !== leg.attempt) this.beginRun(0, leg.attempt)
+      // The failure of another attempt no longer matters.
+      this.whenDrained.length = 0
+    } else if (answer.thrown && received?.attempt === leg.attempt) {
+      // A handler that says "come back later" uses no attempt, so the next run may have the same number.
+      received.attempt = 0
+    }
     if (this.isDraining) this.whenDrained.push(action)
     else action()
+  }
+
+  /** Also for a link that has come back, since the break may have lost the last ack. */
+  ack(): void {
+    if (!this.taken || this.taken.run !== this.received?.run) return
+    const { run, count } = this.taken
+    this.unacked = 0
+    for (const { id, link } of this.host.legs) link.tell({ kind: 'read', id, run, count })
   }
 
   stop(): void {
@@ -102,9 +118,9 @@ export class UpdateReader {
     this.batches.length = 0
   }
 
-  private beginRun(run: number, count: number, attempt: number): void {
+  private beginRun(run: number, attempt: number): void {
     const isRestart = this.received !== undefined
-    this.received = { run, count, attempt }
+    this.received = { run, count: 0, attempt }
     this.replies.clear()
     if (isRestart) this.add(RESTART_MARK, this.received)
   }
@@ -140,14 +156,6 @@ export class UpdateReader {
     this.isDraining = false
     for (const action of this.whenDrained.splice(0)) action()
   }
-
-  private ack(): void {
-    if (!this.taken) return
-    const { run, count } = this.taken
-    this.unacked = 0
-    this.isAckOwed = false
-    for (const { id, link } of this.host.legs) link.tell({ kind: 'read', id, run, count })
-  }
 }
 
 /** Never rejects: a failure to answer goes to the handler that asked. */
@@ -168,7 +176,7 @@ export function callbackSink({ onAsk, onProgress, onRestart }: CallSettings): Si
         if (reader.isStopped) return
         const at = index++
         // A question may stay open for long, and must not hold up the updates behind it.
-        if (kind === QUESTION) void answerWith(onAsk, body).then((answer) => reader.reply(run, at, answer))
+        if (kind === QUESTION && onAsk) void answerWith(onAsk, body).then((answer) => reader.reply(run, at, answer))
         const taking =
           kind === PROGRESS ? onProgress?.(decodeValue(body)) : kind === RESTART ? onRestart?.() : undefined
         if (typeof taking === 'object') await Promise.resolve(taking)

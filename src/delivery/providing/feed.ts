@@ -1,6 +1,6 @@
 /** One run's updates on their way to one caller: in order, within a window, and again from the last ack after a break. */
-import { ANSWER, UPDATE } from '../../protocol/envelopes.ts'
-import { failure, type Answer } from '../../protocol/failure.ts'
+import { UPDATE, type AnswerFrame } from '../../protocol/envelopes.ts'
+import { failure } from '../../protocol/failure.ts'
 import { limits } from '../../protocol/limits.ts'
 import { QUESTION, weightOf, type Entry, type UpdateLog } from '../update-log.ts'
 import type { Exchange } from './session.ts'
@@ -13,8 +13,8 @@ export class Feed {
   backlog = 0
   /** Hears when the backlog has shrunk. */
   onRoom: (() => void) | undefined
+  readonly run: number
   private readonly exchange: Exchange
-  private readonly run: number
   private unacked: Entry[] = []
   /** The index of the first of `unacked`, how many of them have been sent, and what those weigh. */
   private base = 0
@@ -22,7 +22,7 @@ export class Feed {
   private sentWeight = 0
   private log: UpdateLog | undefined
   private isReading = false
-  private answer: Answer | undefined
+  private answer: AnswerFrame | undefined
   private isAnswerSent = false
   private isStopped = false
 
@@ -35,13 +35,11 @@ export class Feed {
     return this.isAnswerSent
   }
 
-  /** For a call, whose updates live here alone. */
-  push(entry: Entry, index: number): void {
-    if (this.isStopped) return
-    if (this.unacked.length === 0) this.base = index
-    this.unacked.push(entry)
-    this.backlog += weightOf(entry[1])
+  /** For a call, whose updates live here alone. Returns the update's index. */
+  push(entry: Entry): number {
+    this.hold(entry)
     this.pump()
+    return this.base + this.unacked.length - 1
   }
 
   /** For a task, whose updates are read from its log as the window allows. Call again when the log grows. */
@@ -50,7 +48,7 @@ export class Feed {
     this.pump()
   }
 
-  endWith(answer: Answer): void {
+  endWith(answer: AnswerFrame): void {
     this.answer = answer
     this.pump()
   }
@@ -82,30 +80,27 @@ export class Feed {
     this.onRoom?.()
   }
 
-  private pump(): void {
-    const { id, isCanceled, session } = this.exchange
+  private hold(entry: Entry): void {
+    this.unacked.push(entry)
+    this.backlog += weightOf(entry[1])
+  }
+
+  private readonly pump = (): void => {
+    const { id, session } = this.exchange
     const { wire } = session
     if (!wire || this.isStopped || this.isAnswerSent) return
-    // A caller that has canceled reads no more, and waits only for the answer that frees its slot.
-    if (!isCanceled) {
-      for (; this.sent < this.unacked.length && this.sentWeight < limits.updateWindowBytes; this.sent++) {
-        const [kind, body] = this.unacked[this.sent]!
-        this.sentWeight += weightOf(body)
-        wire.send({
-          kind: UPDATE,
-          id,
-          body,
-          run: this.run,
-          index: this.base + this.sent,
-          isQuestion: kind === QUESTION
-        })
-      }
-      if (this.sent < this.unacked.length) return
-      if (this.log && this.base + this.sent < this.log.count) return void this.refill(this.log)
+    for (; this.sent < this.unacked.length; this.sent++) {
+      if (this.sentWeight >= limits.updateWindowBytes) return
+      // The windows of many streams together could bury the link's other frames.
+      if (wire.isCongested) return wire.whenDrained(this.pump)
+      const [kind, body] = this.unacked[this.sent]!
+      this.sentWeight += weightOf(body)
+      wire.send({ kind: UPDATE, id, body, run: this.run, index: this.base + this.sent, isQuestion: kind === QUESTION })
     }
+    if (this.log && this.base + this.sent < this.log.count) return void this.refill(this.log)
     if (!this.answer) return
     this.isAnswerSent = true
-    wire.send({ kind: ANSWER, id, body: this.answer, load: 0 })
+    wire.send(this.answer)
   }
 
   private async refill(log: UpdateLog): Promise<void> {
@@ -114,17 +109,12 @@ export class Feed {
     const from = this.base + this.unacked.length
     const batch = await log.read(from).catch(() => undefined)
     this.isReading = false
-    if (!batch)
-      return this.exchange.session.wire?.send({ kind: ANSWER, id: this.exchange.id, body: UNREADABLE, load: 0 })
+    if (this.isStopped) return
+    if (!batch) return this.exchange.session.cutOff(this.exchange, UNREADABLE)
     if (from === this.base + this.unacked.length) {
-      // A power cut can take the unsynced end of a log. The outcome must still get through.
+      // Part of the log has expired or is damaged. The outcome must still get through.
       if (batch.entries.length === 0 || batch.next - batch.entries.length !== from) this.log = undefined
-      else {
-        for (const entry of batch.entries) {
-          this.unacked.push(entry)
-          this.backlog += weightOf(entry[1])
-        }
-      }
+      else for (const entry of batch.entries) this.hold(entry)
     }
     this.pump()
   }

@@ -65,7 +65,7 @@ export class HandlerContext implements Context {
   }
 
   get ask(): Context['ask'] {
-    return async (question) => this.#output().ask(question)
+    return (question) => this.#output().ask(question)
   }
 
   get parent(): string {

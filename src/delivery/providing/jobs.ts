@@ -99,7 +99,7 @@ export class Jobs implements Door, HandlerHost {
     job.waiters.push(exchange)
     job.deadline = Math.max(job.deadline, exchange.deadline + DEADLINE_SLACK_MS)
     exchange.session.accept(exchange, job)
-    if (job.output?.log) exchange.session.feedOf(exchange, job.output.run)?.follow(job.output.log)
+    job.output?.welcome(exchange)
     if (exchange.isCanceled) this.cancel(exchange, false)
   }
 
@@ -107,7 +107,6 @@ export class Jobs implements Door, HandlerHost {
   cancel(exchange: Exchange, expired: boolean): void {
     const { job } = exchange
     exchange.isCanceled = true
-    exchange.feed?.rewind()
     if (job && (isTaskKey(job.request.key) || job.waiters.every(({ isCanceled }) => isCanceled)))
       this.interrupt(job, expired ? 'DEADLINE' : 'CANCELED')
   }

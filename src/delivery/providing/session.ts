@@ -2,7 +2,7 @@
 import type { NodeContext } from '../../protocol/context.ts'
 import { ACCEPTED, ANSWER, CONFIRM, READS_UPDATES, RELEASE, REPLY, REQUEST } from '../../protocol/envelopes.ts'
 import type { Frame, Garbled, Hello, Request } from '../../protocol/envelopes.ts'
-import { refusal, type Answer } from '../../protocol/failure.ts'
+import { refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { limits } from '../../protocol/limits.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import type { Receipt } from '../retained.ts'
@@ -25,11 +25,18 @@ export interface Exchange {
   feed: Feed | undefined
   job: Job | undefined
   answer: Answer | undefined
+  /** The answer, and the updates that were unread when it came. */
+  heldBytes: number
   acked: 'queued' | 'started' | undefined
   isCanceled: boolean
   /** A confirmation normally comes before the second review, and then the answer is never written. */
   reviews: number
   saved: Promise<Receipt | undefined> | undefined
+}
+
+function leaveJob(exchange: Exchange): void {
+  const { job } = exchange
+  if (job) job.waiters = job.waiters.filter((waiter) => waiter !== exchange)
 }
 
 export class Session {
@@ -97,6 +104,7 @@ export class Session {
     for (const exchange of this.exchanges.values()) {
       this.keepUntil = Math.max(this.keepUntil, exchange.deadline)
       if (!exchange.job?.isTask) this.jobs.handBack(exchange)
+      exchange.feed?.onRoom?.()
     }
     this.saveUnconfirmed(true)
   }
@@ -119,8 +127,10 @@ export class Session {
           if (exchange?.answer) this.forget(exchange)
         }
         return
-      case REPLY:
-        return this.exchanges.get(frame.id)?.job?.output?.onReply(frame)
+      case REPLY: {
+        const exchange = this.exchanges.get(frame.id)
+        return exchange?.job?.output?.onReply(exchange, frame)
+      }
       case 'read':
         return this.exchanges.get(frame.id)?.feed?.onRead(frame.run, frame.count)
       case RELEASE:
@@ -134,7 +144,10 @@ export class Session {
       case 'recall': {
         const exchange = this.exchanges.get(frame.id)
         if (!exchange) return
-        return frame.kind === 'cancel' ? this.jobs.cancel(exchange, frame.expired) : this.jobs.handBack(exchange)
+        if (frame.kind === 'recall') return this.jobs.handBack(exchange)
+        this.jobs.cancel(exchange, frame.expired)
+        // The caller reads no more, and waits only for the answer that frees its slot.
+        return this.dropFeed(exchange)
       }
       case 'watch':
         return this.watch(frame.capability)
@@ -158,15 +171,26 @@ export class Session {
     exchange.job = undefined
     if (this.exchanges.get(exchange.id) !== exchange) return
     exchange.answer = answer
-    this.unconfirmedBytes += sizeOf(answer)
-    if (exchange.feed) exchange.feed.endWith(answer)
-    else this.wire?.send({ kind: ANSWER, id: exchange.id, body: answer, load })
+    this.unconfirmedBytes -= exchange.heldBytes
+    this.unconfirmedBytes += exchange.heldBytes = sizeOf(answer) + (exchange.feed?.backlog ?? 0)
+    const frame = { kind: ANSWER, id: exchange.id, body: answer, load } as const
+    if (exchange.feed) exchange.feed.endWith(frame)
+    else this.wire?.send(frame)
     this.onAnswer(this)
   }
 
-  /** Nothing, if the caller reads no updates or has gone. */
+  /** Ends an exchange whose updates cannot all be delivered. The work goes on. */
+  cutOff(exchange: Exchange, failed: Failure): void {
+    leaveJob(exchange)
+    exchange.answer = undefined
+    this.dropFeed(exchange)
+    this.answer(exchange, failed)
+  }
+
+  /** Nothing, if the caller reads no updates, has canceled or has gone. */
   feedOf(exchange: Exchange, run: number): Feed | undefined {
-    if (!(exchange.flags & READS_UPDATES) || this.exchanges.get(exchange.id) !== exchange) return undefined
+    const { flags, id, isCanceled } = exchange
+    if (!(flags & READS_UPDATES) || isCanceled || this.exchanges.get(id) !== exchange) return undefined
     return (exchange.feed ??= new Feed(exchange, run))
   }
 
@@ -199,6 +223,7 @@ export class Session {
       feed: undefined,
       job: undefined,
       answer: undefined,
+      heldBytes: 0,
       acked: undefined,
       isCanceled: false,
       reviews: 0,
@@ -220,13 +245,20 @@ export class Session {
     else if (exchange.answer) this.wire?.send({ kind: ANSWER, id: exchange.id, body: exchange.answer, load: 0 })
   }
 
-  private forget(exchange: Exchange, cancels = true): void {
-    const { id, answer, feed, job, saved } = exchange
+  private dropFeed(exchange: Exchange): void {
+    const { answer, feed } = exchange
+    exchange.feed = undefined
     feed?.stop()
+    if (answer && feed && !feed.isSent) this.answer(exchange, answer)
+  }
+
+  private forget(exchange: Exchange, cancels = true): void {
+    const { id, answer, feed, saved } = exchange
     this.exchanges.delete(id)
-    if (answer) this.unconfirmedBytes -= sizeOf(answer)
+    if (answer) this.unconfirmedBytes -= exchange.heldBytes
     else if (cancels) this.jobs.cancel(exchange, false)
-    else if (job) job.waiters = job.waiters.filter((waiter) => waiter !== exchange)
+    else leaveJob(exchange)
+    feed?.stop()
     if (saved) this.saved.discard(exchange)
   }
 
