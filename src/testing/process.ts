@@ -47,6 +47,7 @@ export class Process {
       notify: (capability, input, options) => {
         if (!this.isDead) witness.notify({ capability, input, options }, () => node.notify(capability, input, options))
       },
+      send: (capability, input, options) => this.wait(node.send(capability, input, options)),
       find: (query) => this.wait(node.find(query)),
       sleep: (ms, signal) => this.wait(sleepOn(clock, ms, signal)),
       close

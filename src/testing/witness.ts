@@ -3,7 +3,7 @@ import type { CallOptions, Context, Handler } from '../api.ts'
 import type { ReachError } from '../protocol/errors.ts'
 import type { ReachEvent } from '../protocol/events.ts'
 import { fromThrown } from '../protocol/failure.ts'
-import { defaults } from '../protocol/limits.ts'
+import { defaults, limits } from '../protocol/limits.ts'
 import { encodeValue, fingerprintOf } from '../protocol/values.ts'
 import type { CallRecord, Fingerprint, RunRecord } from './history.ts'
 import type { Recorder } from './recorder.ts'
@@ -137,7 +137,7 @@ export class Witness {
     history.totals.calls++
     if (!settings.calls) return undefined
     const { capability, input, options, parent } = request
-    const timeoutMs = this.timeoutOf(request)
+    const timeoutMs = this.timeoutOf(request) + (options?.delayMs ?? 0)
     longestTimeouts.set(capability, Math.max(timeoutMs, longestTimeouts.get(capability) ?? 0))
     this.beginning = {
       ...this.who,
@@ -161,8 +161,10 @@ export class Witness {
     const run = history.runs[parent ?? -1]
     if (!run) return options?.timeoutMs ?? Math.max(defaults.timeoutMs, declaredTimeouts.get(capability) ?? 0)
     // Any repeat of a key may have put off the deadline of the work under it.
-    const inherited = run.key ? longestTimeouts.get(run.capability) : callsById.get(run.call)?.timeoutMs
-    return Math.min(options?.timeoutMs ?? Infinity, (inherited ?? defaults.timeoutMs) + NESTED_SLACK_MS)
+    const outer = callsById.get(run.call)
+    const inherited = outer && run.key ? longestTimeouts.get(run.capability) : outer?.timeoutMs
+    // A task has no record, and so no known deadline.
+    return Math.min(options?.timeoutMs ?? Infinity, (inherited ?? limits.timeoutMs) + NESTED_SLACK_MS)
   }
 
   /** Returns whether the call was open. */

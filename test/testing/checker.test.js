@@ -90,6 +90,16 @@ describe('the checker', () => {
     }
   })
 
+  it('takes the nested calls of two tasks for two pieces of work', async () => {
+    const { bank } = await setUp(sound)
+    bank.provide('plan', { idempotent: true }, (_, ctx) => ctx.call('charge', 5, { delayMs: 200_000 }))
+    await net.add('sender', async (node) => {
+      for (const _ of [1, 2]) await net.until((await node.send('plan')).result(), { timeoutMs: 300_000 })
+    })
+    assert.equal(serial, 2)
+    await net.check()
+  })
+
   it('catches views that never meet', async () => {
     await setUp(sound)
     await net.add('hermit', { bootstrap: [] })

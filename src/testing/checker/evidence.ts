@@ -41,7 +41,7 @@ export class Evidence {
         const nested = [capability, to, input].join(' ')
         const count = (made.get(`${parent} ${nested}`) ?? 0) + 1
         made.set(`${parent} ${nested}`, count)
-        name = `${names.get(outer.call)} ${nested} ${count}`
+        name = `${names.get(outer.call) ?? outer.key ?? outer.call} ${nested} ${count}`
       }
       names.set(id, name)
       this.callsById.set(id, call)
