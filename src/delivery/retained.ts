@@ -189,18 +189,27 @@ export class Retained {
   }
 
   private async commit(changes: Change[], growth: number, sync: boolean, tasks = 0): Promise<void> {
-    const { clock, store } = this.node
+    const { store } = this.node
     this.bytes += growth
     this.unfinishedTasks += tasks
-    const ledger = [this.runningMs(), this.downtimeMs, clock.date(), Math.max(0, this.bytes), this.unfinishedTasks]
-    changes.push([`${this.prefix}ledger`, pack(ledger)])
+    changes.push(this.ledger())
     try {
       await store.write(changes, { sync })
     } catch (error) {
       this.bytes -= growth
       this.unfinishedTasks -= tasks
+      // The next batch may hold a ledger that counted this one. The correction joins it.
+      store.write([this.ledger()], { sync: false }).catch(() => {})
       throw error
     }
+  }
+
+  private ledger(): Change {
+    const { bytes, downtimeMs, node, unfinishedTasks } = this
+    return [
+      `${this.prefix}ledger`,
+      pack([this.runningMs(), downtimeMs, node.clock.date(), Math.max(0, bytes), unfinishedTasks])
+    ]
   }
 
   private async sweep(): Promise<void> {

@@ -59,6 +59,8 @@ export interface Request {
   task: string | undefined
   /** The provider's incarnation that the task may already have reached. */
   sentTo: string | undefined
+  /** A task's limit of attempts, if not the default. It bounds what the provider starts again by itself. */
+  attempts?: number | undefined
 }
 
 /** Progress or a question. `run` names one run of the handler, and `index` counts that run's updates. */

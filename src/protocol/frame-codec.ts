@@ -26,6 +26,7 @@ export function encodeFrame(frame: Frame, joined = false): unknown[] {
       const { path, affinity, task, sentTo } = frame
       if ((path ?? affinity ?? task) !== undefined)
         fields.push(path ?? null, affinity ?? null, task ?? null, sentTo ?? null)
+      if (frame.attempts !== undefined) fields.push(frame.attempts)
       return fields
     }
     case ANSWER:
@@ -109,7 +110,8 @@ function decodeRequest(id: number, body: unknown, fields: unknown[]): Request | 
     hops,
     affinity,
     task,
-    sentTo
+    sentTo,
+    attempts
   ] = fields
   if (!(body instanceof Uint8Array) || typeof name !== 'string' || name.length > 256) return undefined
   if (!isCount(timeLeftMs) || timeLeftMs > limits.timeoutMs || !isCount(attempt) || !isCount(flags)) return undefined
@@ -118,7 +120,7 @@ function decodeRequest(id: number, body: unknown, fields: unknown[]): Request | 
   if (!isAbsentOr(HEX_128, affinity) || !isAbsentOr(HEX_128, task) || !isAbsentOr(INCARNATION, sentTo)) return undefined
   const path = hops ? pathSchema.safeParse(hops).data : undefined
   if ((hops && !path) || (task && !key)) return undefined
-  return {
+  const request: Request = {
     kind: REQUEST,
     id,
     capability: name,
@@ -136,6 +138,8 @@ function decodeRequest(id: number, body: unknown, fields: unknown[]): Request | 
     task: task ?? undefined,
     sentTo: sentTo ?? undefined
   }
+  if (isCount(attempts)) request.attempts = attempts
+  return request
 }
 
 function decodeUpdate(

@@ -1,7 +1,7 @@
 /** The tasks that this node has taken and could still start, on disk. */
 import { z } from 'zod'
 import type { NodeContext } from '../../protocol/context.ts'
-import { REQUEST } from '../../protocol/envelopes.ts'
+import { HIGH_PRIORITY, LOW_PRIORITY, REQUEST } from '../../protocol/envelopes.ts'
 import { decodeFrame, encodeFrame } from '../../protocol/frame-codec.ts'
 import { pack, unpack } from '../../protocol/codec.ts'
 import type { Found, Receipt, Retained } from '../retained.ts'
@@ -24,6 +24,10 @@ const entrySchema = z.object({
   deadline: z.number()
 })
 
+/** The order of an affinity key's work outranks its priority. */
+const rankOf = ({ request: { affinity, flags } }: Job) =>
+  affinity !== undefined ? 1 : flags & HIGH_PRIORITY ? 0 : flags & LOW_PRIORITY ? 2 : 1
+
 export interface InboxEntry {
   key: string
   /** Missing if the write failed, though even then the entry may be on the disk. */
@@ -42,7 +46,7 @@ export class Inbox {
     this.retained = retained
   }
 
-  /** Returns a job for each entry, in the order taken. */
+  /** Returns a job for each entry, by priority and then in the order taken. */
   async load(): Promise<Job[]> {
     const { incarnation, store } = this.node
     const key = `${this.retained.prefix}incarnations`
@@ -60,7 +64,7 @@ export class Inbox {
       for (const entry of found) jobs.push(this.restore(entry))
       after = last as string | undefined
     }
-    return jobs
+    return jobs.toSorted((first, second) => rankOf(first) - rankOf(second))
   }
 
   /** Whether this store was in use during that incarnation, and so would hold a record of any task that it started. */

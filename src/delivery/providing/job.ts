@@ -1,5 +1,6 @@
 import { callId, ONE_WAY, type Request } from '../../protocol/envelopes.ts'
 import type { ReachError } from '../../protocol/errors.ts'
+import type { Answer } from '../../protocol/failure.ts'
 import type { Timer } from '../../protocol/ports.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import type { Place } from '../fifo.ts'
@@ -99,6 +100,25 @@ export class Job {
   /** The fields that every event about this job has. */
   about() {
     return { call: this.callId, traceId: this.traceId, capability: this.request.capability, caller: this.caller }
+  }
+
+  /** Tells each waiting caller how far the job has got, if that is news. */
+  acknowledge(): void {
+    for (const waiter of this.waiters) waiter.session.accept(waiter, this)
+  }
+
+  answerWaiters(answer: Answer): void {
+    const { storedLog, waiters } = this
+    this.waiters = []
+    for (const waiter of waiters) {
+      if (storedLog) waiter.session.feedOf(waiter, storedLog.run)?.follow(storedLog)
+      waiter.session.answer(waiter, answer, this.capability?.load ?? 0)
+    }
+  }
+
+  leaveQueue(): void {
+    this.place?.queue.remove(this.place)
+    this.place = undefined
   }
 
   abort(reason: ReachError): void {

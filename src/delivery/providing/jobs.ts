@@ -1,18 +1,18 @@
-/** The providing state machine: admit, queue, start, end. */
+/** The providing state machine: admit, queue, end. The runner has the part between. */
 import { Chores, until } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { CANCELS, type Request } from '../../protocol/envelopes.ts'
 import { libraryError } from '../../protocol/errors.ts'
-import { endingOf, failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
+import { failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { SECOND } from '../../protocol/limits.ts'
 import { encodeValue } from '../../protocol/values.ts'
-import { storeFailure, type Retained } from '../retained.ts'
-import { ADMISSION, notOffered, notStarted, type Door, type Ruling } from './admission.ts'
+import type { Retained } from '../retained.ts'
+import { ADMISSION, notOffered, notStarted, type Ruling } from './admission.ts'
 import type { Capabilities, Capability } from './capabilities.ts'
-import type { HandlerHost, Nesting } from './handler-context.ts'
+import type { Nesting } from './handler-context.ts'
 import { Job } from './job.ts'
 import { KeyRecords } from './key-records.ts'
-import { runHandler } from './run-handler.ts'
+import { Runner, type RunnerHost } from './runner.ts'
 import type { Exchange } from './session.ts'
 import { isTaskKey } from '../keys.ts'
 import { Inbox } from './inbox.ts'
@@ -25,7 +25,7 @@ const DEADLINE_SLACK_MS = 50
 const LAST_SYNC_MS = SECOND
 const NOTHING = new Uint8Array(encodeValue(undefined))
 
-export class Jobs implements Door, HandlerHost {
+export class Jobs implements RunnerHost {
   readonly node: NodeContext
   readonly capabilities: Capabilities
   readonly retained: Retained
@@ -35,7 +35,8 @@ export class Jobs implements Door, HandlerHost {
   readonly inbox: Inbox
   readonly turns = new Map<string, Job>()
   readonly nesting: Nesting
-  private readonly chores: Chores
+  readonly chores: Chores
+  private readonly runner = new Runner(this)
   private readonly open = new Set<Job>()
   private isReviewDue = false
   private advancing: Capability | undefined
@@ -71,9 +72,12 @@ export class Jobs implements Door, HandlerHost {
     )
   }
 
-  /** Takes up the tasks in the inbox. They have their keys before any sender can ask about them. */
+  /** Takes up the tasks in the inbox. Each has its key before the next, and before a sender or `close` can look. */
   async load(): Promise<void> {
-    for (const job of await this.inbox.load()) this.take(job)
+    for (const job of await this.inbox.load()) {
+      this.take(job)
+      await this.keys.settled()
+    }
   }
 
   /** Hears of each capability that is added, updated or withdrawn. */
@@ -137,9 +141,9 @@ export class Jobs implements Door, HandlerHost {
     this.advancing = capability
     for (let job = capability.queue.first; job && capability.freeSlots > 0; job = capability.queue.first) {
       capability.queue.countTurn()
-      this.dequeue(job)
-      this.start(job, capability)
-      this.acknowledge(job)
+      job.leaveQueue()
+      this.runner.start(job, capability)
+      job.acknowledge()
     }
     this.advancing = outer
     if (capability.watchers.size === 0 || capability.freeSlots === 0) return
@@ -156,7 +160,9 @@ export class Jobs implements Door, HandlerHost {
     for (const job of this.open) if (job.isUnstarted) this.turnAway(job)
     for (const job of this.open) {
       job.abort(libraryError('CLOSED', message, { outcome: 'unknown', traceId: job.traceId }))
-      if (job.stage === 'running') this.end(job, lost)
+      // Asking again would get no better answer, so a task that cannot run again need not wait for this node.
+      if (job.stage === 'running')
+        this.end(job, job.isTask && !job.definition!.offer.idempotent ? { ...lost, final: true } : lost)
     }
     // The rest are one sync away from a certain answer: a result, or a key that is free again.
     await until(this.node.clock, LAST_SYNC_MS, () => this.open.size === 0)
@@ -189,20 +195,20 @@ export class Jobs implements Door, HandlerHost {
   }
 
   private enqueue(job: Job, capability: Capability): void {
-    if (job.isOneWay) this.answerWaiters(job, NOTHING)
+    if (job.isOneWay) job.answerWaiters(NOTHING)
     if (capability.freeSlots > 0 && capability.queue.size === 0) {
-      this.start(job, capability)
+      this.runner.start(job, capability)
       // Admission took so long that the review has been and gone.
-      if (job.timer) this.acknowledge(job)
+      if (job.timer) job.acknowledge()
       return
     }
     job.stage = 'queued'
     job.place = capability.queue.add(job, job.request.flags)
     this.node.events.emit?.({ type: 'job.queued', ...job.about() })
-    if (!job.isTask) return this.acknowledge(job)
+    if (!job.isTask) return job.acknowledge()
     this.inbox.add(job).then(
-      () => this.acknowledge(job),
-      (error) => job.stage === 'queued' && this.refuse(job, this.storeFailure(error))
+      () => job.acknowledge(),
+      (error) => job.stage === 'queued' && this.refuse(job, this.runner.storeFailure(error))
     )
   }
 
@@ -216,79 +222,6 @@ export class Jobs implements Door, HandlerHost {
     )
   }
 
-  private storeFailure(error: unknown): Failure {
-    return storeFailure(error, `"${this.node.self.principal.agent}"`)
-  }
-
-  private acknowledge(job: Job): void {
-    for (const waiter of job.waiters) waiter.session.accept(waiter, job)
-  }
-
-  private dequeue(job: Job): void {
-    job.place?.queue.remove(job.place)
-    job.place = undefined
-  }
-
-  private start(job: Job, capability: Capability): void {
-    capability.running++
-    if (job.keyRecord === undefined) return this.run(job)
-    job.stage = 'starting'
-    const withoutRunning = (failed: Failure) => this.onHandlerEnd(job, failed)
-    this.keys.record(job).then(
-      () => {
-        const { abortReason } = job
-        job.isStored = true
-        if (!abortReason) {
-          this.run(job)
-          // The review has been and gone.
-          return job.timer && this.acknowledge(job)
-        }
-        withoutRunning(this.chores.stopped ? notOffered(job, this) : refusal(abortReason.code, abortReason.message))
-      },
-      (error) => withoutRunning(this.storeFailure(error))
-    )
-  }
-
-  private run(job: Job): void {
-    const { attempt, key } = job.request
-    job.stage = 'running'
-    this.node.events.emit?.({
-      type: 'job.started',
-      ...job.about(),
-      attempt,
-      key,
-      idempotent: job.definition!.offer.idempotent
-    })
-    runHandler(job, this, this.onHandlerEnd)
-  }
-
-  private readonly onHandlerEnd = (job: Job, given: Answer): void => {
-    if (job.stage === 'ended') return
-    const answer = job.output?.close() ?? given
-    if (job.stage === 'running') this.node.events.emit?.({ type: 'job.ended', ...job.about(), ...endingOf(answer) })
-    const capability = job.capability!
-    capability.running--
-    if (job.keyRecord === undefined) this.end(job, answer)
-    else void this.endKeyed(job, answer)
-    if (capability.queue.size > 0 || capability.watchers.size > 0) this.advance(capability)
-  }
-
-  private async endKeyed(job: Job, answer: Answer): Promise<void> {
-    job.stage = 'ending'
-    const isErased = !(answer instanceof Uint8Array) && mayRunAgain(answer, job.definition?.offer.idempotent === true)
-    try {
-      if (job.output) await job.output.flush()
-      await (isErased ? this.keys.erase(job) : this.keys.record(job, answer))
-      this.end(job, answer)
-    } catch (error) {
-      // The record still says "started", which errs on the safe side.
-      if (isErased && !job.isTask) return this.end(job, answer)
-      // The ending cannot be promised until it is on disk. It is kept, and a repeat of the key gets it once it is.
-      this.answerWaiters(job, { ...this.storeFailure(error), outcome: 'unknown', final: true })
-      this.chores.after(SECOND, () => void this.endKeyed(job, answer))
-    }
-  }
-
   private interrupt(job: Job, code: 'DEADLINE' | 'CANCELED'): void {
     const failed = notStarted(code)
     if (job.isUnstarted) this.refuse(job, failed)
@@ -299,30 +232,21 @@ export class Jobs implements Door, HandlerHost {
     this.node.events.emit?.({ type: 'job.refused', ...job.about(), code: failed.code })
     // "Not run" is said only once the task cannot come back from the inbox.
     if (!job.inbox) return this.end(job, failed)
-    this.dequeue(job)
-    void this.endKeyed(job, failed)
+    job.leaveQueue()
+    void this.runner.endKeyed(job, failed)
   }
 
-  private end(job: Job, answer: Answer): void {
+  end(job: Job, answer: Answer): void {
     if (job.stage === 'ended') return
     job.stage = 'ended'
     job.timer?.cancel()
-    this.dequeue(job)
+    job.leaveQueue()
     this.open.delete(job)
     this.heldInputBytes -= job.request.body.length
     this.keys.release(job)
     const isKeyFree = job.keyRecord !== undefined && !job.receipt && !job.inbox && !(answer instanceof Uint8Array)
-    this.answerWaiters(job, isKeyFree ? { ...answer, keyFree: true } : answer)
+    job.answerWaiters(isKeyFree ? { ...answer, keyFree: true } : answer)
     if (job.onEnd) for (const action of job.onEnd) action()
-  }
-
-  private answerWaiters(job: Job, answer: Answer): void {
-    const { waiters } = job
-    job.waiters = []
-    for (const waiter of waiters) {
-      if (job.storedLog) waiter.session.feedOf(waiter, job.storedLog.run)?.follow(job.storedLog)
-      waiter.session.answer(waiter, answer, job.capability?.load ?? 0)
-    }
   }
 
   private reviewSoon(): void {
@@ -332,7 +256,7 @@ export class Jobs implements Door, HandlerHost {
       for (const job of this.open) {
         if (job.timer) continue
         this.watchDeadline(job)
-        this.acknowledge(job)
+        job.acknowledge()
       }
     })
   }
@@ -343,9 +267,4 @@ export class Jobs implements Door, HandlerHost {
       job.deadline > deadline ? this.watchDeadline(job) : this.interrupt(job, 'DEADLINE')
     )
   }
-}
-
-/** Idempotent work keeps a failure under its key only if that is the handler's own verdict, and not, say, an abort. */
-function mayRunAgain({ code, final, outcome }: Failure, isIdempotent: boolean): boolean {
-  return outcome === 'not-run' || (isIdempotent && (!final || code === 'HANDLER_FAILED'))
 }

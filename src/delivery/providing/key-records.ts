@@ -5,13 +5,12 @@ import { defaults } from '../../protocol/limits.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import { isTaskKey, keyConflict, keyPath } from '../keys.ts'
 import type { Receipt, Retained } from '../retained.ts'
+import { Serial } from '../serial.ts'
 import type { Job } from './job.ts'
 import { AS_IDEMPOTENT, ONLY_IF_HELD } from '../../protocol/envelopes.ts'
 import { UpdateLog } from '../update-log.ts'
 import type { Inbox } from './inbox.ts'
 
-/** A stopped node starts idempotent work again by itself, but not work that keeps stopping it. */
-const MOST_STARTS = defaults.attempts
 const RECENT_TASKS = 10_000
 
 const recordSchema = z.object({
@@ -32,7 +31,7 @@ export class KeyRecords {
   private readonly agent: string
   private readonly active = new Map<string, Job>()
   /** One look-up per key at a time, or two copies could both find it free. */
-  private readonly lookups = new Map<string, Promise<unknown>>()
+  private readonly lookups = new Serial()
 
   /** Tasks that a closing node has left in its inbox. Their keys are not free, though no job has them. */
   private readonly shelved = new Set<string>()
@@ -51,7 +50,7 @@ export class KeyRecords {
     const { key, sentTo } = job.request
     if (!isTaskKey(key) || sentTo !== undefined || job.isRestored) return false
     const path = recordKey(job.caller, key!)
-    if (this.active.has(path) || this.lookups.has(path) || this.shelved.has(path)) return false
+    if (this.active.has(path) || this.lookups.isBusy(path) || this.shelved.has(path)) return false
     this.active.set((job.keyRecord = path), job)
     return true
   }
@@ -59,8 +58,8 @@ export class KeyRecords {
   /** Gives the key to `job`, unless another job has it or it has an answer. */
   claim(job: Job, key: string): Promise<Job | Answer | undefined> {
     const path = recordKey(job.caller, key)
-    return this.inTurn(path, async () => {
-      const { capability, fingerprint, flags, sentTo } = job.request
+    return this.lookups.run(path, async () => {
+      const { attempt, attempts = defaults.attempts, capability, fingerprint, flags, sentTo } = job.request
       if (this.shelved.has(path)) return this.inDoubt('is shutting down, and keeps the task for its next start.', false)
       const owner = this.active.get(path)
       if (owner) return owner.request.fingerprint === fingerprint ? owner : keyConflict(capability)
@@ -70,12 +69,14 @@ export class KeyRecords {
       if (log) job.storedLog = new UpdateLog(this.retained, logName(path, log[0]), ...log)
       if (answer) return answer
       const mayRepeat = idempotent && (job.definition?.offer.idempotent ?? job.isTask) && !(flags & ONLY_IF_HELD)
-      if (stored && (!mayRepeat || (job.isTask && starts >= MOST_STARTS))) return this.interrupted()
+      // Each start of a task uses an attempt, or one that keeps stopping this node would do so for ever.
+      if (stored && (!mayRepeat || (job.isTask && attempt + starts > attempts))) return this.interrupted()
       const isUnproven = !stored && !job.isRestored && sentTo !== undefined && !this.inbox.remembers(sentTo)
       if (isUnproven && !(flags & AS_IDEMPOTENT)) {
         return this.inDoubt('has a data folder from before the task was sent. Find out whether it took effect.', true)
       }
       job.starts = starts
+      if (job.isTask) job.request.attempt += starts
       if (job.stage === 'ended') return undefined
       this.active.set(path, job)
       job.keyRecord = path
@@ -84,10 +85,14 @@ export class KeyRecords {
     })
   }
 
+  settled(): Promise<void> {
+    return this.lookups.settled()
+  }
+
   /** The job that has the key now, or else what is stored under it. */
   look(caller: Principal, key: string): Promise<Job | Answer | undefined> {
     const path = recordKey(caller, key)
-    return this.inTurn(path, async () => {
+    return this.lookups.run(path, async () => {
       const owner = this.active.get(path)
       if (owner) return owner
       const stored = await this.retained.get(path, recordSchema)
@@ -111,30 +116,19 @@ export class KeyRecords {
         replacing: job.receipt
       }
     )
+    const recorded = recording.then((receipt) => {
+      job.receipt = receipt
+    })
+    if (!job.isTask) return recorded
     // Only idempotent work can be started again from the inbox, so only that stays there while it runs.
-    const inboxing = !job.isTask
-      ? undefined
-      : idempotent && !answer
-        ? this.inbox.add(job)
-        : this.inbox.remove(job, recording)
-    // Both are awaited, so that neither is still under way when the other's failure is dealt with.
-    const inboxed = inboxing?.then(
-      () => undefined,
-      (error: unknown) => ({ error })
-    )
-    try {
-      job.receipt = await recording
-    } finally {
-      await inboxed
-    }
-    const failed = await inboxed
-    if (failed && !answer) throw failed.error
+    await both(recorded, idempotent && !answer ? this.inbox.add(job) : this.inbox.remove(job, recorded))
   }
 
-  async erase(job: Job): Promise<void> {
+  erase(job: Job): Promise<void> {
     const { keyRecord, receipt } = job
-    await Promise.all([receipt && this.retained.delete(keyRecord!, receipt, { sync: true }), this.inbox.remove(job)])
-    job.receipt = undefined
+    const erased =
+      receipt && this.retained.delete(keyRecord!, receipt, { sync: true }).then(() => (job.receipt = undefined))
+    return both(erased, this.inbox.remove(job))
   }
 
   release(job: Job): void {
@@ -169,11 +163,9 @@ export class KeyRecords {
   private inDoubt(what: string, final: boolean): Failure {
     return failure('UNREACHABLE', 'unknown', `"${this.agent}" ${what}`, { final })
   }
+}
 
-  private inTurn<T>(path: string, work: () => Promise<T>): Promise<T> {
-    const result = this.lookups.get(path)?.then(work) ?? work()
-    const turn = result.catch(() => {}).finally(() => this.lookups.get(path) === turn && this.lookups.delete(path))
-    this.lookups.set(path, turn)
-    return result
-  }
+/** Waits for both, so that neither is still under way when the other's failure is dealt with. */
+async function both(first: Promise<unknown> | undefined, second: Promise<unknown>): Promise<void> {
+  for (const write of await Promise.allSettled([first, second])) if (write.status === 'rejected') throw write.reason
 }

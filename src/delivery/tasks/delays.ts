@@ -7,10 +7,15 @@ import { DELAYED, idIn } from './lanes.ts'
 
 const BATCH = 128
 
+export interface Due {
+  id: string
+  queued: string
+}
+
 export class Delays {
   private readonly chores: Chores
   private readonly retained: Retained
-  private readonly onDue: (id: string, queued: string) => Promise<void>
+  private readonly onDue: (due: Due[]) => Promise<void>
   private alarm: { at: number; timer: Timer } | undefined
   /** Reads resume here, past the tombstones of the entries that have gone. */
   private cursor = ''
@@ -54,7 +59,7 @@ export class Delays {
       const entries = await this.retained.entries(DELAYED, this.cursor, BATCH)
       const now = this.retained.ageMs()
       const due = entries.filter(([name]) => Number.parseInt(name, 10) <= now)
-      await Promise.all(due.map(([name, entry]) => this.onDue(idIn(entry), DELAYED + name)))
+      await this.onDue(due.map(([name, entry]) => ({ id: idIn(entry), queued: DELAYED + name })))
       this.cursor = due.at(-1)?.[0] ?? this.cursor
       const next = entries[due.length]
       if (next) return this.setAlarm(Number.parseInt(next[0], 10))

@@ -9,7 +9,7 @@ import type { TaskRecord } from './task-record.ts'
 
 const QUEUE = 'queue/'
 export const DELAYED = 'delayed/'
-/** Shared among the lanes. */
+/** Shared among the lanes that have no affinity key. */
 const WINDOW_TASKS = 16_384
 const MOST_PER_LANE = 2048
 const LEAST_PER_LANE = 4
@@ -31,6 +31,8 @@ export interface Lane {
   filling: Promise<void> | undefined
 }
 
+const isSerial = (name: string) => name.startsWith('a')
+
 export const queueKey = ({ name }: Lane, ticket: string) => `${QUEUE}${name}/${ticket}`
 export const ticketIn = (queued: string) => queued.slice(queued.lastIndexOf('/') + 1)
 
@@ -42,6 +44,7 @@ export class Lanes {
   private readonly retained: Retained
   private readonly lanes = new Map<string, Lane>()
   private readonly names = new Map<string, string>()
+  private sharers = 0
 
   constructor(retained: Retained) {
     this.retained = retained
@@ -80,12 +83,15 @@ export class Lanes {
     let lane = this.lanes.get(name)
     if (!lane) {
       this.lanes.set(name, (lane = { name, count: 0, bytes: 0, cursor: '', end: '', arriving: 0, filling: undefined }))
+      if (!isSerial(name)) this.sharers++
     }
     return lane
   }
 
   closeIfEmpty(lane: Lane): void {
-    if (lane.count === 0 && !this.hasBacklog(lane) && !lane.filling) this.lanes.delete(lane.name)
+    if (lane.count > 0 || this.hasBacklog(lane) || lane.filling || this.lanes.get(lane.name) !== lane) return
+    this.lanes.delete(lane.name)
+    if (!isSerial(lane.name)) this.sharers--
   }
 
   hasBacklog(lane: Lane): boolean {
@@ -94,13 +100,13 @@ export class Lanes {
 
   /** Work with an affinity key runs one at a time, so its lane needs no more in memory. */
   roomIn({ name, count, bytes }: Lane): number {
-    if (name.startsWith('a')) return 1 - count
+    if (isSerial(name)) return 1 - count
     return count > 0 && bytes >= WINDOW_BYTES ? 0 : this.window() - count
   }
 
   /** Reading a few at a time would cost a seek for each. */
   needsFilling(lane: Lane): boolean {
-    const least = lane.name.startsWith('a') ? 1 : Math.ceil(this.window() / 4)
+    const least = isSerial(lane.name) ? 1 : Math.ceil(this.window() / 4)
     return lane.cursor < lane.end && this.roomIn(lane) >= least
   }
 
@@ -112,6 +118,8 @@ export class Lanes {
     const ids: string[] = []
     let { bytes, cursor } = lane
     for (const [ticket, entry] of entries) {
+      // Its write is still under way, and may yet fail.
+      if (ticket > end) return { ids, cursor: end }
       if (ids.length > 0 && bytes >= WINDOW_BYTES) return { ids, cursor }
       const [id, weight] = entrySchema.parse(unpack(entry))
       ids.push(id)
@@ -122,6 +130,6 @@ export class Lanes {
   }
 
   private window(): number {
-    return Math.min(MOST_PER_LANE, Math.max(LEAST_PER_LANE, Math.floor(WINDOW_TASKS / this.lanes.size)))
+    return Math.min(MOST_PER_LANE, Math.max(LEAST_PER_LANE, Math.floor(WINDOW_TASKS / this.sharers)))
   }
 }

@@ -10,7 +10,7 @@ import type { Outbox } from './outbox.ts'
 import { DEAD, TASKS, type StoredTask } from './stored-task.ts'
 import type { TaskDesk, UpdatePage } from './task-desk.ts'
 import { recordSchema, statusOf, type TaskRecord } from './task-record.ts'
-import { noQuestion } from './task-updates.ts'
+import { logNameOf, noQuestion } from './task-updates.ts'
 import { limits } from '../../protocol/limits.ts'
 import type { Timer } from '../../protocol/ports.ts'
 
@@ -33,22 +33,23 @@ export class LocalDesk implements TaskDesk {
     const ended = await this.waitFor(id, signal, ({ saved, progress }) => {
       if (saved.state !== 'waiting') return saved
       if (!progress && !this.outbox.isEager(id)) this.outbox.tie(id, { isEager: true })
-      return progress && null
+      return progress && saved
     })
-    if (ended?.failure && (ended.failure.outcome === 'not-run' || ended.state === 'canceled')) throw errorOf(id, ended)
+    if (ended.failure && (ended.failure.outcome === 'not-run' || ended.state === 'canceled')) throw errorOf(id, ended)
   }
 
   async result(id: string, signal?: AbortSignal): Promise<unknown> {
-    const ended = (await this.waitFor(id, signal, ({ saved }) => (saved.state === 'waiting' ? undefined : saved)))!
+    const ended = await this.waitFor(id, signal, ({ saved }) => (saved.state === 'waiting' ? undefined : saved))
     if (ended.result) return decodeValue(ended.result)
     throw errorOf(id, ended)
   }
 
   async updates(id: string, position: number, signal?: AbortSignal): Promise<UpdatePage> {
-    await this.waitFor(id, signal, ({ saved, updates }) =>
-      saved.state !== 'waiting' || (updates?.reading?.logged ?? 0) > position ? null : undefined
+    const record = await this.waitFor(id, signal, ({ saved, updates }) =>
+      saved.state !== 'waiting' || (updates?.reading?.logged ?? 0) > position ? saved : undefined
     )
-    const { entries, next } = await this.guarded(id, () => new UpdateLog(this.outbox.retained, id).read(position))
+    const log = new UpdateLog(this.outbox.retained, logNameOf(id, record))
+    const { entries, next } = await this.guarded(id, () => log.read(position))
     const items = entries.flatMap(([kind, body]): UpdatePage['items'] =>
       kind === PROGRESS ? [{ update: decodeValue(body) }] : kind === RESTART ? [{ restart: true }] : []
     )
@@ -66,8 +67,7 @@ export class LocalDesk implements TaskDesk {
 
   cancel(id: string): Promise<TaskStatus> {
     return this.withTask(id, async (task) => {
-      await this.outbox.end(task, 'cancel')
-      await task.settled()
+      await this.outbox.cancel(task)
       // The write is tried again by itself, but until it succeeds a restart would undo the cancellation.
       if (task.saved.state === 'waiting') throw new Error('the cancellation could not be stored yet')
       return liveStatus(task)
@@ -113,6 +113,7 @@ export class LocalDesk implements TaskDesk {
         traceId,
         fingerprint,
         replays: replays + 1,
+        edition: this.outbox.retained.nextTicket(),
         work: fresh
       }
       return this.outbox.add(id, record, undefined, task)
@@ -121,9 +122,8 @@ export class LocalDesk implements TaskDesk {
 
   discard(id: string): Promise<void> {
     return this.withDead(id, async (task) => {
-      const { capability, traceId = id } = task.saved
       await task.discard()
-      this.outbox.node.events.emit?.({ type: 'task.discarded', task: id, traceId, capability })
+      this.outbox.node.events.emit?.({ type: 'task.discarded', ...task.about() })
       await this.outbox.updatesOf(task).clear()
     })
   }
@@ -140,7 +140,7 @@ export class LocalDesk implements TaskDesk {
     }
     const { found, last } = await retained.list(TASKS, after, LIST_PAGE, recordSchema)
     const statuses = found.map(({ key, value }) => {
-      const task = this.outbox.peek(key.slice(TASKS.length))
+      const task = this.outbox.held.peek(key.slice(TASKS.length))
       return task?.saved ? liveStatus(task as Saved) : statusOf(key.slice(TASKS.length), value)
     })
     return { statuses, last }
@@ -150,8 +150,8 @@ export class LocalDesk implements TaskDesk {
   private async waitFor(
     id: string,
     signal: AbortSignal | undefined,
-    look: (task: Saved) => TaskRecord | null | undefined
-  ): Promise<TaskRecord | null> {
+    look: (task: Saved) => TaskRecord | undefined
+  ): Promise<TaskRecord> {
     const { node, retained, watchers } = this.outbox
     for (;;) {
       signal?.throwIfAborted()
@@ -164,12 +164,12 @@ export class LocalDesk implements TaskDesk {
         // Deep in a backlog, nothing else would notice its deadline.
         const timeLeftMs = task.saved.work!.deadline - retained.ageMs()
         if (timeLeftMs > 0) expiry = node.clock.after(Math.min(timeLeftMs, limits.timeoutMs), wake)
-        else void this.outbox.end(task, 'expire')
+        else this.outbox.start(task)
         return undefined
       }
       signal?.addEventListener('abort', wake)
       try {
-        const held = this.outbox.peek(id)
+        const held = this.outbox.held.peek(id)
         const seen = held?.saved && !this.outbox.stoppedBecause ? check(held as Saved) : await this.withTask(id, check)
         if (seen !== undefined) return seen
         const ended = await watch.changed
@@ -183,19 +183,18 @@ export class LocalDesk implements TaskDesk {
   }
 
   private withDead<T>(id: string, work: (task: Saved) => T | Promise<T>): Promise<T> {
-    return this.withTask(id, (task) => {
-      const state = task.record.state === 'dead' ? task.saved.state : task.record.state
-      if (state === 'dead' && !task.isDiscarded) return work(task)
-      throw libraryError(
-        'NO_SUCH_TASK',
-        `The task ${id} is ${task.isDiscarded ? 'discarded' : state}, and not a dead letter.`
-      )
-    })
+    return this.guarded(id, () =>
+      this.outbox.held.useAlone(id, (task) => {
+        if (!task?.saved) throw noSuchTask(id)
+        if (task.saved.state === 'dead') return work(task as Saved)
+        throw libraryError('NO_SUCH_TASK', `The task ${id} is ${task.saved.state}, and not a dead letter.`)
+      })
+    )
   }
 
   private withTask<T>(id: string, work: (task: Saved) => T | Promise<T>): Promise<T> {
     return this.guarded(id, () =>
-      this.outbox.use(id, async (task) => {
+      this.outbox.held.use(id, async (task) => {
         if (task && !task.saved) await task.settled()
         if (task?.saved) return work(task as Saved)
         throw noSuchTask(id)

@@ -1,5 +1,4 @@
 /** A task that is in memory, and its writes, which keep their order and share a batch where they can. */
-import type { SendOptions } from '../../api.ts'
 import { pack } from '../../protocol/codec.ts'
 import { defaults } from '../../protocol/limits.ts'
 import type { Change } from '../../protocol/ports.ts'
@@ -25,14 +24,13 @@ export class StoredTask {
   updates: TaskUpdates | undefined
   lane: Lane | undefined
   laneBytes = 0
-  writers = 0
-  isDiscarded = false
-  /** Its call is being ended because a write failed, which is no outcome of the task. */
-  isTakenBack = false
   /** How far a provider has said that it has got. */
   progress: 'accepted' | 'running' | undefined
-  /** Its first write failed, so `send` has rejected and it must never be stored or sent. */
-  isVoid = false
+  /** Under way from its call's end until that has been stored and told. */
+  ending: Promise<void> | undefined
+  private writes = 0
+  /** Set while the next write is one that is undone if it fails, and not tried again. */
+  private undo: ((task: StoredTask) => void) | undefined
   private readonly retained: Retained
   private receipt: Receipt | undefined
   private last: Promise<unknown> | undefined
@@ -50,10 +48,26 @@ export class StoredTask {
     return this.record.work?.body.length ?? 0
   }
 
+  get isIdle(): boolean {
+    return !this.call && !this.ending && this.writes === 0
+  }
+
+  /** The fields that every event about this task has. */
+  about() {
+    return { task: this.id, traceId: this.record.traceId ?? this.id, capability: this.record.capability }
+  }
+
+  /** Stores the task with its place in line. If that fails, `undo` runs before any later change could store it after all. */
+  propose(queued: string, undo: (task: StoredTask) => void): Promise<void> {
+    this.undo = undo
+    return this.change({ queued })
+  }
+
   /** Resolves once the change is synced. */
   change(changes?: Partial<TaskRecord>): Promise<void> {
     if (changes) this.record = { ...this.record, ...changes }
     if (!this.next) {
+      this.writes++
       this.next = (this.last ?? Promise.resolve()).then(() => this.write())
       this.last = this.next.catch(() => {})
     }
@@ -65,19 +79,28 @@ export class StoredTask {
   }
 
   async discard(): Promise<void> {
-    this.isDiscarded = true
-    try {
-      await this.retained.delete(TASKS + this.id, this.receipt, { sync: true, also: [[DEAD + this.id, undefined]] })
-      this.saved = undefined
-    } finally {
-      this.isDiscarded = !this.saved
-    }
+    await this.retained.delete(TASKS + this.id, this.receipt, { sync: true, also: [[DEAD + this.id, undefined]] })
+    this.saved = undefined
   }
 
   private async write(): Promise<void> {
-    this.next = undefined
-    if (this.isVoid) throw new Error('the task was never stored')
-    const { id, record, saved } = this
+    const { record, saved, undo } = this
+    this.next = this.undo = undefined
+    try {
+      if (!saved && !undo) throw new Error('the task was never stored')
+      if (record !== saved) this.receipt = await this.put(record, saved)
+      this.saved = record
+    } catch (error) {
+      if (undo) this.record = saved ?? record
+      undo?.(this)
+      throw error
+    } finally {
+      this.writes--
+    }
+  }
+
+  private put(record: TaskRecord, saved: TaskRecord | undefined): Promise<Receipt> {
+    const { id } = this
     const also: Change[] = []
     if (record.queued !== saved?.queued) {
       if (saved?.queued !== undefined) also.push([saved.queued, undefined])
@@ -86,7 +109,7 @@ export class StoredTask {
     if ((record.state === 'dead') !== (saved?.state === 'dead'))
       also.push([DEAD + id, record.state === 'dead' ? NO_VALUE : undefined])
     const isKept = record.state === 'dead' || record.queued !== undefined
-    this.receipt = await this.retained.put(TASKS + id, record, {
+    return this.retained.put(TASKS + id, record, {
       size: this.weight + (record.result?.length ?? 0) + RECORD_BYTES,
       keepMs: isKept ? Infinity : defaults.resultRetentionMs,
       sync: true,
@@ -94,14 +117,5 @@ export class StoredTask {
       also,
       tasks: Number(record.state === 'waiting') - Number(saved?.state === 'waiting')
     })
-    this.saved = record
   }
-}
-
-/** What a task's sender gave that cannot be stored, and so lasts only for this process. */
-export interface Ties {
-  onAsk?: SendOptions['onAsk']
-  /** Somebody waits for it to be accepted, so it may queue at a provider and need not wait here for a free slot. */
-  isEager?: boolean
-  parentSignal?: AbortSignal
 }

@@ -3,30 +3,28 @@ import { backoffMs } from '../../protocol/chance.ts'
 import { CANCELS, ONLY_IF_HELD, type Request } from '../../protocol/envelopes.ts'
 import type { Answer, Failure } from '../../protocol/failure.ts'
 import { defaults, SECOND } from '../../protocol/limits.ts'
-import type { Route } from '../../routing/route.ts'
+import { Route } from '../../routing/route.ts'
 import { Call, REBUFF } from '../calling/call.ts'
 import type { Caller } from '../calling/caller.ts'
 import type { Want } from '../calling/dispatcher.ts'
 import type { Leg, Link } from '../calling/link.ts'
-import type { Order } from '../calling/order.ts'
 import { placeKey } from '../calling/place-key.ts'
 import { UpdateReader } from '../calling/update-reader.ts'
 import { isTaskKey, taskKey } from '../keys.ts'
+import { CANCELED, NO_BODY, type Ending } from './ending.ts'
 import type { StoredTask } from './stored-task.ts'
+import { orderFor } from './task-order.ts'
 import type { TaskUpdates } from './task-updates.ts'
-import { ticketIn } from './lanes.ts'
+import type { Watchers } from './watchers.ts'
 
-/** A sender that was down past the deadline still asks the holder what happened, for this long. */
-const INQUIRY_MS = 15 * SECOND
-const NO_BODY = new Uint8Array()
 const ignore = () => {}
 
 export interface TaskCallHost {
   caller: Caller
+  watchers: Watchers
   isEager(id: string): boolean
   updatesOf(task: StoredTask): TaskUpdates
-  onProgress(task: StoredTask): void
-  onEnded(task: StoredTask, answer: Answer, attempts: number, at: Leg | undefined): void
+  onEnded(task: StoredTask, ending: Ending): void
 }
 
 export class TaskCall extends Call {
@@ -37,12 +35,14 @@ export class TaskCall extends Call {
   private mayBeHeld: boolean
   /** The task is idempotent and its holder out of reach, so any provider will do. */
   private isLoose = false
+  private isCanceled = false
   private answered: Leg | undefined
 
   constructor(tasks: TaskCallHost, task: StoredTask) {
     const { holder, ran, attempts, replays = 0, state, work } = task.record
-    const isLate = holder !== undefined && work!.deadline <= tasks.caller.retained.ageMs()
-    super(tasks.caller, orderFor(task, tasks.caller.retained.ageMs(), isLate), ignore, ignore)
+    const ageMs = tasks.caller.retained.ageMs()
+    const isLate = holder !== undefined && work!.deadline <= ageMs
+    super(tasks.caller, orderFor(task, ageMs, isLate), ignore, ignore)
     this.tasks = tasks
     this.task = task
     this.inquiry = state === 'canceled' ? ONLY_IF_HELD | CANCELS : isLate ? ONLY_IF_HELD : 0
@@ -50,8 +50,9 @@ export class TaskCall extends Call {
     this.lineage = work!.lineage
     this.attempts = attempts
     this.mayBeHeld = holder !== undefined
-    // An idempotent run that failed while this node was away leaves no trace.
-    this.ran = holder?.idempotent ? 'unknown' : (ran ?? 'not-run')
+    // An idempotent run that failed while this node was away leaves no trace, and nor does any run long ago.
+    const mayBeTraceless = holder?.idempotent || (isLate && ageMs - work!.deadline >= defaults.uncollectedMs)
+    this.ran = mayBeTraceless ? 'unknown' : (ran ?? 'not-run')
     this.idempotentOnly = this.ran !== 'not-run' && attempts > 0
     if (holder && work!.affinity !== undefined) this.host.affinities.remember(work!.affinity, (this.placed = holder.id))
     if (task.updates?.reading) this.reader = this.createReader()
@@ -80,6 +81,11 @@ export class TaskCall extends Call {
     this.seek()
   }
 
+  cancel(): void {
+    this.isCanceled = true
+    this.fail(CANCELED)
+  }
+
   reply(run: number, index: number, answer: Answer): void {
     this.reader?.reply(run, index, answer)
   }
@@ -90,7 +96,10 @@ export class TaskCall extends Call {
     if (holder?.id === route.peer && this.mayBeHeld) {
       // Asking the holder again is no new attempt.
       this.attempts = attempts - 1
-      return super.send(route, link)
+      // It goes on as it began, though a holder that has restarted may offer it otherwise, or not yet at all.
+      const { agent, id, idempotent } = holder
+      const isSame = route.agent === agent && route.offer.idempotent === idempotent
+      return super.send(isSame ? route : new Route(id, agent, { ...route.offer, idempotent }, route.weight), link)
     }
     const { search } = this
     const chosen = {
@@ -143,7 +152,7 @@ export class TaskCall extends Call {
     super.onAccepted(leg, queued)
     if (leg.isAbandoned) return
     this.task.progress = queued ? 'accepted' : 'running'
-    this.tasks.onProgress(this.task)
+    this.tasks.watchers.wake(this.task.id, undefined)
   }
 
   override onAnswer(leg: Leg, answer: Answer): void {
@@ -155,6 +164,7 @@ export class TaskCall extends Call {
     const request = super.request(timeLeftMs)
     request.traceId = this.task.record.traceId
     request.path = this.task.record.work?.path
+    request.attempts = this.task.record.work?.attempts
     if (this.mayBeHeld) request.sentTo = this.task.record.holder?.incarnation
     if (this.inquiry) Object.assign(request, { body: NO_BODY, timeLeftMs: 0, flags: request.flags | this.inquiry })
     return request
@@ -199,16 +209,9 @@ export class TaskCall extends Call {
       !thrown &&
       !keyFree &&
       (outcome === 'not-run' ? this.mayBeHeld && isPassing(code) : code === 'UNREACHABLE' && !final)
-    if (!isHolder && (isInDoubt || isStoreTrouble || outcome === 'not-run')) return
+    if (!isHolder && (isInDoubt || isStoreTrouble || outcome === 'not-run')) return this.onStrayFailure(route, failed)
     if (isHolder) this.task.progress = undefined
-    if (isInDoubt || isStoreTrouble) {
-      // A holder that is away, or whose disk is in trouble, has given no verdict. The task waits, and asks again.
-      if (outcome === 'not-run' && (keyFree || !this.mayBeHeld) && code !== 'STORE_FAILED') {
-        this.letGo(--this.attempts)
-        route.pausedUntil = this.host.node.clock.now() + SECOND
-      } else this.mayBeHeld = true
-      return this.seekAfter(backoffMs(this.host.node.random, REBUFF, ++this.rebuffs))
-    }
+    if (isInDoubt || isStoreTrouble) return this.onNoVerdict(route, failed, isStoreTrouble)
     const isFree = isHolder && (keyFree || (outcome === 'not-run' && !this.mayBeHeld))
     if (isHolder) this.mayBeHeld = !isFree
     if (outcome !== 'not-run') this.markRan(outcome)
@@ -231,8 +234,30 @@ export class TaskCall extends Call {
 
   protected override settle(answer: Answer, result: unknown, peer: string | undefined): void {
     super.settle(answer, result, peer)
+    if (this.task.call !== this) return
     const attempts = this.mayBeHeld ? Math.max(this.attempts, this.task.record.attempts) : this.attempts
-    this.tasks.onEnded(this.task, answer, attempts, peer === undefined ? undefined : this.answered)
+    const at = peer === undefined ? undefined : this.answered
+    this.tasks.onEnded(this.task, { answer, attempts, at, isCanceled: this.isCanceled })
+  }
+
+  /** The holder is away, or its disk is in trouble. The task moves on if it may, and otherwise asks again. */
+  private onNoVerdict(route: Route, { code, keyFree, outcome }: Failure, isStoreTrouble: boolean): void {
+    const { clock, random } = this.host.node
+    if (isStoreTrouble) route.pausedUntil = clock.now() + SECOND
+    if (outcome === 'not-run' && (keyFree || (!this.mayBeHeld && code === 'STORE_FULL'))) this.letGo(--this.attempts)
+    else this.mayBeHeld = true
+    // Its holder may yet give it back as "not-run", which would speak only for the start after this one.
+    if (outcome === 'unknown' && this.task.record.holder?.idempotent) this.markRan(outcome)
+    if (isStoreTrouble) this.letMove()
+    this.seekAfter(backoffMs(random, REBUFF, ++this.rebuffs))
+  }
+
+  /** An earlier holder of idempotent work has nothing to say. The task may have been waiting for its word alone. */
+  private onStrayFailure(route: Route, failed: Failure): void {
+    if (this.legs.length > 0 || this.isSeeking) return
+    const isSpent = !this.mayBeHeld && this.attempts >= this.order.settings.attempts
+    if (isSpent) this.fail(this.lastFailure ?? failed, route.peer)
+    else this.seekAfter(0)
   }
 
   private markRan(outcome: 'failed' | 'unknown', isIdempotent = true): void {
@@ -243,46 +268,12 @@ export class TaskCall extends Call {
   /** The task is certainly not at its holder. Until that is on disk, a restart would merely ask there first. */
   private letGo(attempts: number): void {
     this.mayBeHeld = false
-    this.task.change({ holder: undefined, attempts, ran: this.ran === 'not-run' ? undefined : this.ran }).catch(ignore)
+    const ran = this.ran === 'not-run' ? undefined : this.ran
+    this.task.change({ holder: undefined, wasHeld: true, attempts, ran }).catch(ignore)
   }
 }
 
 /** Refusals that can come before the provider has looked for the task. */
 function isPassing(code: string): boolean {
   return code === 'UNREACHABLE' || code === 'BUSY'
-}
-
-function orderFor({ id, record }: StoredTask, ageMs: number, isLate: boolean): Order {
-  const {
-    affinity,
-    attempts = defaults.attempts,
-    backoff = defaults.backoff,
-    body,
-    deadline,
-    dueAt,
-    priority,
-    to
-  } = record.work!
-  const isErrand = record.state === 'canceled'
-  const delayMs = isErrand ? 0 : Math.max(0, dueAt - ageMs)
-  const timeoutMs = isLate ? INQUIRY_MS : Math.max(0, deadline - ageMs - delayMs)
-  return {
-    capability: record.capability,
-    body,
-    settings: {
-      affinity: isErrand ? undefined : affinity,
-      attempts,
-      backoff,
-      delayMs,
-      priority,
-      timeoutMs,
-      to,
-      waitForProvider: Infinity
-    },
-    isOneWay: false,
-    parent: undefined,
-    fingerprint: record.work!.key === undefined ? id : record.fingerprint,
-    task: id,
-    ticket: record.queued && ticketIn(record.queued)
-  }
 }

@@ -11,11 +11,12 @@ import { sendSettings, type Parent } from '../calling/call-options.ts'
 import { lineageOf, type Order } from '../calling/order.ts'
 import { detached } from '../chain.ts'
 import { agentKey, derivedKey, keyConflict, keyPath } from '../keys.ts'
+import { Serial } from '../serial.ts'
 import { LocalDesk } from './local-desk.ts'
 import type { Outbox } from './outbox.ts'
-import type { Ties } from './stored-task.ts'
 import type { TaskDesk } from './task-desk.ts'
 import { idPrefixOf, TASK_ID, type TaskRecord, type Work } from './task-record.ts'
+import type { Tie } from './ties.ts'
 
 const deadListSchema = z.strictObject({
   capability: z.string().optional(),
@@ -36,6 +37,8 @@ export class TaskInterface {
   remote: TaskDesk
   private readonly outbox: Outbox
   private readonly idPrefix: string
+  /** A keyed send reads the disk first, and later sends with its affinity key must not overtake it. */
+  private readonly affinities = new Serial()
 
   constructor(outbox: Outbox) {
     this.outbox = outbox
@@ -62,13 +65,17 @@ export class TaskInterface {
     const order = caller.prepare(capability, input, sendSettings(options), false, parent)
     const record = this.recordFor(order)
     const { onAsk } = order.settings
-    const ties = (onAsk ?? order.parent) ? { onAsk, parentSignal: order.parent?.signal } : undefined
-    const { key } = record.work!
-    if (key !== undefined)
-      return this.sendOnce(this.idPrefix + digestOf(keyPath(node.self.principal, key)).slice(0, 24), record, ties)
+    const tie = (onAsk ?? order.parent) ? { onAsk, parentSignal: order.parent?.signal } : undefined
+    const { affinity, key } = record.work!
     // The incarnation keeps ids apart even if the data folder is rolled back.
-    const id = this.idPrefix + retained.nextTicket() + node.incarnation.slice(0, 6)
-    await this.outbox.add(id, record, ties)
+    const unique =
+      key === undefined
+        ? retained.nextTicket() + node.incarnation.slice(0, 6)
+        : digestOf(keyPath(node.self.principal, key))
+    const id = this.idPrefix + unique.slice(0, 24)
+    const store = () => (key === undefined ? this.outbox.add(id, record, tie) : this.addOnce(id, record, tie))
+    const mustWait = affinity !== undefined && (key !== undefined || this.affinities.isBusy(affinity))
+    await (mustWait ? this.affinities.run(affinity, store) : store())
     return new TaskHandle(id, this.local)
   }
 
@@ -86,23 +93,18 @@ export class TaskInterface {
   }
 
   /** A repeated key gives the same task, unless that one certainly did not run. */
-  private async sendOnce(id: string, record: TaskRecord, ties: Ties | undefined): Promise<Task> {
-    await this.local.guarded(id, () =>
-      this.outbox.use(id, async () => {
-        // Another send of this key may be writing it.
-        for (let task = this.outbox.peek(id); task && task.writers > 0; task = this.outbox.peek(id))
-          await new Promise<void>((resolve) => this.outbox.node.clock.after(1, resolve))
-        const task = this.outbox.peek(id)
-        const earlier = task?.isDiscarded || task?.isVoid ? undefined : task?.saved
-        if (!earlier) return this.outbox.add(id, record, ties)
-        if (earlier.failure?.outcome === 'not-run' && task!.record === earlier)
-          return this.outbox.add(id, record, ties, task)
+  private addOnce(id: string, record: TaskRecord, tie: Tie | undefined): Promise<void> {
+    return this.local.guarded(id, () =>
+      this.outbox.held.useAlone(id, async (task) => {
+        const earlier = task?.saved
+        if (!earlier || earlier.failure?.outcome === 'not-run') {
+          return this.outbox.add(id, { ...record, edition: this.outbox.retained.nextTicket() }, tie, earlier && task)
+        }
         if (earlier.fingerprint !== record.fingerprint)
           throw toError(keyConflict(record.capability), record.traceId ?? id)
-        if (ties && earlier.state === 'waiting') this.outbox.tie(id, ties)
+        if (tie && earlier.state === 'waiting') this.outbox.tie(id, tie)
       })
     )
-    return new TaskHandle(id, this.local)
   }
 
   /** Absent fields are left out, since every byte here is written up to three times. */

@@ -38,11 +38,15 @@ export const recordSchema = z.object({
   /** Only with a key. */
   fingerprint: z.string().optional(),
   replays: z.int().optional(),
+  /** Keeps its updates apart from those of earlier tasks of its id: one that was replayed, or had the same key. */
+  edition: z.string().optional(),
   work: workSchema.optional(),
   /** Its entry in a lane or among the delayed. A canceled task keeps one until its provider has been told. */
   queued: z.string().optional(),
   /** Synced before the task is sent there. While this is set, the task may be at that instance. */
   holder: z.object({ id: z.string(), agent: z.string(), incarnation: z.string(), idempotent: z.boolean() }).optional(),
+  /** It had a holder, and has been given back. */
+  wasHeld: z.boolean().optional(),
   /** The most that is known of its earlier attempts. */
   ran: z.enum(['failed', 'unknown']).optional(),
   result: bytesSchema.optional(),

@@ -1,22 +1,26 @@
 /** Keeps a task's updates and open questions on its sender's disk, where any number of readers can follow them. */
+import type { Chores } from '../../protocol/chores.ts'
 import { libraryError } from '../../protocol/errors.ts'
 import type { Answer } from '../../protocol/failure.ts'
 import { defaults, limits } from '../../protocol/limits.ts'
 import { answerWith, type Batch, type Sink, type UpdateReader } from '../calling/update-reader.ts'
 import type { Receipt, Retained } from '../retained.ts'
+import { Serial } from '../serial.ts'
 import { QUESTION, UpdateLog } from '../update-log.ts'
-import type { StoredTask, Ties } from './stored-task.ts'
-import { readingSchema, type Reading } from './task-record.ts'
+import { persist } from './persist.ts'
+import type { StoredTask } from './stored-task.ts'
+import { readingSchema, type Reading, type TaskRecord } from './task-record.ts'
+import type { Ties } from './ties.ts'
+import type { Watchers } from './watchers.ts'
 
 export interface UpdatesHost {
   retained: Retained
-  tiesOf(id: string): Ties | undefined
-  announce(id: string): void
-  /** Tries again each second until the write succeeds, or `isOver`. */
-  persist(write: () => Promise<unknown>, isOver: () => boolean): Promise<void>
+  chores: Chores
+  ties: Ties
+  watchers: Watchers
 }
 
-const keyOf = (id: string) => `reading/${id}`
+export const logNameOf = (id: string, { edition }: TaskRecord) => (edition === undefined ? id : `${id}-${edition}`)
 
 export class TaskUpdates implements Sink {
   reading: Reading | undefined
@@ -24,12 +28,18 @@ export class TaskUpdates implements Sink {
   private readonly task: StoredTask
   private readonly log: UpdateLog
   private receipt: Receipt | undefined
-  private writing: Promise<unknown> = Promise.resolve()
+  private readonly key: string
+  private readonly writes = new Serial()
+  /** The open questions that `onAsk` has been given. */
+  private readonly put = new WeakSet<object>()
+  private weightTaken = 0
 
   constructor(host: UpdatesHost, task: StoredTask) {
     this.host = host
     this.task = task
-    this.log = new UpdateLog(host.retained, task.id)
+    const name = logNameOf(task.id, task.record)
+    this.key = `reading/${name}`
+    this.log = new UpdateLog(host.retained, name)
   }
 
   get openQuestion(): Reading['questions'][number] | undefined {
@@ -37,20 +47,21 @@ export class TaskUpdates implements Sink {
   }
 
   async load(): Promise<void> {
-    const stored = await this.host.retained.get(keyOf(this.task.id), readingSchema)
+    const stored = await this.host.retained.get(this.key, readingSchema)
     this.reading = stored?.value
     this.receipt = stored?.receipt
     this.log.count = stored?.value.logged ?? 0
   }
 
-  async take({ entries, run, count, attempt }: Batch, reader: UpdateReader): Promise<void> {
+  async take({ entries, run, count, attempt, weight }: Batch, reader: UpdateReader): Promise<void> {
     const asked = entries.flatMap(([kind, body], at) =>
       kind === QUESTION ? [{ index: count - entries.length + at, body }] : []
     )
     const write = () =>
       this.inTurn(async () => {
-        // A full store is a slow reader: the provider keeps the rest until there is room.
-        if (this.host.retained.refusalIfFull()) throw new Error('the store is full')
+        // A full store is a slow reader, but not from the first update: only finished tasks can give it room.
+        if (this.weightTaken >= limits.updateWindowBytes && this.host.retained.refusalIfFull())
+          throw new Error('the store is full')
         const earlier = this.reading?.run === run ? this.reading.questions : []
         const answered = earlier.filter(({ reply }) => reply).slice(-limits.openQuestions)
         const questions = [...answered, ...earlier.filter(({ reply }) => !reply), ...asked]
@@ -58,16 +69,22 @@ export class TaskUpdates implements Sink {
         // Both in one turn, and so in one batch.
         await Promise.all([this.log.append(entries, this.keepMs()), this.save(reading, false)])
       })
-    await this.host.persist(write, () => reader.isStopped)
-    this.host.announce(this.task.id)
-    const onAsk = this.host.tiesOf(this.task.id)?.onAsk
-    if (!onAsk) return
-    for (const { index, body } of asked) {
-      void answerWith(onAsk, body).then((answer) =>
-        this.host.persist(
-          () => this.answer(answer, { run, index }),
-          () => reader.isStopped || this.reading?.run !== run
-        )
+    await persist(this.host.chores, write, () => reader.isStopped)
+    this.weightTaken += weight
+    this.host.watchers.wake(this.task.id, undefined)
+    if (asked.length > 0) this.putQuestions()
+  }
+
+  /** Gives the task's `onAsk`, if it has one, each open question that it has not had. */
+  putQuestions(): void {
+    const onAsk = this.host.ties.of(this.task.id)?.onAsk
+    if (!onAsk || !this.reading) return
+    const { run, questions } = this.reading
+    const isOver = () => this.task.record.state !== 'waiting' || this.reading?.run !== run
+    for (const question of questions.filter((asked) => !asked.reply && !this.put.has(asked))) {
+      this.put.add(question)
+      void answerWith(onAsk, question.body).then((answer) =>
+        persist(this.host.chores, async () => isOver() || this.answer(answer, { run, index: question.index }))
       )
     }
   }
@@ -88,22 +105,17 @@ export class TaskUpdates implements Sink {
         true
       )
       this.task.call?.reply(reading.run, question.index, reply)
-      this.host.announce(this.task.id)
+      this.host.watchers.wake(this.task.id, undefined)
     })
   }
 
   async clear(): Promise<void> {
     if (this.receipt)
-      await Promise.all([
-        this.log.clear(),
-        this.host.retained.delete(keyOf(this.task.id), this.receipt, { sync: false })
-      ])
+      await Promise.all([this.log.clear(), this.host.retained.delete(this.key, this.receipt, { sync: false })])
   }
 
   private inTurn(work: () => Promise<void>): Promise<void> {
-    const done = this.writing.then(work)
-    this.writing = done.catch(() => {})
-    return done
+    return this.writes.run(this.key, work)
   }
 
   private async save(reading: Reading, sync: boolean): Promise<void> {
@@ -111,7 +123,7 @@ export class TaskUpdates implements Sink {
       (sum, { body, reply }) => sum + body.length + (reply instanceof Uint8Array ? reply.length : 0),
       0
     )
-    this.receipt = await this.host.retained.put(keyOf(this.task.id), reading, {
+    this.receipt = await this.host.retained.put(this.key, reading, {
       size,
       keepMs: this.keepMs(),
       sync,

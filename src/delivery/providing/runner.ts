@@ -1,0 +1,96 @@
+/** A job from its slot to its answer. Keyed work has a sync on either side of its handler. */
+import type { Chores } from '../../protocol/chores.ts'
+import { endingOf, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
+import { SECOND } from '../../protocol/limits.ts'
+import { storeFailure } from '../retained.ts'
+import { notOffered, type Door } from './admission.ts'
+import type { Capability } from './capabilities.ts'
+import type { HandlerHost } from './handler-context.ts'
+import type { Job } from './job.ts'
+import { runHandler } from './run-handler.ts'
+
+export interface RunnerHost extends Door, HandlerHost {
+  chores: Chores
+  advance(capability: Capability): void
+  end(job: Job, answer: Answer): void
+}
+
+export class Runner {
+  private readonly host: RunnerHost
+
+  constructor(host: RunnerHost) {
+    this.host = host
+  }
+
+  start(job: Job, capability: Capability): void {
+    capability.running++
+    if (job.keyRecord === undefined) return this.run(job)
+    job.stage = 'starting'
+    const withoutRunning = (failed: Failure) => this.onHandlerEnd(job, failed)
+    this.host.keys.record(job).then(
+      () => {
+        const { abortReason } = job
+        job.isStored = true
+        if (!abortReason) {
+          this.run(job)
+          // The review has been and gone.
+          return job.timer && job.acknowledge()
+        }
+        withoutRunning(
+          this.host.chores.stopped ? notOffered(job, this.host) : refusal(abortReason.code, abortReason.message)
+        )
+      },
+      (error) => withoutRunning(this.storeFailure(error))
+    )
+  }
+
+  private run(job: Job): void {
+    const { attempt, key } = job.request
+    job.stage = 'running'
+    this.host.node.events.emit?.({
+      type: 'job.started',
+      ...job.about(),
+      attempt,
+      key,
+      idempotent: job.definition!.offer.idempotent
+    })
+    runHandler(job, this.host, this.onHandlerEnd)
+  }
+
+  private readonly onHandlerEnd = (job: Job, given: Answer): void => {
+    if (job.stage === 'ended') return
+    const answer = job.output?.close() ?? given
+    if (job.stage === 'running')
+      this.host.node.events.emit?.({ type: 'job.ended', ...job.about(), ...endingOf(answer) })
+    const capability = job.capability!
+    capability.running--
+    if (job.keyRecord === undefined) this.host.end(job, answer)
+    else void this.endKeyed(job, answer)
+    if (capability.queue.size > 0 || capability.watchers.size > 0) this.host.advance(capability)
+  }
+
+  async endKeyed(job: Job, answer: Answer): Promise<void> {
+    job.stage = 'ending'
+    const isErased = !(answer instanceof Uint8Array) && mayRunAgain(answer, job.definition?.offer.idempotent === true)
+    try {
+      if (job.output) await job.output.flush()
+      await (isErased ? this.host.keys.erase(job) : this.host.keys.record(job, answer))
+      this.host.end(job, answer)
+    } catch (error) {
+      // The record still says "started", which errs on the safe side.
+      if (isErased && !job.isTask) return this.host.end(job, answer)
+      // The ending cannot be promised until it is on disk. It is kept, and a repeat of the key gets it once it is.
+      job.answerWaiters({ ...this.storeFailure(error), outcome: 'unknown', final: true })
+      this.host.chores.after(SECOND, () => void this.endKeyed(job, answer))
+    }
+  }
+
+  storeFailure(error: unknown): Failure {
+    return storeFailure(error, `"${this.host.node.self.principal.agent}"`)
+  }
+}
+
+/** Idempotent work keeps a failure under its key only if that is the handler's own verdict, and not, say, an abort. */
+function mayRunAgain({ code, final, outcome }: Failure, isIdempotent: boolean): boolean {
+  return outcome === 'not-run' || (isIdempotent && (!final || code === 'HANDLER_FAILED'))
+}

@@ -1,0 +1,40 @@
+/** What is stored of a task once its call has ended. */
+import { refusal, type Answer } from '../../protocol/failure.ts'
+import type { Leg } from '../calling/link.ts'
+import type { TaskRecord } from './task-record.ts'
+
+export const CANCELED = refusal('CANCELED', 'The task was canceled.')
+export const NO_BODY = new Uint8Array()
+
+export interface Ending {
+  answer: Answer
+  attempts: number
+  /** Where the answer came from, if a provider gave it. */
+  at: Leg | undefined
+  isCanceled: boolean
+}
+
+/** For a task that has no call in this process, though an earlier process may have sent it. */
+export function canceledUnsent({ attempts, holder, ran }: TaskRecord): Ending {
+  return {
+    answer: { ...CANCELED, outcome: holder ? 'unknown' : (ran ?? 'not-run') },
+    attempts,
+    at: undefined,
+    isCanceled: true
+  }
+}
+
+export function endedRecord(record: TaskRecord, { answer, attempts, at, isCanceled }: Ending): TaskRecord {
+  const { failure, queued, state, work } = record
+  if (state === 'canceled') {
+    // Its holder has been told. A late result changes nothing, but the word that it never started is worth keeping.
+    const outcome = !(answer instanceof Uint8Array) && answer.outcome === 'not-run' ? 'not-run' : failure!.outcome
+    return { ...record, queued: undefined, work: undefined, failure: { ...failure!, outcome } }
+  }
+  const holder = at ? { id: at.link.peer, agent: at.route.agent, incarnation: '', idempotent: false } : record.holder
+  const ended = { ...record, attempts, holder, queued: undefined, work: undefined }
+  if (answer instanceof Uint8Array) return { ...ended, state: 'done', result: answer }
+  if (!isCanceled) return { ...ended, state: 'dead', failure: answer, work }
+  const errand = holder && answer.outcome === 'unknown' && { queued, work: { ...work!, body: NO_BODY } }
+  return { ...ended, state: 'canceled', failure: answer, ...errand }
+}

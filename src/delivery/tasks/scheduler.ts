@@ -1,0 +1,142 @@
+/** Decides when each stored task is started: at once, from its lane's backlog, or after its delay. */
+import type { Chores } from '../../protocol/chores.ts'
+import { refusal, type Failure } from '../../protocol/failure.ts'
+import { limits } from '../../protocol/limits.ts'
+import type { Retained } from '../retained.ts'
+import { Delays, type Due } from './delays.ts'
+import type { HeldTasks } from './held-tasks.ts'
+import { Lanes, queueKey, type Lane } from './lanes.ts'
+import { persist } from './persist.ts'
+import type { StoredTask } from './stored-task.ts'
+import type { TaskRecord } from './task-record.ts'
+
+const TAKEN_BACK = refusal('STORE_FAILED', 'The task could not be stored.')
+
+export interface SchedulerHost {
+  retained: Retained
+  chores: Chores
+  held: HeldTasks
+  isDraining: boolean
+  start(task: StoredTask): void
+}
+
+export class Scheduler {
+  private readonly host: SchedulerHost
+  private readonly lanes: Lanes
+  private readonly delays: Delays
+
+  constructor(host: SchedulerHost) {
+    this.host = host
+    this.lanes = new Lanes(host.retained)
+    this.delays = new Delays(host.chores, host.retained, (due) => this.onDue(due))
+  }
+
+  async load(): Promise<void> {
+    await Promise.all((await this.lanes.load()).flatMap((lane) => this.fill(lane) ?? []))
+    this.delays.check()
+  }
+
+  refusalOf(record: TaskRecord): Failure | undefined {
+    if (this.lanes.size < limits.taskLanes || this.lanes.has(this.lanes.nameFor(record))) return undefined
+    const limit = `${limits.taskLanes} capabilities and affinity keys`
+    return refusal('BUSY', `This node's unfinished tasks are at the limit of ${limit}. Let some finish.`)
+  }
+
+  /** Resolves once the task is synced. If it rejects, the task is as it was before. */
+  add(task: StoredTask): Promise<void> {
+    const { affinity, dueAt } = task.record.work!
+    // Work with an affinity key keeps its place in line through its delay.
+    if (dueAt <= this.host.retained.ageMs() || affinity !== undefined) return this.enqueue(task)
+    return task.propose(this.delays.keyFor(dueAt), this.takeBack).then(() => this.delays.expect(dueAt))
+  }
+
+  /** The task's call is over. Its affinity key's turn passes on once the next in its lane is in line for it. */
+  release(task: StoredTask): void {
+    const { call, lane } = task
+    task.call = task.lane = undefined
+    if (lane) {
+      lane.count--
+      lane.bytes -= task.laneBytes
+    }
+    const filling = lane && this.fill(lane)
+    if (filling) void filling.then(() => call?.leaveTurn())
+    else call?.leaveTurn()
+  }
+
+  private readonly takeBack = (task: StoredTask): void => {
+    const { call } = task
+    this.release(task)
+    call?.fail(TAKEN_BACK)
+  }
+
+  private onDue(due: Due[]): Promise<void> {
+    const entries = new Set(due.map(({ queued }) => queued))
+    const isDue = ({ call, record, saved }: StoredTask) => !call && record === saved && entries.has(record.queued!)
+    return this.host.held.useAll(
+      due.map(({ id }) => id),
+      async (tasks) => {
+        // An entry can be read before its writer has heard that it is there.
+        await Promise.all(tasks.map((task) => task.settled()))
+        await Promise.all(tasks.filter(isDue).map((task) => this.enqueue(task)))
+      }
+    )
+  }
+
+  /** With no backlog before it, a task is routed at once, so that one sync holds both it and its holder. */
+  private enqueue(task: StoredTask): Promise<void> {
+    const lane = this.lanes.open(this.lanes.nameFor(task.record))
+    const ticket = this.host.retained.nextTicket()
+    const written = task.propose(queueKey(lane, ticket), this.takeBack)
+    if (this.lanes.hasBacklog(lane) || lane.filling || this.lanes.roomIn(lane) <= 0) {
+      return this.joinBacklog(lane, ticket, written)
+    }
+    lane.cursor = lane.end = ticket
+    this.enter(task, lane)
+    return written
+  }
+
+  private async joinBacklog(lane: Lane, ticket: string, written: Promise<void>): Promise<void> {
+    lane.arriving++
+    try {
+      await written
+      if (ticket > lane.end) lane.end = ticket
+    } finally {
+      lane.arriving--
+      void this.fill(lane)
+    }
+  }
+
+  private enter(task: StoredTask, lane: Lane): void {
+    task.lane = lane
+    task.laneBytes = task.weight
+    lane.count++
+    lane.bytes += task.laneBytes
+    this.host.start(task)
+  }
+
+  /** Returns the reading under way, if there is one. */
+  private fill(lane: Lane): Promise<void> | undefined {
+    if (lane.filling) return lane.filling
+    if (this.host.isDraining || !this.lanes.needsFilling(lane)) {
+      this.lanes.closeIfEmpty(lane)
+      return undefined
+    }
+    return (lane.filling = persist(this.host.chores, () => this.readInto(lane)).then(() => {
+      lane.filling = undefined
+      return this.fill(lane)
+    }))
+  }
+
+  private async readInto(lane: Lane): Promise<void> {
+    const { ids, cursor } = await this.lanes.read(lane)
+    await this.host.held.useAll(ids, (tasks) => {
+      for (const task of tasks) {
+        if (task.call || task.ending || task.record.queued === undefined) continue
+        // A canceled task has only its provider to tell, and takes no room.
+        if (task.record.state === 'waiting') this.enter(task, lane)
+        else this.host.start(task)
+      }
+    })
+    lane.cursor = cursor
+  }
+}
