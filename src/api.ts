@@ -3,7 +3,7 @@ import type { InputOf, ResultFor, Schema } from './delivery/providing/schema-typ
 import type { Backoff } from './protocol/chance.ts'
 import type { ReachEvent } from './protocol/events.ts'
 import type { Principal } from './protocol/principal.ts'
-import type { Outcome } from './protocol/errors.ts'
+import type { Outcome, ReachError } from './protocol/errors.ts'
 
 export interface NodeOptions {
   /** The agent's name. An invite has one already. */
@@ -69,6 +69,20 @@ export interface CallOptions extends NotifyOptions, SendOptions {
   /** Idempotent work has started again, so the updates so far belong to a run that will not finish. */
   onRestart?: () => unknown
 }
+
+/** Each applies to every agent's call. The callbacks are also told which agent speaks. */
+export interface CallAllOptions extends Omit<
+  CallOptions,
+  'to' | 'affinity' | 'delayMs' | 'onProgress' | 'onAsk' | 'onRestart'
+> {
+  onProgress?: (update: any, agent: string) => unknown
+  onAsk?: (question: any, agent: string) => unknown
+  onRestart?: (agent: string) => unknown
+}
+
+export type AgentOutcome<Result = any> =
+  | { agent: string; ok: true; result: Result }
+  | { agent: string; ok: false; error: ReachError }
 
 /** `waiting`: with its sender. `accepted`: on a provider's disk too. `dead`: a dead letter. */
 export type TaskState = 'waiting' | 'accepted' | 'running' | 'done' | 'dead' | 'canceled'
@@ -153,6 +167,7 @@ export interface Context {
   readonly signal: AbortSignal
   /** A call that carries on this one's trace, deadline and cancellation. */
   readonly call: ReachNode['call']
+  readonly callAll: ReachNode['callAll']
   /** A task that does the same. */
   readonly send: ReachNode['send']
   /** Passes a value to the caller's `onProgress`, or to `task.updates()`. Await it, so that a slow reader slows the work. */
@@ -192,6 +207,53 @@ export interface CapabilityInfo {
   providers: ProviderInfo[]
 }
 
+export interface EventOptions<Value extends Schema | undefined = Schema> {
+  description?: string
+  /** `publish` on this node refuses a value that does not fit. */
+  schema?: Value
+}
+
+export interface EventHandle<Value = any> {
+  readonly name: string
+  /** As `node.publish`, typed by the schema. */
+  publish(this: void, value: Value): void
+  withdraw(): void
+}
+
+export interface SubscribeOptions<Value extends Schema | undefined = Schema> {
+  /** Each event goes to one of the instances that subscribe with this group. */
+  group?: string
+  /** An event that does not fit is dropped, and counted. */
+  schema?: Value
+}
+
+export interface EventContext {
+  readonly event: string
+  /** The publisher. */
+  readonly caller: Principal
+  /** Aborts when the subscription ends, or this node's grace runs out. */
+  readonly signal: AbortSignal
+}
+
+/** If it returns a promise, the subscription's next event waits for it. */
+export type EventHandler<Value = any> = (value: Value, ctx: EventContext) => unknown
+
+export interface Subscription {
+  readonly event: string
+  /** The handler is not called again. */
+  unsubscribe(this: void): void
+}
+
+export interface EventInfo {
+  name: string
+  description: string
+  /** A JSON Schema: a publisher's, or else a subscriber's. */
+  schema?: unknown
+  /** Those that have declared it. */
+  publishers: Array<{ agent: string; id: string }>
+  subscribers: Array<{ agent: string; id: string; group?: string }>
+}
+
 export interface ReachNode {
   /** The peer ID, which lasts as long as the data folder. */
   readonly id: string
@@ -210,6 +272,13 @@ export interface ReachNode {
 
   /** Resolves with the result, or rejects with a `ReachError`. */
   call<Result = any>(this: void, capability: string, input?: unknown, options?: CallOptions): Promise<Result>
+  /** Calls one instance of each providing agent, and resolves with their outcomes, sorted by agent. */
+  callAll<Result = any>(
+    this: void,
+    capability: string,
+    input?: unknown,
+    options?: CallAllOptions
+  ): Promise<Array<AgentOutcome<Result>>>
   /** Resolves once the task is on this node's disk. From then on it ends in a result or a dead letter. */
   send<Result = any>(this: void, capability: string, input?: unknown, options?: SendOptions): Promise<Task<Result>>
   /** The handle of a task, after a restart too. */
@@ -219,6 +288,21 @@ export interface ReachNode {
   readonly deadLetters: DeadLetters
   /** Sends at most once and waits for nothing. Throws only for what is wrong before sending. */
   notify(capability: string, input?: unknown, options?: NotifyOptions): void
+  /** Sends to the subscribers that are online, at most once, and waits for nothing. Throws only for what is wrong before sending. */
+  publish(this: void, event: string, value?: unknown): void
+  subscribe<Value = any>(event: string, handler: EventHandler<Value>): Subscription
+  subscribe<const Value extends Schema | undefined = undefined>(
+    event: string,
+    options: SubscribeOptions<Value>,
+    handler: EventHandler<InputOf<Value>>
+  ): Subscription
+  /** Tells the team that this node publishes the event. `publish` works without it. */
+  declareEvent<const Value extends Schema | undefined = undefined>(
+    event: string,
+    options?: EventOptions<Value>
+  ): EventHandle<ResultFor<Value>>
+  /** As `find`, for the events that are declared or subscribed to. */
+  findEvents(query?: string): Promise<EventInfo[]>
   /** The capabilities whose name or description holds every word of `query`; all of them without one. */
   find(query?: string): Promise<CapabilityInfo[]>
   /** Listens to the node's events. Returns the function that stops it. */

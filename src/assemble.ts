@@ -1,6 +1,10 @@
 /** Wires a node together from its ports. The same wiring serves real nodes and simulated ones. */
 import type { ReachNode } from './api.ts'
 import { Caller } from './delivery/calling/caller.ts'
+import { callAll } from './delivery/fan-out/call-all.ts'
+import { Publisher } from './delivery/fan-out/publisher.ts'
+import { Subscriptions } from './delivery/fan-out/subscriptions.ts'
+import { Tally } from './delivery/fan-out/tally.ts'
 import { Capabilities } from './delivery/providing/capabilities.ts'
 import { Jobs } from './delivery/providing/jobs.ts'
 import { Provider } from './delivery/providing/provider.ts'
@@ -95,6 +99,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     meetLocals: parts.meetLocals,
     openRecord: verifiers.openRecord,
     offers: () => capabilities.offered().map(({ definition }) => definition.offer),
+    events: () => capabilities.eventEntries(),
     displaced: (error) => running.abandon(error)
   })
   const caller: Caller = new Caller(node, discovery, retained, (channel) => provider.accept(channel))
@@ -102,10 +107,13 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   const tasks = new TaskInterface(outbox)
   const jobs = new Jobs(node, capabilities, retained, {
     call: (...nested) => caller.call(...nested),
+    callAll: (...nested) => callAll(caller, ...nested),
     send: (...nested) => tasks.send(...nested),
     tokenFor: (...work) => caller.parents.issue(...work)
   })
   const provider = new Provider(node, jobs, discovery.catalog)
+  const tally = new Tally(node)
+  const publisher = new Publisher(caller, capabilities, tally)
   const running = new RunningNode({
     node,
     discovery,
@@ -114,6 +122,8 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     provider,
     outbox,
     tasks,
+    publisher,
+    subscriptions: new Subscriptions(node, capabilities, tally),
     graceMs: settings.graceMs,
     afterClose: parts.afterClose
   })
@@ -121,7 +131,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     discovery.presence.changed()
     jobs.onCapability(capability, isWithdrawn)
   }
-  provideStatus(node, discovery, jobs, caller)
+  provideStatus(node, discovery, jobs, caller, tally)
 
   try {
     await Promise.all([retained.load(), discovery.load()]).catch(damaged)

@@ -1,7 +1,10 @@
 /** A node's public face, and the order in which it shuts down. */
 import { z } from 'zod'
-import type { CapabilityOptions, Handler, ReachNode } from './api.ts'
+import type { CapabilityOptions, EventHandler, Handler, ReachNode, SubscribeOptions } from './api.ts'
 import type { Caller } from './delivery/calling/caller.ts'
+import { callAll } from './delivery/fan-out/call-all.ts'
+import type { Publisher } from './delivery/fan-out/publisher.ts'
+import type { Subscriptions } from './delivery/fan-out/subscriptions.ts'
 import type { Job } from './delivery/providing/job.ts'
 import type { Jobs } from './delivery/providing/jobs.ts'
 import type { Provider } from './delivery/providing/provider.ts'
@@ -27,8 +30,20 @@ interface NodeParts {
   provider: Provider
   outbox: Outbox
   tasks: TaskInterface
+  publisher: Publisher
+  subscriptions: Subscriptions
   graceMs: number
   afterClose: (() => Promise<void>) | undefined
+}
+
+function optionsThenHandler<Options extends object, Action>(
+  method: string,
+  second: Options | Action,
+  third: Action | undefined
+): [Options, Action] {
+  if (typeof second !== 'function') return [(second ?? {}) as Options, third as Action]
+  if (third === undefined) return [{} as Options, second as Action]
+  throw libraryError('INVALID_OPTION', `The options come before the handler: ${method}(name, options, handler).`)
 }
 
 export class RunningNode {
@@ -49,7 +64,7 @@ export class RunningNode {
 
   /** Plain functions, so that they can be passed around, and nothing else for a log to print. */
   toPublic(): ReachNode {
-    const { node, discovery, caller, jobs, tasks } = this.parts
+    const { node, discovery, caller, jobs, tasks, publisher, subscriptions } = this.parts
     const { id, agent, team } = node.self.principal
     const finder = new Finder(discovery.catalog, (peer, hash) => caller.fetchSchema(peer, hash))
     return {
@@ -61,24 +76,37 @@ export class RunningNode {
       },
       provide: (name: string, second: CapabilityOptions<any, any> | Handler, third?: Handler) => {
         this.throwIfClosed()
-        if (typeof second === 'function') {
-          if (third === undefined) return jobs.capabilities.provide(name, {}, second)
-          throw libraryError('INVALID_OPTION', 'The options come before the handler: provide(name, options, handler).')
-        }
-        return jobs.capabilities.provide(name, second ?? {}, third!)
+        return jobs.capabilities.provide(
+          name,
+          ...optionsThenHandler<CapabilityOptions, Handler>('provide', second, third)
+        )
       },
       call: (capability, input, options) => caller.call(capability, input, options),
+      callAll: (capability, input, options) => callAll(caller, capability, input, options),
       send: (capability, input, options) => tasks.send(capability, input, options),
       task: (taskId) => tasks.handle(taskId),
       tasks: (options) => tasks.list(options),
       deadLetters: tasks.deadLetters,
       notify: (capability, input, options) => caller.notify(capability, input, options),
-      find: async (query = '') => {
+      publish: (event, value) => publisher.publish(event, value),
+      subscribe: (event: string, second: SubscribeOptions<any> | EventHandler, third?: EventHandler) => {
         this.throwIfClosed()
-        if (typeof query !== 'string')
-          throw libraryError('INVALID_OPTION', "`find` takes words, as in find('invoice').")
-        discovery.presence.flush()
+        return subscriptions.add(
+          event,
+          ...optionsThenHandler<SubscribeOptions, EventHandler>('subscribe', second, third)
+        )
+      },
+      declareEvent: (event, options = {}) => {
+        this.throwIfClosed()
+        return publisher.declare(event, options)
+      },
+      find: async (query = '') => {
+        this.prepareSearch('find', query)
         return finder.find(query)
+      },
+      findEvents: async (query = '') => {
+        this.prepareSearch('findEvents', query)
+        return finder.findEvents(query)
       },
       observe: (listener) => {
         if (typeof listener !== 'function') throw libraryError('INVALID_OPTION', '`observe` takes a function.')
@@ -108,14 +136,22 @@ export class RunningNode {
     return (this.stopping ??= this.stopParts())
   }
 
+  private prepareSearch(method: string, query: unknown): void {
+    this.throwIfClosed()
+    if (typeof query !== 'string')
+      throw libraryError('INVALID_OPTION', `\`${method}\` takes words, as in ${method}('invoice').`)
+    this.parts.discovery.presence.flush()
+  }
+
   /** Later calls to itself do not hold the door open, or a loop of them would use up the whole grace. */
   private isEarly({ caller, request }: Job): boolean {
     return caller.id !== this.parts.node.self.principal.id || (request.firstId ?? request.id) <= this.lastEarlyCall
   }
 
   private async drain(): Promise<void> {
-    const { node, discovery, caller, jobs, outbox } = this.parts
+    const { node, discovery, caller, jobs, outbox, publisher } = this.parts
     this.closedBecause ??= CLOSED
+    publisher.flush()
     this.lastEarlyCall = caller.nextId()
     // Its own calls are routed by the last manifest before it leaves.
     discovery.presence.flush()
@@ -125,13 +161,16 @@ export class RunningNode {
     await until(
       node.clock,
       Infinity,
-      () => (caller.count + jobs.count === 0 && outbox.isQuiet) || node.clock.now() >= this.graceEnds
+      () =>
+        (caller.count + jobs.count === 0 && outbox.isQuiet && publisher.isQuiet) || node.clock.now() >= this.graceEnds
     )
     await this.shutDown()
   }
 
   private async stopParts(): Promise<void> {
-    const { node, discovery, caller, jobs, provider, outbox, afterClose } = this.parts
+    const { node, discovery, caller, jobs, provider, outbox, publisher, subscriptions, afterClose } = this.parts
+    publisher.stop()
+    subscriptions.stop()
     await jobs.abandonAll()
     await outbox.stop((this.closedBecause ??= CLOSED))
     caller.stop(this.closedBecause)

@@ -17,6 +17,7 @@ export interface PresenceOptions {
   tags: Record<string, string>
   weight: number
   offers(): Offer[]
+  events(): Offer[]
   published(record: SignedRecord<Manifest>): void
   /** An older node is alive with the same key, so this one must go. */
   displaced(error: ReachError): void
@@ -69,6 +70,7 @@ export class Presence {
     if (this.chores.stopped) return
     const { clock, incarnation, network, random, self, store } = this.node
     const { tags, weight } = this.options
+    const events = this.left ? [] : this.options.events()
     const record = signRecord<Manifest>(self, {
       kind: 'manifest',
       sequence: ++this.sequence,
@@ -77,6 +79,7 @@ export class Presence {
       tags,
       weight,
       offers: this.left ? [] : this.options.offers(),
+      ...(events.length > 0 && { events }),
       left: this.left,
       ...(this.supersedes && { supersedes: this.supersedes })
     })

@@ -1,6 +1,7 @@
 /** `reach.status`: what one node is, holds and has done. */
 import { z } from 'zod'
 import type { Caller } from '../delivery/calling/caller.ts'
+import { eventCountsSchema, type Tally } from '../delivery/fan-out/tally.ts'
 import type { Jobs } from '../delivery/providing/jobs.ts'
 import type { Discovery } from '../discovery/discovery.ts'
 import type { NodeContext } from '../protocol/context.ts'
@@ -17,12 +18,13 @@ const statusSchema = z.object({
   knownPeers: z.int(),
   neighbours: z.array(z.string()),
   openCalls: z.int(),
+  events: eventCountsSchema,
   storedBytes: z.number()
 })
 
 export type NodeStatus = z.infer<typeof statusSchema>
 
-export function provideStatus(node: NodeContext, discovery: Discovery, jobs: Jobs, caller: Caller): void {
+export function provideStatus(node: NodeContext, discovery: Discovery, jobs: Jobs, caller: Caller, tally: Tally): void {
   const startedAt = node.clock.now()
   const { id, agent, team, expiresAt } = node.self.principal
   const options = { description: "One node's identity, capabilities, peers and load", output: statusSchema }
@@ -42,6 +44,7 @@ export function provideStatus(node: NodeContext, discovery: Discovery, jobs: Job
     knownPeers: discovery.catalog.listed().filter((entry) => entry.id !== id).length,
     neighbours: [...new Set(Array.from(discovery.neighbours.all, (neighbour) => neighbour.id))],
     openCalls: caller.count,
+    events: tally.counts,
     storedBytes: jobs.retained.storedBytes
   }))
 }

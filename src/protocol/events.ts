@@ -37,6 +37,19 @@ type TaskEvent = { task: string; traceId: string; capability: string } & (
   | ({ type: 'task.ended'; state: 'done' | 'dead' | 'canceled' } & Ending)
 )
 
+/** A publisher counts `full` (its queue) and `lost` (the subscriber). A subscriber counts `refused` and `failed`. */
+export type DropReason = 'full' | 'lost' | 'refused' | 'failed'
+
+export interface DropEvent {
+  type: 'event.dropped'
+  event: string
+  group?: string
+  reason: DropReason
+  count: number
+  /** What the schema or the handler said of the first of them. */
+  message?: string
+}
+
 type NodeEvent =
   | { type: 'peer.listed' | 'peer.unlisted'; peer: string; agent: string }
   | { type: 'link.up' | 'link.silent' | 'link.down'; peer: string }
@@ -46,7 +59,7 @@ type NodeEvent =
   | { type: 'problem'; error: ReachError }
 
 /** Events never hold inputs or results. */
-export type ReachEvent = CallerEvent | ProviderEvent | TaskEvent | NodeEvent
+export type ReachEvent = CallerEvent | ProviderEvent | TaskEvent | DropEvent | NodeEvent
 
 export class EventStream {
   private listeners: Array<(event: ReachEvent) => void> = []

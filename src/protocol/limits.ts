@@ -44,6 +44,10 @@ export const limits = {
   /** Callers that a provider remembers. */
   sessions: 8192,
 
+  /** Events that wait at their publisher: for one subscription, and for all. */
+  eventQueueBytes: 16 * MiB,
+  allEventQueuesBytes: 256 * MiB,
+
   catalogNodes: 20_000,
   catalogBytes: 128 * MiB,
   manifestBytes: 256 * KiB,

@@ -13,9 +13,41 @@ export function isOperatorCapability(name: string): boolean {
   return name.startsWith('reach.')
 }
 
-/** Every node has these, and no manifest lists them. */
+/** What an entry in a manifest's `events` says. Its name is one that no user can provide or call. */
+export interface EventRole {
+  role: 'publishes' | 'subscribes' | 'shares'
+  event: string
+  /** The group that shares the event, or what tells a lone subscription from all others. */
+  label: string
+}
+
+const EVENT_ENTRY = /^_(publishes|subscribes|shares)\/([^/]+)\/([^/]*)$/
+
+export function eventEntryName({ role, event, label }: EventRole): string {
+  return `_${role}/${event}/${label}`
+}
+
+export function eventRoleOf(name: string): EventRole | undefined {
+  const [, role, event = '', label = ''] = EVENT_ENTRY.exec(name) ?? []
+  const isSound = CAPABILITY_NAME.test(event) && (role === 'publishes' ? label === '' : SHORT_NAME.test(label))
+  return isSound ? { role: role as EventRole['role'], event, label } : undefined
+}
+
+export function isEventEntry(name: string): boolean {
+  return EVENT_ENTRY.test(name)
+}
+
+/** The library's own names, which are not among a manifest's `offers` and not in the DHT. */
 export function isBuiltIn(name: string): boolean {
-  return name === SCHEMA_CAPABILITY || isOperatorCapability(name)
+  return name === SCHEMA_CAPABILITY || isOperatorCapability(name) || isEventEntry(name)
+}
+
+export function checkEventName(name: unknown): asserts name is string {
+  if (typeof name === 'string' && CAPABILITY_NAME.test(name) && name.length <= 128 && !isBuiltIn(name)) return
+  throw libraryError(
+    'INVALID_OPTION',
+    `${quote(name)} is not an event name. Use up to 128 ${RULE}, as in "invoice.paid", and not with "reach.".`
+  )
 }
 
 export function checkCapabilityName(name: unknown): asserts name is string {

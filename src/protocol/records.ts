@@ -2,7 +2,7 @@
 import { z } from 'zod'
 import { INCARNATION } from './envelopes.ts'
 import { limits } from './limits.ts'
-import { CAPABILITY_NAME, isBuiltIn, PEER_ID } from './names.ts'
+import { CAPABILITY_NAME, eventRoleOf, isBuiltIn, PEER_ID } from './names.ts'
 
 export const tagsSchema = z
   .record(z.string().min(1).max(64), z.string().max(256))
@@ -29,6 +29,14 @@ const offerSchema = z.object({
   output: schemaReference.optional()
 })
 
+const eventEntrySchema = offerSchema.extend({ name: z.string().max(256).refine(eventRoleOf) })
+
+const listOf = (entry: typeof offerSchema) =>
+  z
+    .array(entry)
+    .max(limits.capabilitiesPerNode)
+    .refine((offers) => new Set(offers.map((offer) => offer.name)).size === offers.length)
+
 export const MAX_SEQUENCE = 2 ** 48
 const sequence = z.int().min(0).max(MAX_SEQUENCE)
 const incarnation = z.string().regex(INCARNATION)
@@ -40,10 +48,9 @@ const manifestSchema = z.object({
   addresses: z.array(z.string().max(512)).max(limits.addressesPerNode),
   tags: tagsSchema,
   weight: weightSchema,
-  offers: z
-    .array(offerSchema)
-    .max(limits.capabilitiesPerNode)
-    .refine((offers) => new Set(offers.map((offer) => offer.name)).size === offers.length),
+  offers: listOf(offerSchema),
+  /** The events that it declares, each with its schema as `output`, and its subscriptions, with theirs as `input`. */
+  events: listOf(eventEntrySchema).optional(),
   left: z.boolean(),
   /** Set by a node that met a later record of its own. If that incarnation is alive, two nodes share a key. */
   supersedes: z.object({ incarnation, uptimeMs: z.number() }).optional()

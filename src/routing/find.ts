@@ -1,8 +1,9 @@
-import type { CapabilityInfo } from '../api.ts'
+import type { CapabilityInfo, EventInfo } from '../api.ts'
 import type { Catalog, Entry } from '../discovery/catalog.ts'
 import { digestOf } from '../protocol/codec.ts'
 import { limits } from '../protocol/limits.ts'
-import type { Offer } from '../protocol/records.ts'
+import { eventRoleOf } from '../protocol/names.ts'
+import type { Manifest, Offer } from '../protocol/records.ts'
 
 const CACHED_SCHEMA_BYTES = 16 * limits.schemaBytes
 const PROVIDERS_ASKED = 3
@@ -11,6 +12,8 @@ interface Offered {
   entry: Entry
   offer: Offer
 }
+
+const descriptionOf = (offered: Offered[]) => offered.find(({ offer }) => offer.description)?.offer.description ?? ''
 
 /** Asks one provider for the text of a schema that was too large for its manifest. */
 export type FetchSchema = (peer: string, hash: string) => Promise<unknown>
@@ -27,24 +30,60 @@ export class Finder {
   }
 
   find(query: string): Promise<CapabilityInfo[]> {
+    const found = this.search(
+      query,
+      ({ offers }) => offers,
+      (name) => name
+    )
+    return Promise.all(found.map((capability) => this.describe(...capability)))
+  }
+
+  findEvents(query: string): Promise<EventInfo[]> {
+    const found = this.search(
+      query,
+      ({ events = [] }) => events,
+      (name) => eventRoleOf(name)!.event
+    )
+    return Promise.all(found.map((event) => this.describeEvent(...event)))
+  }
+
+  /** Sorted by name, and those who list each name by agent. */
+  private search(
+    query: string,
+    listOf: (manifest: Manifest) => Offer[],
+    shown: (name: string) => string
+  ): Array<[string, Offered[]]> {
     const words = query.toLowerCase().split(/\s+/)
     const byName = new Map<string, Offered[]>()
     for (const entry of this.catalog.listed()) {
-      for (const offer of entry.manifest.body.offers) {
-        if (!byName.get(offer.name)?.push({ entry, offer })) byName.set(offer.name, [{ entry, offer }])
+      for (const offer of listOf(entry.manifest.body)) {
+        const name = shown(offer.name)
+        if (!byName.get(name)?.push({ entry, offer })) byName.set(name, [{ entry, offer }])
       }
     }
     const matches = ({ name, description }: Offer) => {
-      const text = `${name} ${description}`.toLowerCase()
+      const text = `${shown(name)} ${description}`.toLowerCase()
       return words.every((word) => text.includes(word))
     }
     const found = [...byName].filter(([, offered]) => offered.some(({ offer }) => matches(offer)))
-    return Promise.all(found.toSorted(([a], [b]) => (a < b ? -1 : 1)).map((capability) => this.describe(...capability)))
+    const label = ({ entry }: Offered) => `${entry.manifest.author.agent} ${entry.id}`
+    for (const [, offered] of found) offered.sort((a, b) => (label(a) < label(b) ? -1 : 1))
+    return found.toSorted(([a], [b]) => (a < b ? -1 : 1))
   }
 
-  private async describe(name: string, offered: Offered[]): Promise<CapabilityInfo> {
-    const label = ({ entry }: Offered) => `${entry.manifest.author.agent} ${entry.id}`
-    const sorted = offered.toSorted((a, b) => (label(a) < label(b) ? -1 : 1))
+  private async describeEvent(name: string, sorted: Offered[]): Promise<EventInfo> {
+    const info: EventInfo = { name, description: descriptionOf(sorted), publishers: [], subscribers: [] }
+    for (const { entry, offer } of sorted) {
+      const { role, label } = eventRoleOf(offer.name)!
+      const who = { agent: entry.manifest.author.agent, id: entry.id }
+      if (role === 'publishes') info.publishers.push(who)
+      else info.subscribers.push(role === 'shares' ? { ...who, group: label } : who)
+    }
+    const schema = (await this.schemaOf(sorted, 'output')) ?? (await this.schemaOf(sorted, 'input'))
+    return schema === undefined ? info : { ...info, schema }
+  }
+
+  private async describe(name: string, sorted: Offered[]): Promise<CapabilityInfo> {
     const providers = sorted.map(({ entry: { id, manifest }, offer: { idempotent, concurrency } }) => {
       const { addresses, tags, weight } = manifest.body
       return {
@@ -57,11 +96,10 @@ export class Finder {
         concurrency
       }
     })
-    const description = sorted.find(({ offer }) => offer.description)?.offer.description ?? ''
     const [input, output] = await Promise.all([this.schemaOf(sorted, 'input'), this.schemaOf(sorted, 'output')])
     return {
       name,
-      description,
+      description: descriptionOf(sorted),
       ...(input !== undefined && { input }),
       ...(output !== undefined && { output }),
       providers

@@ -1,8 +1,8 @@
 /** The listed providers of each capability that this node calls, kept in step with the catalog. */
 import type { Catalog, Entry } from '../discovery/catalog.ts'
 import { defaults } from '../protocol/limits.ts'
-import { isBuiltIn } from '../protocol/names.ts'
-import type { Offer } from '../protocol/records.ts'
+import { eventRoleOf, isBuiltIn, isEventEntry } from '../protocol/names.ts'
+import type { Manifest, Offer } from '../protocol/records.ts'
 import { Route } from './route.ts'
 
 const CAPABILITIES_KEPT = 10_000
@@ -11,6 +11,10 @@ const CAPABILITIES_KEPT = 10_000
 export function impliedOffer(name: string): Offer {
   return { name, description: '', idempotent: false, concurrency: defaults.concurrency }
 }
+
+const isEverywhere = (name: string) => isBuiltIn(name) && !isEventEntry(name)
+const namesIn = (manifest: Manifest | undefined) =>
+  [...(manifest?.offers ?? []), ...(manifest?.events ?? [])].map(({ name }) => name)
 
 export class RouteTable {
   private readonly catalog: Catalog
@@ -21,6 +25,9 @@ export class RouteTable {
   /** This node as it last was before leaving: while it drains, it still serves its own calls. */
   private own: Entry | undefined
 
+  /** Worked out when next needed, once a manifest with events has changed. */
+  private subscriptions: Map<string, Set<string>> | undefined
+
   constructor(catalog: Catalog, selfId: string, changed: () => void) {
     this.catalog = catalog
     catalog.onChange((entry, before) => {
@@ -29,8 +36,8 @@ export class RouteTable {
         this.own = { ...entry }
       }
       for (const route of this.unlisted) if (route.inFlight === 0) this.unlisted.delete(route)
-      const offers = [...(before?.offers ?? []), ...entry.manifest.body.offers]
-      for (const name of new Set([...this.builtIns, ...offers.map((offer) => offer.name)])) {
+      if (before?.events ?? entry.manifest.body.events) this.subscriptions = undefined
+      for (const name of new Set([...this.builtIns, ...namesIn(before), ...namesIn(entry.manifest.body)])) {
         const routes = this.byCapability.get(name)
         if (routes) this.byCapability.set(name, this.updated(routes, name, entry))
       }
@@ -43,6 +50,27 @@ export class RouteTable {
     return this.byCapability.get(capability) ?? this.build(capability)
   }
 
+  /** The names under which the event's subscriptions are called. A group has one, however many its instances. */
+  subscriptionsTo(event: string): ReadonlySet<string> | undefined {
+    return (this.subscriptions ??= this.indexSubscriptions()).get(event)
+  }
+
+  private indexSubscriptions(): Map<string, Set<string>> {
+    const index = new Map<string, Set<string>>()
+    for (const { name } of this.entries().flatMap(({ manifest }) => manifest.body.events ?? [])) {
+      const { role, event } = eventRoleOf(name)!
+      if (role !== 'publishes') index.set(event, (index.get(event) ?? new Set<string>()).add(name))
+    }
+    return index
+  }
+
+  private entries(): Entry[] {
+    return this.catalog
+      .listed()
+      .filter(({ id }) => id !== this.own?.id)
+      .concat(this.own ?? [])
+  }
+
   private build(capability: string): Route[] {
     if (this.byCapability.size >= CAPABILITIES_KEPT) {
       for (const [name, routes] of this.byCapability) {
@@ -51,16 +79,16 @@ export class RouteTable {
         this.builtIns.delete(name)
       }
     }
-    const others = this.catalog.listed().filter(({ id }) => id !== this.own?.id)
-    const routes = others.concat(this.own ?? []).flatMap((entry) => this.updated([], capability, entry))
+    const routes = this.entries().flatMap((entry) => this.updated([], capability, entry))
     this.byCapability.set(capability, routes)
-    if (isBuiltIn(capability)) this.builtIns.add(capability)
+    if (isEverywhere(capability)) this.builtIns.add(capability)
     return routes
   }
 
   private updated(routes: Route[], capability: string, { id, listed, manifest }: Entry): Route[] {
-    const { offers, weight } = manifest.body
-    const offer = isBuiltIn(capability) ? impliedOffer(capability) : offers.find(({ name }) => name === capability)
+    const { offers, events, weight } = manifest.body
+    const listing = isEventEntry(capability) ? events : offers
+    const offer = isEverywhere(capability) ? impliedOffer(capability) : listing?.find(({ name }) => name === capability)
     const known = routes.find((route) => route.peer === id)
     if (!listed || !offer) {
       if (known?.inFlight) this.unlisted.add(known)

@@ -88,7 +88,7 @@ export class Witness {
     return (input, ctx) => {
       const { history, settings, now: startedAt } = this.recorder
       const { idempotent, key } = this.starting
-      const { id: call, traceId, attempt, caller, signal, send, progress, ask } = ctx
+      const { id: call, traceId, attempt, caller, signal, callAll, send, progress, ask } = ctx
       const { node } = this.who
       const run: RunRecord = { call, node, caller: caller.agent, capability, idempotent, key, attempt, startedAt }
       const parent = settings.calls ? history.runs.push(run) - 1 : undefined
@@ -112,6 +112,7 @@ export class Witness {
           caller,
           signal,
           call: nested,
+          callAll,
           send,
           progress,
           ask,

@@ -74,10 +74,16 @@ const callSchema = workSchema.extend({
 
 const sendSchema = workSchema.omit({ waitForProvider: true })
 
+const callAllSchema = callSchema.omit({ to: true, affinity: true, delayMs: true })
+
 const DEFAULT_SETTINGS: CallSettings = callSchema.parse({})
 
 export function callSettings(options: CallOptions | undefined): CallSettings {
   return options === undefined ? DEFAULT_SETTINGS : checkOptions('call', callSchema, options)
+}
+
+export function callAllSettings(options: unknown = {}): CallSettings {
+  return checkOptions('callAll', callAllSchema, options)
 }
 
 const DEFAULT_SEND_SETTINGS: CallSettings = { ...DEFAULT_SETTINGS, waitForProvider: Infinity }

@@ -33,6 +33,7 @@ export class Caller implements KeyHost {
   readonly node: NodeContext
   readonly discovery: Discovery
   readonly retained: Retained
+  readonly table: RouteTable
   readonly links: Links
   readonly dispatcher: Dispatcher
   readonly rebalancer: Rebalancer
@@ -51,7 +52,9 @@ export class Caller implements KeyHost {
     this.node = node
     this.discovery = discovery
     this.retained = retained
-    const table = new RouteTable(discovery.catalog, node.self.principal.id, () => this.dispatcher.wakeSoon())
+    const table = (this.table = new RouteTable(discovery.catalog, node.self.principal.id, () =>
+      this.dispatcher.wakeSoon()
+    ))
     this.links = new Links(node, discovery, acceptOwn)
     this.dispatcher = new Dispatcher(node, table, this.links)
     this.rebalancer = new Rebalancer(node, table, this.links)
@@ -120,42 +123,62 @@ export class Caller implements KeyHost {
   /** Throws for all that can be refused before anything is sent. */
   prepare(capability: string, input: unknown, given: CallSettings, isOneWay: boolean, nestedIn?: Parent): Order {
     const parent = nestedIn ?? (given.parent === undefined ? undefined : this.parents.open(given.parent))
-    const stopped = given.signal?.aborted ? given.signal : parent?.signal.aborted ? parent.signal : undefined
-    const refused =
-      this.closedBecause(parent) ?? (stopped && aborted(stopped.reason)) ?? (parent && tooDeep(parent.path, capability))
+    const refused = this.closedBecause(parent) ?? abortOf(given, parent) ?? (parent && tooDeep(parent.path, capability))
     if (refused) throw this.refuse(unlessRepeated(refused, given), parent)
     const body = encodeOrRefuse(input, 'input')
     if (!(body instanceof Uint8Array))
       throw this.refuse({ ...body, message: `Cannot call "${capability}": ${body.message}` }, parent)
-    if (this.open.size >= limits.openCalls || this.openBytes + body.length > limits.openCallBytes) {
-      const limit = `${limits.openCalls} open calls, or ${inMiB(limits.openCallBytes)} of their inputs`
-      const busy = refusal('BUSY', `This node is at its limit of ${limit}. Await some before making more.`)
-      throw this.refuse(unlessRepeated(busy, given), parent)
-    }
+    const busy = this.refusalIfFull(body)
+    if (busy) throw this.refuse(unlessRepeated(busy, given), parent)
     const isToSelf = given.to === undefined && isOperatorCapability(capability)
     const settings = isToSelf ? { ...given, to: this.node.self.principal.id } : given
     const fingerprint = settings.key !== undefined || parent?.lineageOf ? fingerprintOf(input) : undefined
     return { capability, body, settings, isOneWay, parent, fingerprint, task: undefined, ticket: undefined }
   }
 
+  /** Begins a part of work that was taken earlier, so a node that is closing still makes it. Throws if it cannot. */
+  carryOn(order: Order, resolve: (result: any) => void, reject: (error: Error) => void, Kind?: typeof Call): Call {
+    const { body, parent, settings } = order
+    const refused = abortOf(settings, parent) ?? this.refusalIfFull(body)
+    if (refused) throw this.refuse(unlessRepeated(refused, settings), parent)
+    return this.begin(order, resolve, reject, Kind)
+  }
+
+  private refusalIfFull(body: Uint8Array): Failure | undefined {
+    if (this.open.size < limits.openCalls && this.openBytes + body.length <= limits.openCallBytes) return undefined
+    const limit = `${limits.openCalls} open calls, or ${inMiB(limits.openCallBytes)} of their inputs`
+    return refusal('BUSY', `This node is at its limit of ${limit}. Await some before making more.`)
+  }
+
   private refuse(failed: Failure, parent: Parent | undefined): Error {
     return toError(failed, parent?.traceId ?? callId(this.node.incarnation, this.nextId()))
   }
 
-  private begin(order: Order, resolve: (result: unknown) => void, reject: (error: Error) => void): void {
-    const call = new (order.fingerprint === undefined ? Call : KeyedCall)(this, order, resolve, reject)
+  private begin(
+    order: Order,
+    resolve: (result: unknown) => void,
+    reject: (error: Error) => void,
+    Kind: typeof Call = order.fingerprint === undefined ? Call : KeyedCall
+  ): Call {
+    const call = new Kind(this, order, resolve, reject)
     this.open.add(call)
     this.openBytes += order.body.length
     this.aborts.add(order.settings.signal, call)
     this.aborts.add(order.parent?.signal, call)
     this.budget.earn()
     call.begin()
+    return call
   }
 }
 
 /** Without a look at the store, nothing says that an earlier call did not run the work under this key. */
 function unlessRepeated(refused: Failure, { key }: CallSettings): Failure {
   return key === undefined ? refused : { ...refused, outcome: 'unknown' }
+}
+
+function abortOf({ signal }: CallSettings, parent: Parent | undefined): Failure | undefined {
+  const stopped = signal?.aborted ? signal : parent?.signal.aborted ? parent.signal : undefined
+  return stopped && aborted(stopped.reason)
 }
 
 /** A parent's deadline, or the end of its node's grace, reaches its nested calls as an abort. */

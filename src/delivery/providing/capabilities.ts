@@ -5,7 +5,7 @@ import { checkOptions } from '../../protocol/check-options.ts'
 import { digestOf, pack } from '../../protocol/codec.ts'
 import { libraryError, messageOf } from '../../protocol/errors.ts'
 import { defaults, inMiB, limits } from '../../protocol/limits.ts'
-import { checkCapabilityName, isBuiltIn, SCHEMA_CAPABILITY } from '../../protocol/names.ts'
+import { checkCapabilityName, isBuiltIn, isEventEntry, SCHEMA_CAPABILITY } from '../../protocol/names.ts'
 import { timeoutSchema, type Offer, type SchemaReference } from '../../protocol/records.ts'
 import { PriorityQueue } from '../priority-queue.ts'
 import type { Job } from './job.ts'
@@ -16,7 +16,7 @@ import type { Session } from './session.ts'
 /** The rest of a manifest is the credential, the addresses and the tags. */
 const OFFER_BYTES = limits.manifestBytes - 64 * 1024
 
-const schemaOption = z
+export const schemaOption = z
   .custom<Schema>(
     (schema) => schema !== null && !Array.isArray(schema) && ['object', 'boolean', 'function'].includes(typeof schema),
     'expected a JSON Schema, or a Standard Schema such as one from zod'
@@ -38,6 +38,8 @@ export interface Definition {
   handler: Handler
   input: Validator | undefined
   output: Validator | undefined
+  /** An event's, which judges each value and not the call that carries them. */
+  eventSchema?: Validator | undefined
 }
 
 export class Capability {
@@ -78,6 +80,11 @@ export class Capabilities {
     return [...this.byName].flatMap(([name, capability]) => (isBuiltIn(name) ? [] : [capability]))
   }
 
+  /** For the manifest: the events that this node declares, and its subscriptions. */
+  eventEntries(): Offer[] {
+    return [...this.byName].flatMap(([name, { definition }]) => (isEventEntry(name) ? [definition.offer] : []))
+  }
+
   provideBuiltIn(name: string, options: CapabilityOptions, handler: Handler): void {
     this.byName.set(name, new Capability(define(name, options, handler)))
   }
@@ -88,16 +95,7 @@ export class Capabilities {
       throw invalid(name, 'is reserved: names that begin with "reach." belong to the operator actions')
     if (this.byName.has(name))
       throw invalid(name, 'is provided already. Use the handle that `provide` returned to update it')
-    if (this.offered().length >= limits.capabilitiesPerNode) {
-      throw libraryError(
-        'TOO_LARGE',
-        `A node provides at most ${limits.capabilitiesPerNode} capabilities. Start another.`
-      )
-    }
-    const capability = new Capability(define(name, options, handler))
-    this.account(capability.definition.offer, undefined)
-    this.byName.set(name, capability)
-    this.onChange(capability, false)
+    const capability = this.add(define(name, options, handler))
 
     let current = options
     return {
@@ -111,13 +109,31 @@ export class Capabilities {
         capability.definition = definition
         this.onChange(capability, false)
       },
-      withdraw: () => {
-        if (this.byName.get(name) !== capability) return
-        this.account(undefined, capability.definition.offer)
-        this.byName.delete(name)
-        this.onChange(capability, true)
-      }
+      withdraw: () => this.remove(capability)
     }
+  }
+
+  /** Lists it in the manifest. Its name must be free. */
+  add(definition: Definition): Capability {
+    const { offer } = definition
+    const [listed, what] = isEventEntry(offer.name)
+      ? [this.eventEntries(), 'events and subscriptions']
+      : [this.offered(), 'capabilities']
+    if (listed.length >= limits.capabilitiesPerNode)
+      throw libraryError('TOO_LARGE', `A node provides at most ${limits.capabilitiesPerNode} ${what}. Start another.`)
+    const capability = new Capability(definition)
+    this.account(offer, undefined)
+    this.byName.set(offer.name, capability)
+    this.onChange(capability, false)
+    return capability
+  }
+
+  remove(capability: Capability): void {
+    const { offer } = capability.definition
+    if (this.byName.get(offer.name) !== capability) return
+    this.account(undefined, offer)
+    this.byName.delete(offer.name)
+    this.onChange(capability, true)
   }
 
   private account(added: Offer | undefined, removed: Offer | undefined): void {
@@ -136,7 +152,8 @@ export class Capabilities {
     for (const { definition } of this.byName.values()) {
       for (const side of ['input', 'output'] as const) {
         const reference = definition.offer[side]
-        if (reference && 'hash' in reference && reference.hash === hash) return definition[side]?.json
+        if (reference && 'hash' in reference && reference.hash === hash)
+          return (definition.eventSchema ?? definition[side])?.json
       }
     }
     return undefined
@@ -171,7 +188,7 @@ function define(name: string, options: CapabilityOptions, handler: Handler): Def
   }
 }
 
-function refer(name: string, validator: Validator | undefined): SchemaReference | undefined {
+export function refer(name: string, validator: Validator | undefined): SchemaReference | undefined {
   const json = validator?.json
   if (json === undefined) return undefined
   if (json.length > limits.schemaBytes) {

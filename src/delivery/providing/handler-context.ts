@@ -1,4 +1,4 @@
-import type { CallOptions, Context, SendOptions, Task } from '../../api.ts'
+import type { AgentOutcome, CallAllOptions, CallOptions, Context, SendOptions, Task } from '../../api.ts'
 import { digestOf } from '../../protocol/codec.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import type { Parent } from '../calling/call-options.ts'
@@ -10,6 +10,12 @@ import { Output } from './output.ts'
 /** The calling side, as a handler reaches it. */
 export interface Nesting {
   call(capability: string, input: unknown, options: CallOptions | undefined, parent: Parent): Promise<any>
+  callAll(
+    capability: string,
+    input: unknown,
+    options: CallAllOptions | undefined,
+    parent: Parent
+  ): Promise<AgentOutcome[]>
   send(capability: string, input: unknown, options: SendOptions | undefined, parent: Parent): Promise<Task>
   tokenFor(parent: Parent, whenEnded: (action: () => void) => void): string
 }
@@ -54,6 +60,10 @@ export class HandlerContext implements Context {
 
   get call(): Context['call'] {
     return (capability, input, options) => this.#host.nesting.call(capability, input, options, this.#asParent())
+  }
+
+  get callAll(): Context['callAll'] {
+    return (capability, input, options) => this.#host.nesting.callAll(capability, input, options, this.#asParent())
   }
 
   get send(): Context['send'] {
