@@ -8,10 +8,11 @@ const casesOf = (suite) => suites[suite].cases ?? [suite]
 
 const flags = {
   only: { type: 'string', default: systemNames.join() },
-  case: { type: 'string', default: 'echo,join,failover,idle,level' },
+  case: { type: 'string', default: 'echo,send,stream,events,transfer,join,failover,idle,level' },
   seconds: { type: 'string', default: '1' },
   rounds: { type: 'string', default: '5' },
   calls: { type: 'string', default: '1000000' },
+  tasks: { type: 'string', default: '1000000' },
   profile: { type: 'string' },
   json: { type: 'boolean' },
   help: { type: 'boolean', short: 'h' }
@@ -27,9 +28,10 @@ const usage = `Usage: npm run bench -- [options]
                        .map(describe)
                        .join(`\n${' '.repeat(21)}`)}
   --seconds <n>    length of a round, and of the warm-up (default: ${flags.seconds.default})
-  --rounds <n>     rounds of echo and shapes, and fresh processes of join (default: ${flags.rounds.default})
+  --rounds <n>     rounds of each case, and fresh processes of join (default: ${flags.rounds.default})
   --calls <n>      calls made by level (default: ${flags.calls.default})
-  --profile <dir>  write CPU profiles of Agent-Reach's server and client in echo and shapes
+  --tasks <n>      size of the backlog (default: ${flags.tasks.default})
+  --profile <dir>  write CPU profiles of Agent-Reach in echo, shapes, send, stream and events
   --json           print one JSON document in place of the tables`
 
 export function readOptions() {
@@ -66,6 +68,7 @@ export function readOptions() {
     seconds: positive('seconds'),
     rounds: positive('rounds', { whole: true }),
     calls: positive('calls', { whole: true }),
+    tasks: positive('tasks', { whole: true }),
     profile: values.profile && resolve(values.profile),
     json: values.json
   }

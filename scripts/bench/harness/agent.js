@@ -1,5 +1,5 @@
 // One server or client of one system, in a process of its own, steered by lab.js.
-import { drive } from './drive.js'
+import { drive, pace } from './drive.js'
 
 let system
 let settings
@@ -24,18 +24,25 @@ const actions = {
 
   async connect(args) {
     const connectMs = await timed(async () => (endpoint = await system.connect({ ...settings, ...args })))
+    if (args.alone) return { connectMs }
     const firstCallMs = await timed(() => actions.drive({ payload: 'text', size: 256, inFlight: 1, calls: 1 }))
     return { connectMs, firstCallMs, operations: Object.keys(endpoint.operations) }
   },
 
   drive: ({ operation = 'echo', ...load }) => drive(endpoint.operations[operation], load),
 
+  async pace({ beside, ...load }) {
+    const busy = beside && actions.drive({ ...beside, seconds: load.seconds })
+    const [transfers, paced] = await Promise.all([busy, pace(endpoint.operations.echo, load)])
+    return { ...paced, besidePerSecond: transfers?.perSecond }
+  },
+
   inspect: ({ what }) => endpoint[what](),
 
   memory() {
     const rss = process.memoryUsage.rss()
     globalThis.gc?.() // only where a suite asks for --expose-gc
-    return { rss, heap: process.memoryUsage().heapUsed }
+    return { rss, peakRss: process.resourceUsage().maxRSS * 1024, heap: process.memoryUsage().heapUsed }
   }
 }
 

@@ -84,11 +84,15 @@ export async function withLab(work) {
       }
     }
 
-    /** Starts a server, a client that has had a first reply from it, and their broker if they need one. */
-    async function pair(system, { execArgv = () => [], settings = () => ({}) } = {}) {
+    /** Starts servers, a client that has had a first reply from one, and their broker if they need one. */
+    async function pair(system, { execArgv = () => [], settings = () => ({}), servers = 1 } = {}) {
       const broker = await systems[system].startBroker?.(lab)
       const server = await agent(system, execArgv('server'))
       const address = await server.ask('serve', { broker, ...settings('server') })
+      for (let number = 2; number <= servers; number++) {
+        const other = await agent(system, execArgv(`server${number}`))
+        await other.ask('serve', { broker, ...settings('server') })
+      }
       const client = await agent(system, execArgv('client'))
       const { operations } = await client.ask('connect', { broker, address, ...settings('client') })
       return { server, client, operations }

@@ -4,13 +4,16 @@ import { systems } from '../systems/index.js'
 import { figure, table, verdict } from './format.js'
 import { judge } from './ratios.js'
 
-/** `cases` maps a name to { label, load, byLatency?, must?, goal? }, where `load` is what harness/drive.js takes. */
-export function comparison(entrants, cases) {
+/**
+ * `cases` maps a name to { label, load, byLatency?, must?, goal? }, where `load` is what harness/drive.js takes.
+ * `settings` go to every process.
+ */
+export function comparison(entrants, cases, { servers, settings = {} } = {}) {
   async function measure(lab, options) {
     const pairs = []
     for (const system of entrants.filter((name) => options.only.includes(name))) {
       const execArgv = (role) => profilerFlags(system, role, options)
-      pairs.push({ system, ...(await lab.pair(system, { execArgv })) })
+      pairs.push({ system, ...(await lab.pair(system, { execArgv, servers, settings: () => settings })) })
     }
     const results = {}
     for (const name of options.cases) {

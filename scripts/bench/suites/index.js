@@ -1,10 +1,15 @@
 // A suite has measure(lab, options), which returns plain data, and render(data), which returns Markdown.
 // It may name its `cases` (by default it is one) and its `systems` (by default Agent-Reach alone).
+import { backlog } from './backlog.js'
 import { echo } from './echo.js'
+import { events } from './events.js'
 import { failover } from './failover.js'
 import { idle } from './idle.js'
 import { join } from './join.js'
 import { level } from './level.js'
+import { send } from './send.js'
 import { shapes } from './shapes.js'
+import { stream } from './stream.js'
+import { transfer } from './transfer.js'
 
-export const suites = { echo, join, failover, idle, level, shapes }
+export const suites = { echo, send, stream, events, transfer, join, failover, idle, level, shapes, backlog }

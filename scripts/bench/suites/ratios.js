@@ -4,7 +4,7 @@ const encryptedPeers = Object.keys(systems).filter((name) => name !== 'reach' &&
 
 /**
  * Compares Agent-Reach with its peers in one case. A ratio above 1 is in its favour, for latency too.
- * A target is { text, nats?, best? }: the least ratio to NATS, and to the best encrypted peer.
+ * A target is { text, best?, [system]? }: the least ratio to the best encrypted peer, and to any named one.
  */
 export function judge({ byLatency, must, goal }, measured) {
   const ran = (name) => measured[name] && !measured[name].error
@@ -12,8 +12,8 @@ export function judge({ byLatency, must, goal }, measured) {
   const ratio = (peer) => (ran('reach') && ran(peer) ? speed('reach') / speed(peer) : undefined)
   const [bestPeer] = encryptedPeers.filter(ran).toSorted((a, b) => speed(b) - speed(a))
 
-  const check = ({ text, nats, best }) => {
-    const demands = [...(nats ? [['nats', nats]] : []), ...(best ? encryptedPeers.map((peer) => [peer, best]) : [])]
+  const check = ({ text, best, ...named }) => {
+    const demands = [...Object.entries(named), ...(best ? encryptedPeers.map((peer) => [peer, best]) : [])]
     if (demands.some(([peer, least]) => ratio(peer) < least)) return { text, met: false }
     // A peer that was left out might have been the best.
     return { text, met: demands.every(([peer]) => ratio(peer)) ? true : null }

@@ -12,6 +12,7 @@ export async function startNatsServer({ dir, tls, spawn }) {
     host: '127.0.0.1',
     port: -1, // any free one
     max_payload: 16 * 2 ** 20, // Agent-Reach's limit; the default of 1 MiB refuses the largest shape
+    jetstream: { store_dir: dir },
     tls: { cert_file: tls.certFile, key_file: tls.keyFile }
   }
   await writeFile(configFile, JSON.stringify(config, null, 2))

@@ -1,10 +1,17 @@
 import { connect as dial } from '@nats-io/transport-node'
+import { publishBursts, subscribeToBursts } from '../harness/bursts.js'
+import { sendToQueue, workOnQueue } from './jetstream.js'
 
 // The default of one second is too short for the largest shape on a busy machine.
 const patient = { timeout: 30_000 }
 
 // Without noAsyncTraces the client captures a stack trace for every request.
 const open = ({ broker, tls }) => dial({ servers: broker, tls: { ca: tls.cert }, noAsyncTraces: true })
+
+const busOf = (nats) => ({
+  publish: (subject, value) => nats.publish(subject, JSON.stringify(value)),
+  subscribe: (subject, handler) => nats.subscribe(subject, { callback: (_, message) => handler(message.json()) })
+})
 
 export async function serve(settings) {
   const nats = await open(settings)
@@ -14,6 +21,8 @@ export async function serve(settings) {
   answer('echo', (message) => JSON.stringify(message.json()))
   // NATS carries bytes as they are, so its users would not wrap them in JSON.
   answer('bytes', (message) => message.data)
+  if (settings.queue) await workOnQueue(nats)
+  if (settings.subscribers) subscribeToBursts(busOf(nats))
   await nats.flush()
   return {}
 }
@@ -23,7 +32,9 @@ export async function connect(settings) {
   return {
     operations: {
       echo: async (input) => (await nats.request('echo', JSON.stringify(input), patient)).json(),
-      bytes: async (input) => (await nats.request('bytes', input, patient)).data
+      bytes: async (input) => (await nats.request('bytes', input, patient)).data,
+      ...(settings.queue && { send: await sendToQueue(nats) }),
+      ...(settings.subscribers && { publish: await publishBursts(busOf(nats), settings.subscribers) })
     }
   }
 }

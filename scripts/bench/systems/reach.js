@@ -2,6 +2,8 @@
 import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { createNode } from '../../../dist/src/index.js'
+import { publishBursts, subscribeToBursts } from '../harness/bursts.js'
+import { readChunks } from '../harness/chunks.js'
 
 const textSchema = {
   type: 'object',
@@ -12,21 +14,31 @@ const textSchema = {
 
 const echo = async (input) => input
 
-export async function serve({ name = 'server', dir, workMs }) {
+export async function serve({ name = 'server', dir, workMs, subscribers, markEvery }) {
   const node = await createNode({ name, ...(dir && { dir }) })
   let served = 0
   node.provide('echo', echo)
   node.provide('echo.validated', { input: textSchema }, echo)
+  node.provide('stream', async ({ text, count }, { progress }) => {
+    for (let sent = 0; sent < count; sent++) await progress({ text })
+  })
+  if (subscribers) subscribeToBursts(node)
+  const marks = []
+  if (markEvery) {
+    node.provide('backlog', () => {
+      if (++served === 1 || served % markEvery === 0) marks.push(performance.now())
+    })
+  }
   if (workMs) {
     node.provide('work', { idempotent: true }, (input) => {
       served++
       return sleep(workMs, input)
     })
   }
-  return { served: () => served, close: () => node.close() }
+  return { served: () => served, marks: () => marks, close: () => node.close() }
 }
 
-export async function connect({ name = 'client', dir }) {
+export async function connect({ name = 'client', dir, subscribers }) {
   const node = await createNode({ name, ...(dir && { dir }) })
   return {
     operations: {
@@ -34,7 +46,11 @@ export async function connect({ name = 'client', dir }) {
       bytes: (input) => node.call('echo', input),
       keyed: (input) => node.call('echo', input, { key: randomUUID() }),
       validated: (input) => node.call('echo.validated', input),
-      work: (input) => node.call('work', input)
+      work: (input) => node.call('work', input),
+      send: async (input) => (await node.send('echo', input)).result(),
+      enqueue: (input) => node.send('backlog', input).then(() => input),
+      stream: readChunks((request, onProgress) => node.call('stream', request, { onProgress })),
+      ...(subscribers && { publish: await publishBursts(node, subscribers) })
     },
     close: () => node.close()
   }
