@@ -4,14 +4,17 @@ import { rankForKey } from '../../routing/rendezvous.ts'
 import type { Route } from '../../routing/route.ts'
 import { Fifo, type Place } from '../fifo.ts'
 import type { Retained } from '../retained.ts'
+import { Serial } from '../serial.ts'
 
 const PLACES_KEPT = 100_000
 
 export interface Turn {
   readonly key: string
-  readonly ticket: string
+  /** Empty until it is in line. */
+  ticket: string
   readonly begin: () => void
   place: Place<Turn> | undefined
+  isWaiting: boolean
 }
 
 /** Tasks come back from disk one at a time, after calls that were made later, so the two wait apart. */
@@ -25,6 +28,8 @@ export class Affinities {
   private readonly clock: Clock
   private readonly retained: Retained
   private readonly lines = new Map<string, Line>()
+  /** Work that has been sent and is not yet in line. */
+  private readonly arriving = new Serial()
   private places = new Map<string, string>()
   private olderPlaces = new Map<string, string>()
 
@@ -35,15 +40,19 @@ export class Affinities {
 
   /** A task brings the ticket that it got when it was sent. `begin` is never called before this returns. */
   await(key: string, ticket: string | undefined, begin: () => void): Turn {
-    const line = this.lines.get(key) ?? { current: undefined, calls: new Fifo<Turn>(), tasks: new Fifo<Turn>() }
-    this.lines.set(key, line)
-    const turn: Turn = { key, ticket: ticket ?? this.retained.nextTicket(), begin, place: undefined }
-    turn.place = (ticket === undefined ? line.calls : line.tasks).add(turn)
-    if (!line.current) this.advanceSoon(key, line)
+    const turn: Turn = { key, ticket: '', begin, place: undefined, isWaiting: true }
+    if (ticket !== undefined) this.enter(turn, ticket, 'tasks')
+    else void this.inOrder(key, false, async () => this.enter(turn, this.retained.nextTicket(), 'calls'))
     return turn
   }
 
+  /** Runs `arrive`, which takes a ticket, in the order sent. One that `isSlow` to take it holds up those that follow. */
+  inOrder<T>(key: string | undefined, isSlow: boolean, arrive: () => Promise<T>): Promise<T> {
+    return key !== undefined && (isSlow || this.arriving.isBusy(key)) ? this.arriving.run(key, arrive) : arrive()
+  }
+
   leave(turn: Turn): void {
+    turn.isWaiting = false
     const line = this.lines.get(turn.key)
     turn.place?.queue.remove(turn.place)
     turn.place = undefined
@@ -70,6 +79,15 @@ export class Affinities {
   remember(key: string, peer: string): void {
     if (this.places.size >= PLACES_KEPT) [this.olderPlaces, this.places] = [this.places, new Map()]
     this.places.set(key, peer)
+  }
+
+  private enter(turn: Turn, ticket: string, queue: 'calls' | 'tasks'): void {
+    if (!turn.isWaiting) return
+    const line = this.lines.get(turn.key) ?? { current: undefined, calls: new Fifo<Turn>(), tasks: new Fifo<Turn>() }
+    this.lines.set(turn.key, line)
+    turn.ticket = ticket
+    turn.place = line[queue].add(turn)
+    if (!line.current) this.advanceSoon(turn.key, line)
   }
 
   private advanceSoon(key: string, line: Line): void {

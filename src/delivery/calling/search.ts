@@ -184,7 +184,9 @@ export abstract class Search implements Seeker {
     if (allowedMs < 0 && settings.delayMs) {
       return this.fail(refusal('DEADLINE', `The \`delayMs\` of "${capability}" ends after its parent's deadline.`))
     }
-    const unsent = this.turn?.place ? 'did not get its turn under its `affinity`' : 'found no provider free to take it'
+    const unsent = this.turn?.isWaiting
+      ? 'did not get its turn under its `affinity`'
+      : 'found no provider free to take it'
     const message = `"${capability}" ${isUnsent ? unsent : 'gave no result'} within ${Math.max(0, allowedMs)} ms.`
     this.fail(refusal('DEADLINE', `${message} Raise \`timeoutMs\` if that is too short.`))
   }

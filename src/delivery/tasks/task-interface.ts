@@ -11,7 +11,6 @@ import { sendSettings, type Parent } from '../calling/call-options.ts'
 import { lineageOf, type Order } from '../calling/order.ts'
 import { detached } from '../chain.ts'
 import { agentKey, derivedKey, keyConflict, keyPath } from '../keys.ts'
-import { Serial } from '../serial.ts'
 import { LocalDesk } from './local-desk.ts'
 import type { Outbox } from './outbox.ts'
 import type { TaskDesk } from './task-desk.ts'
@@ -37,8 +36,6 @@ export class TaskInterface {
   remote: TaskDesk
   private readonly outbox: Outbox
   private readonly idPrefix: string
-  /** A keyed send reads the disk first, and later sends with its affinity key must not overtake it. */
-  private readonly affinities = new Serial()
 
   constructor(outbox: Outbox) {
     this.outbox = outbox
@@ -74,8 +71,8 @@ export class TaskInterface {
         : digestOf(keyPath(node.self.principal, key))
     const id = this.idPrefix + unique.slice(0, 24)
     const store = () => (key === undefined ? this.outbox.add(id, record, tie) : this.addOnce(id, record, tie))
-    const mustWait = affinity !== undefined && (key !== undefined || this.affinities.isBusy(affinity))
-    await (mustWait ? this.affinities.run(affinity, store) : store())
+    // A keyed send reads the disk before it takes its ticket.
+    await caller.affinities.inOrder(affinity, key !== undefined, store)
     return new TaskHandle(id, this.local)
   }
 
