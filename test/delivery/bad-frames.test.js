@@ -1,9 +1,10 @@
 import assert from 'node:assert/strict'
 import fc from 'fast-check'
 import { failure } from '../../dist/src/protocol/failure.js'
-import { ACCEPTED, ANSWER, CONFIRM, PIECE, REQUEST } from '../../dist/src/protocol/envelopes.js'
-import { encodeFrame } from '../../dist/src/protocol/frame-codec.js'
-import { frameMessage } from '../../dist/src/protocol/framing.js'
+import { ACCEPTED, ANSWER, CONFIRM, PIECE, RELEASE, REPLY, REQUEST, UPDATE } from '../../dist/src/protocol/envelopes.js'
+import { ANSWERS_QUESTIONS, READS_UPDATES } from '../../dist/src/protocol/envelopes.js'
+import { decodeFrame, encodeFrame } from '../../dist/src/protocol/frame-codec.js'
+import { frameMessage, MessageReader } from '../../dist/src/protocol/framing.js'
 import { encodeValue } from '../../dist/src/protocol/values.js'
 import { junk } from '../protocol/arbitraries.js'
 import { assertFailure, SECOND, startTeam, times } from './team.js'
@@ -15,6 +16,8 @@ const maybe = (arbitrary) => fc.option(arbitrary, { nil: undefined, freq: 2 })
 const amount = fc.constantFrom(0, 1, 50, 5000, 2 ** 53 - 1)
 const capability = fc.constantFrom('work', 'absent', '_schema', 'reach.status', '__proto__', '')
 const body = fc.oneof(junk, fc.constantFrom(0, 20, 'text').map(encodeValue))
+const run = fc.nat(1)
+const place = fc.oneof(fc.nat(2), amount)
 const session = fc.constantFrom('one', 'two')
 const frameOf = (kind, fields = {}) => fc.record({ kind: fc.constant(kind), ...fields })
 const failures = fc
@@ -44,13 +47,18 @@ const frame = fc
         body,
         timeLeftMs: amount,
         attempt: amount,
-        flags: fc.nat(3),
+        flags: fc.oneof(fc.nat(15), fc.nat(255)),
+        affinity: maybe(hex),
         key: maybe(key),
         fingerprint: hex,
         firstId: maybe(id)
       })
     },
     { weight: 3, arbitrary: frameOf(ANSWER, { id, body: fc.oneof(body, failures), load: amount }) },
+    { weight: 4, arbitrary: frameOf(UPDATE, { id, body, run, index: place, isQuestion: fc.boolean() }) },
+    frameOf(REPLY, { id, body: fc.oneof(body, failures), run, index: place }),
+    frameOf('read', { id, run, count: place }),
+    frameOf(RELEASE, { keys: fc.array(key) }),
     frameOf(ACCEPTED, { id, queued: fc.boolean(), load: amount }),
     frameOf(CONFIRM, { ids: fc.array(id) }),
     frameOf(PIECE, { totalBytes: amount, offset: amount, bytes: junk }),
@@ -100,7 +108,13 @@ describe('a peer that sends nonsense', () => {
 
   it("as a caller harms no other caller's work, and leaves no slot taken", async () => {
     const team = await startTeam()
-    await team.provideWork(team.worker, { concurrency: 2, input: { type: 'number', maximum: 100 } })
+    const options = { concurrency: 2, input: { type: 'number', maximum: 100 } }
+    await team.provide(team.worker, 'work', options, async ({ ctx, input, machine, sleep }) => {
+      void ctx.progress(input)
+      void ctx.ask(input)
+      await sleep(input)
+      return machine.name
+    })
     let network
     await team.start('faulty', { wrapNetwork: (own) => (network = own) })
     const property = fc.asyncProperty(hello, messages, fc.boolean(), async (greeting, nonsense, isClosed) => {
@@ -124,6 +138,49 @@ describe('a peer that sends nonsense', () => {
     await team.run(team.worker.node.close(), 3 * SECOND)
   })
 
+  it('as a reader, with false acks and replies, gets each update in order and frees its slot', async () => {
+    const team = await startTeam()
+    await team.provide(team.worker, 'work', { concurrency: 1 }, async ({ ctx }) => {
+      for (let count = 0; count < 3; count++) await ctx.progress(count)
+      await ctx.ask('?')
+    })
+    let network
+    await team.start('faulty', { wrapNetwork: (own) => (network = own) })
+    const lies = fc.oneof(
+      frameOf('read', { count: fc.oneof(fc.nat(5), amount) }),
+      frameOf(REPLY, { index: fc.nat(4), body: fc.oneof(body, failures) })
+    )
+    let link = 0
+    const property = fc.asyncProperty(fc.array(lies, { maxLength: 6 }), async (frames) => {
+      const channel = await team.run(network.open(team.worker.node, 'link'))
+      const send = (value) => channel.send(frameMessage([encodeFrame(value)]))
+      const reader = new MessageReader()
+      const heard = []
+      channel.listen({
+        ...deaf,
+        data: (bytes) =>
+          heard.push(
+            ...reader
+              .read(bytes)
+              .flat()
+              .map((raw) => decodeFrame(raw))
+          )
+      })
+      const updates = () => heard.filter(({ kind }) => kind === UPDATE)
+      send({ kind: 'hello', incarnation: '0'.repeat(20), link: ++link, open: [] })
+      const flags = READS_UPDATES | ANSWERS_QUESTIONS
+      send({ kind: REQUEST, id: link, capability: 'work', body: encodeValue(0), timeLeftMs: 50, attempt: 1, flags })
+      await team.run(() => updates().length > 0, SECOND)
+      for (const lie of frames) send({ ...lie, id: link, run: updates()[0].run })
+      await team.run(() => heard.some(({ kind }) => kind === ANSWER), SECOND)
+      assert.deepEqual(
+        updates().map(({ index }) => index),
+        [0, 1, 2, 3]
+      )
+    })
+    await fc.assert(property, { seed: 1, numRuns: 50, endOnFailure: true })
+  })
+
   it('as a provider ends only its own calls, and those by their deadline', async () => {
     const property = fc.asyncProperty(messages, async (nonsense) => {
       const team = await startTeam()
@@ -145,7 +202,13 @@ describe('a peer that sends nonsense', () => {
       await team.provideWork([team.worker, await team.start('faulty', { wrapNetwork })], { idempotent: true })
       const call = (index) =>
         team.caller.node
-          .call('work', 30, { to: index % 2 ? 'worker1' : 'faulty', timeoutMs: 500, ...(index === 2 && { key: 'K' }) })
+          .call('work', 30, {
+            to: index % 2 ? 'worker1' : 'faulty',
+            timeoutMs: 500,
+            onProgress() {},
+            onAsk: String,
+            ...(index === 2 && { key: 'K' })
+          })
           .catch((error) => error)
       const calls = Promise.all(times(6, call))
       await team.world.advance(20)

@@ -91,6 +91,14 @@ describe('a call', () => {
     await team.fails(node.call('work', 0, { to: 'worker' }), 'NO_PROVIDER', 'not-run', /These do: "worker1"/)
   })
 
+  it('calls no name near that is not', async () => {
+    const team = await startTeam()
+    await team.provideWork()
+    const message = /The names on offer include "work"\./
+    const { details } = await team.fails(team.caller.node.call('ecko'), 'NO_PROVIDER', 'not-run', message)
+    assert.deepEqual(details.nearest, [])
+  })
+
   it('gives NO_PROVIDER within 3 s, with the nearest names', async () => {
     for (const name of ['invoice.verify', 'report.build']) await team.provide(team.worker, name, {}, never)
     const calling = node.call('invoice.verfy')

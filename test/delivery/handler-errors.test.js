@@ -25,6 +25,15 @@ describe('what a handler throws', () => {
     assert.deepEqual([runs, error.final, error.details, error.cause.code], [1, true, { id: 7n }, 'LEDGER'])
   })
 
+  it('keeps its plain causes, with their codes, even if they form a circle', async () => {
+    const refused = Object.assign(new Error('connect failed', { cause: 'no route' }), { code: 'ECONNREFUSED' })
+    const { error } = await failWith(new Error('fetch failed', { cause: refused }), ['HANDLER_FAILED', 'failed'])
+    const { cause } = error
+    assert.deepEqual([cause.code, cause.message, cause.cause.message], ['ECONNREFUSED', 'connect failed', 'no route'])
+    refused.cause = refused
+    await failWith(refused, ['HANDLER_FAILED', 'failed', /connect failed/])
+  })
+
   it('can say that it did nothing, and is then retried even if it is not idempotent', async () => {
     const thrown = new ReachError('NO_DATABASE', 'Down.', { outcome: 'not-run' })
     assert.equal((await failWith(thrown, ['NO_DATABASE', 'not-run'], { idempotent: false })).runs, 3)
