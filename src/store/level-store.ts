@@ -3,12 +3,15 @@ import { ClassicLevel } from 'classic-level'
 import { libraryError, messageOf, ReachError } from '../protocol/errors.ts'
 import type { Change, Store } from '../protocol/ports.ts'
 import { inspect } from './inspection.ts'
+import { checkRoomToOpen } from './room.ts'
 
 type Level = ClassicLevel<string, Uint8Array>
 
 const ENCODINGS = { keyEncoding: 'utf8', valueEncoding: 'buffer' }
 /** Not UTF-8, so no key of ours. */
 const UNUSED_KEY = Buffer.of(0xff)
+
+const RECOVER_EVERY_MS = 1000
 
 /** LevelDB refuses a second open here too, but closes its lock file to do so, and that drops this process's lock. */
 const openFolders = new Set<string>()
@@ -60,7 +63,10 @@ class LevelStore implements Store {
   private readonly folder: string
   private readonly release: () => void
   /** A failed write can leave half a record in the log, and on reopening LevelDB would drop what followed it. */
-  private failedWrite: ReachError | undefined
+  private failure: { error: ReachError; keys: string[]; retryAt: number } | undefined
+  private recovering: Promise<void> | undefined
+  /** Closing would cut these short. */
+  private readonly scans = new Set<Promise<unknown>>()
   private closing: Promise<void> | undefined
 
   constructor(level: Level, folder: string, release: () => void) {
@@ -70,27 +76,63 @@ class LevelStore implements Store {
   }
 
   get(key: string): Promise<Uint8Array | undefined> {
-    return this.level.get(key).catch(this.fail)
+    return this.recovering?.then(() => this.get(key)) ?? this.level.get(key).catch(this.fail)
   }
 
   async write(changes: readonly Change[], { sync }: { sync: boolean }): Promise<void> {
-    if (this.failedWrite) throw this.failedWrite
+    if (this.failure && !this.closing && performance.now() >= this.failure.retryAt) {
+      await (this.recovering ??= this.recover(this.failure).finally(() => (this.recovering = undefined)))
+    }
+    if (this.failure) throw this.failure.error
     try {
       // An empty batch never reaches LevelDB, so it would sync nothing.
       if (changes.length === 0) await this.level.del(UNUSED_KEY, { keyEncoding: 'buffer', sync })
       else await this.writeBatch(changes, sync)
     } catch (error) {
-      throw (this.failedWrite = explain(this.folder, error))
+      const keys = changes.map(([key]) => key)
+      this.failure ??= { error: explain(this.folder, error), keys, retryAt: performance.now() + RECOVER_EVERY_MS }
+      throw this.failure.error
     }
   }
 
-  range({ from, before, limit }: Parameters<Store['range']>[0]): Promise<Array<[string, Uint8Array]>> {
-    const read = async () => this.level.iterator({ gte: from, lt: before, limit }).all()
-    return read().catch(this.fail)
+  async range(bounds: Parameters<Store['range']>[0]): Promise<Array<[string, Uint8Array]>> {
+    while (this.recovering) await this.recovering
+    const read = async () => this.level.iterator({ gte: bounds.from, lt: bounds.before, limit: bounds.limit }).all()
+    const scan = read().catch(this.fail)
+    this.scans.add(scan)
+    return scan.finally(() => this.scans.delete(scan))
   }
 
   close(): Promise<void> {
-    return (this.closing ??= this.level.close().then(this.release, this.fail))
+    const close = () => this.level.close().then(this.release, this.fail)
+    return (this.closing ??= this.recovering?.then(close) ?? close())
+  }
+
+  /** Reopening starts a new log. The old one may hold the failed write whole, so that is undone before anyone reads. */
+  private async recover(failure: NonNullable<LevelStore['failure']>): Promise<void> {
+    const { level } = this
+    let undo: Change[]
+    try {
+      await checkRoomToOpen(level.location)
+      undo = (await level.getMany(failure.keys)).map((value, at) => [failure.keys[at]!, value])
+    } catch {
+      failure.retryAt = performance.now() + RECOVER_EVERY_MS
+      return
+    }
+    try {
+      await Promise.allSettled(this.scans)
+      await level.close()
+      const { damage } = await inspect(level.location)
+      if (damage !== undefined) throw damaged(this.folder, damage)
+      await level.open({ createIfMissing: false })
+      await this.writeBatch(undo, true)
+      this.failure = undefined
+    } catch (error) {
+      // With the lock let go, another node may change the folder, so there is no second try.
+      const message = `${explain(this.folder, error).message} This node must be started again.`
+      this.failure = { error: libraryError('STORE_FAILED', message, { cause: error }), keys: [], retryAt: Infinity }
+      await level.close().catch(() => {})
+    }
   }
 
   /** A chained batch is a little faster, but its copy of the data lingers until a full garbage collection. */
@@ -118,7 +160,7 @@ function explain(folder: string, error: unknown): ReachError {
   const cause = rootOf(error)
   if (cause.code === 'LEVEL_LOCKED') return locked(folder, 'another process', cause)
   if (cause.code === 'LEVEL_CORRUPTION') return damaged(folder, messageOf(cause), cause)
-  const advice = 'Check that it is a folder which this user may write, on a disk with room, then start the node again.'
+  const advice = 'Check that it is a folder which this user may write, on a disk with room.'
   return libraryError('STORE_FAILED', `Cannot use the data folder ${folder}: ${messageOf(cause)}. ${advice}`, { cause })
 }
 

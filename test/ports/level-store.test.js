@@ -6,6 +6,7 @@ import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { openLevelStore } from '../../dist/src/store/level-store.js'
 import { readLogFile } from '../../dist/src/store/log-file.js'
+import { eventually } from '../helpers/real-team.js'
 import { createRealKit } from './kits.js'
 
 const SCRIPT = fileURLToPath(new URL('store-process.js', import.meta.url))
@@ -109,6 +110,17 @@ describe('a LevelDB folder', () => {
     assert.equal(await writer.order('put', 'after', 1), 'STORE_FAILED')
     await writer.kill()
     assert.deepEqual(await visit(), ['fits'])
+  })
+
+  it('takes writes again once there is room, with no restart, and keeps its lock', async () => {
+    const writer = await startProcess({ fileBlocks: 2048 })
+    await writer.order('open', folder)
+    await writer.order('put', 'before', 100)
+    assert.equal(await writer.order('put', 'too large', 3_000_000), 'STORE_FAILED')
+    await eventually(async () => (await writer.order('put', 'later', 1)) === 'done')
+    await refused('STORE_LOCKED')
+    await writer.kill()
+    assert.deepEqual(await visit(), ['before', 'later'])
   })
 
   const harms = {
