@@ -1,0 +1,100 @@
+import assert from 'node:assert/strict'
+import { assertBetween, HOUR, MINUTE, onWrite, SECOND, startTeam, times } from './team.js'
+
+describe('the order of tasks', () => {
+  const PRIORITIES = ['low', 'normal', 'high']
+
+  it('follows priority after a restart, and starves none', async () => {
+    const team = await startTeam()
+    const ids = await team.sendMany(90, (index) => ['echo', index, { priority: PRIORITIES[index % 3] }])
+    await team.caller.restart()
+    await team.provideEcho({ concurrency: 1 })
+    await team.results(ids)
+    const levels = team.inputs().map((index) => index % 3)
+    assert.deepEqual(levels.slice(0, 8), Array(8).fill(2))
+    assert.ok(Math.max(levels.indexOf(0), levels.indexOf(1)) < levels.lastIndexOf(2))
+    assert.deepEqual(
+      team.inputs().filter((index) => index % 3 === 1),
+      times(30, (index) => 3 * index + 1)
+    )
+  })
+
+  it("follows priority in a provider's inbox, after its restart and with the sender away", async () => {
+    const team = await startTeam()
+    await team.provideEcho({ concurrency: 1 }, HOUR)
+    await team.accepted(await team.send('echo', 'first'))
+    for (let index = 0; index < 9; index++)
+      await team.accepted(await team.send('echo', index, { priority: PRIORITIES[index % 3] }))
+    team.caller.crash()
+    team.worker.powerCut()
+    await team.worker.restart()
+    await team.provideEcho({ concurrency: 1 })
+    await team.started(10)
+    assert.deepEqual(team.inputs(), ['first', 2, 5, 8, 1, 4, 7, 0, 3, 6])
+  })
+
+  it('follows delays, which count the time that the sender is down', async () => {
+    const team = await startTeam()
+    await team.provideEcho({ concurrency: 1 })
+    const sentAt = team.world.now
+    const delays = [40, 9, 8, 7, 6, 5, 30]
+    const ids = await team.sendMany(7, (at) => ['echo', delays[at], { delayMs: delays[at] * SECOND }])
+    team.caller.powerCut()
+    await team.world.advance(20 * SECOND)
+    await team.caller.restart()
+    await team.results(ids)
+    assert.deepEqual(team.inputs(), [5, 6, 7, 8, 9, 30, 40])
+    for (const { at, input } of team.runs.slice(5)) assertBetween(at - sentAt, input * SECOND, (input + 1) * SECOND)
+  })
+
+  it('with an affinity key is as sent, at one instance, whatever their keys, delays and priorities', async () => {
+    const team = await startTeam({ workers: 3 })
+    await team.provideEcho({}, 50)
+    const extras = [(index) => ({ key: `k${index}` }), () => ({ delayMs: 200 }), () => ({ priority: 'high' })]
+    const ids = await team.sendMany(24, (index) => ['echo', index, { affinity: 'a', ...extras[index % 3](index) }])
+    for (const runs of [8, 16]) {
+      await team.started(runs)
+      await team.caller.restart()
+    }
+    await team.results(ids)
+    assert.deepEqual(team.inputs(), times(24, Number))
+    assert.equal(team.runsAt(team.runs[0].machine).length, 24)
+    for (const [index, { at }] of team.runs.slice(1).entries()) assert.ok(at - team.runs[index].at >= 50)
+  })
+
+  it('holds through a backlog that is too large for memory, beside one that has no provider', async () => {
+    const team = await startTeam()
+    const filler = new Uint8Array(9 * 1024 * 1024)
+    await team.sendMany(5, () => ['absent', filler])
+    const deep = await team.send('absent', 0, { timeoutMs: SECOND })
+    await team.fails(team.task(deep).result(), 'NO_PROVIDER', 'not-run')
+    await team.provideEcho()
+    assert.equal(await team.result(await team.send('echo', 1), SECOND), 1)
+  })
+
+  it('holds through a backlog that is longer than its window, and a restart', async () => {
+    const team = await startTeam()
+    const ids = await team.sendMany(2600, (index) => ['echo', index])
+    await team.caller.restart()
+    await team.provideEcho({ concurrency: 1000 })
+    await team.result(ids.at(-1))
+    assert.deepEqual(team.inputs(), times(2600, Number))
+  })
+
+  it('skips no task whose write is under way when its backlog is read', async () => {
+    const slowly = async (write) => {
+      await write()
+      if (team) await new Promise((resolve) => team.caller.clock.after(20, resolve))
+    }
+    let team
+    team = await startTeam({ caller: { wrapStore: onWrite(slowly) } })
+    await team.provideEcho()
+    const sending = []
+    for (let index = 0; index < 40; index++) {
+      sending.push(team.caller.node.send('echo', index, { affinity: 'a' }))
+      await team.world.advance(team.world.random.between(0, 150))
+    }
+    await team.run(Promise.all(sending.map(async (task) => (await task).result())), MINUTE)
+    assert.deepEqual(team.inputs(), times(40, Number))
+  })
+})
