@@ -131,7 +131,9 @@ export const controlSchema = z.discriminatedUnion('kind', [
     /** Rises with each link, so that a new one fences the older. */
     link: counter,
     /** What the caller still waits for, each with the session that it was first sent to. */
-    open: z.array(z.object({ id: counter, session: token, key: token.optional() })).max(limits.exchangesPerLink)
+    open: z
+      .array(z.object({ id: counter, session: token, key: token.optional(), fingerprint: token.optional() }))
+      .max(limits.exchangesPerLink)
   }),
   z.object({ kind: z.literal('welcome'), session: token }),
   z.object({ kind: z.literal('manifest'), record: bytesSchema, leaseMs: z.number() }),

@@ -7,7 +7,7 @@ import type { Route } from '../../routing/route.ts'
 import { keyConflict, keyPath } from '../keys.ts'
 import type { Receipt, Retained } from '../retained.ts'
 import type { Links } from './links.ts'
-import { placeKey } from './place-key.ts'
+import { findMovedKey, placeKey } from './place-key.ts'
 
 const memorySchema = z.object({ holder: z.string(), movable: z.boolean() })
 
@@ -77,6 +77,16 @@ export class KeyClaim {
     this.isMovable = !isHeld
     await this.remember(peer, isIdempotent && this.isMovable, timeLeftMs)
     if (isCurrent()) this.holder = peer
+  }
+
+  /** The remembered holder may never have got the work, and a replica may have taken the key elsewhere since. */
+  async review(routes: readonly Route[], timeLeftMs: number, isCurrent: () => boolean): Promise<void> {
+    if (this.holder === undefined) return
+    const owner = await findMovedKey(this.host.links, routes, this.key, this.holder)
+    if (owner === undefined || !isCurrent()) return
+    this.isMovable = false
+    this.holder = owner
+    await this.remember(owner, false, timeLeftMs)
   }
 
   /** Idempotent work may have run in several places. The one that answered first must answer every repeat. */

@@ -103,8 +103,15 @@ export class KeyedCall extends Call {
     const claim = (this.claim = new KeyClaim(this.host, (this.key = key), this.order.fingerprint!))
     this.afterStore(claim.open(), (refused) => {
       if (refused) return this.fail(refused)
-      this.idempotentOnly = claim.isInherited && claim.isMovable
-      this.seek()
+      const { search } = this
+      const routes = this.host.dispatcher.routesFor(super.want())
+      this.afterStore(
+        claim.review(routes, this.deadline - this.startedAt, () => search === this.search),
+        () => {
+          this.idempotentOnly = claim.isInherited && claim.isMovable
+          this.seek()
+        }
+      )
     })
   }
 

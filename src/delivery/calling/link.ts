@@ -20,6 +20,8 @@ const UNUSED_AFTER_TICKS = MINUTE / TICK_MS
 /** Time for a provider whose process has ended to come back with its stored answers. */
 const RESTART_GRACE_MS = 5 * SECOND
 const REDIAL = { initialMs: 100, maxMs: SECOND }
+/** A link that nobody has redialled for this long no longer says that its peer is out of reach. */
+const FAILURE_COUNTS_FOR_MS = 3 * SECOND
 /** Confirmations ride on the next request, if one comes by then. */
 const CONFIRM_WITHIN_MS = 10
 
@@ -30,6 +32,7 @@ export interface Leg {
   readonly route: Route
   readonly session: string
   readonly key: string | undefined
+  readonly fingerprint: string | undefined
   readonly attempt: number
   readonly isTask: boolean
   readonly owner: LegOwner
@@ -98,6 +101,11 @@ export class Link {
     return this.unusedTicks > UNUSED_AFTER_TICKS
   }
 
+  private get isFailureStale(): boolean {
+    const isLeftAlone = !this.wire && !this.isDialling && this.legs.size === 0
+    return isLeftAlone && this.host.node.clock.now() - this.redialAt > FAILURE_COUNTS_FOR_MS
+  }
+
   /** Dials if there is no wire, and the backoff has passed. */
   want(): void {
     this.unusedTicks = 0
@@ -113,13 +121,14 @@ export class Link {
 
   /** Only when the link is up. */
   begin(request: Request, route: Route, owner: LegOwner): Leg {
-    const { id, key } = request
+    const { id, key, fingerprint } = request
     const leg: Leg = {
       id,
       link: this,
       route,
       session: this.session!,
       key,
+      fingerprint,
       attempt: request.attempt,
       isTask: request.task !== undefined,
       owner,
@@ -158,6 +167,7 @@ export class Link {
 
   tick(): void {
     this.unusedTicks = this.legs.size > 0 ? 0 : this.unusedTicks + 1
+    if (this.state === 'down' && this.isFailureStale) this.setState('idle')
     if (!this.wire || (this.state === 'up' && this.legs.size === 0 && !this.expectsReply)) return
     this.quietTicks++
     if (this.session === undefined) {
@@ -210,8 +220,9 @@ export class Link {
       flushing: () => this.sendReceipts('append')
     }))
     // A restarted provider is sent a task afresh, as only the whole request can take it up again.
-    const open = Array.from(this.legs.values(), ({ id, session, key, isTask }) => ({
+    const open = Array.from(this.legs.values(), ({ id, session, key, fingerprint, isTask }) => ({
       id,
+      fingerprint,
       session,
       key: isTask ? undefined : key
     }))

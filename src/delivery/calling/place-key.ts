@@ -23,3 +23,19 @@ export async function placeKey(
   const owner = others[holds.indexOf(true)]
   return owner || isReached ? { peer: (owner ?? first).peer, isHeld: owner !== undefined, isIdempotent } : undefined
 }
+
+/** The provider that has the key, if `remembered` answers that it has not. */
+export async function findMovedKey(
+  links: Links,
+  routes: readonly Route[],
+  key: string,
+  remembered: string
+): Promise<string | undefined> {
+  const others = rankForKey(routes, key)
+    .slice(0, 1 + RUNNERS_UP)
+    .filter(({ peer }) => peer !== remembered)
+  if (others.length === 0 || (await links.holdsKey(remembered, key)) || links.peek(remembered)?.state !== 'up')
+    return undefined
+  const holds = await Promise.all(others.map(({ peer }) => links.holdsKey(peer, key)))
+  return others[holds.indexOf(true)]?.peer
+}

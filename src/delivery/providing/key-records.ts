@@ -22,6 +22,13 @@ const recordSchema = z.object({
   log: z.tuple([z.int(), z.int()]).nullable()
 })
 
+/** Not "not-run": the call may have run on a disk that has since been replaced. */
+const TAKEN_MEANWHILE = failure(
+  'KEY_CONFLICT',
+  'unknown',
+  'This key was used with other input. Give new work a new key.'
+)
+
 const recordKey = (caller: Principal, key: string) => `key/${keyPath(caller, key)}`
 
 export const logName = (keyRecord: string, run: number) => `${keyRecord}/${run}`
@@ -89,14 +96,25 @@ export class KeyRecords {
     return this.lookups.settled()
   }
 
-  /** The job that has the key now, or else what is stored under it. */
-  look(caller: Principal, key: string): Promise<Job | Answer | undefined> {
+  /** The job that has the key now, or else what is stored under it, for a call that was sent before a restart. */
+  look(caller: Principal, key: string, fingerprint: string | undefined): Promise<Job | Answer | undefined> {
     const path = recordKey(caller, key)
     return this.lookups.run(path, async () => {
       const owner = this.active.get(path)
-      if (owner) return owner
+      if (owner) return owner.request.fingerprint === fingerprint ? owner : TAKEN_MEANWHILE
       const stored = await this.retained.get(path, recordSchema)
+      if (stored && stored.value.fingerprint !== fingerprint) return TAKEN_MEANWHILE
       return stored && (stored.value.answer ?? this.interrupted())
+    })
+  }
+
+  /** Idempotent work that was cut short ties its key to nobody: it may have been finished elsewhere. */
+  holds(caller: Principal, key: string): Promise<boolean> {
+    const path = recordKey(caller, key)
+    return this.lookups.run(path, async () => {
+      if (this.active.has(path)) return true
+      const stored = await this.retained.get(path, recordSchema)
+      return stored !== undefined && (stored.value.answer !== null || !stored.value.idempotent)
     })
   }
 

@@ -36,7 +36,7 @@ export class SavedAnswers {
   }
 
   /** Answers an exchange that began in a session that is gone. No record proves nothing: the folder may be an old copy. */
-  async recover(exchange: Exchange, key: string | undefined): Promise<void> {
+  async recover(exchange: Exchange, { key, fingerprint }: { key?: string; fingerprint?: string }): Promise<void> {
     const { keys, node, retained } = this.jobs
     const { id, session } = exchange
     let found: Job | Answer | undefined
@@ -46,7 +46,7 @@ export class SavedAnswers {
         exchange.saved = Promise.resolve(stored?.receipt)
         found = stored?.value
       } else {
-        do found = await keys.look(session.caller, key)
+        do found = await keys.look(session.caller, key, fingerprint)
         while (found instanceof Job && found.stage === 'ended')
       }
     } catch {

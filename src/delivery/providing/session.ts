@@ -90,7 +90,7 @@ export class Session {
     for (const open of hello.open) {
       const exchange = this.exchanges.get(open.id)
       if (exchange) this.repeat(exchange)
-      else if (open.session !== this.token) void this.saved.recover(this.track(open.id, 0, false), open.key)
+      else if (open.session !== this.token) void this.saved.recover(this.track(open.id, 0, false), open)
       else this.refuse(open.id, refusal('UNREACHABLE', 'The connection broke before the call started.'))
     }
   }
@@ -272,7 +272,7 @@ export class Session {
 
   private async reportKey(id: number, key: string): Promise<void> {
     // In doubt, the call had better come here and be told.
-    const held = await this.jobs.keys.look(this.caller, key).then(Boolean, () => true)
+    const held = await this.jobs.keys.holds(this.caller, key).catch(() => true)
     this.wire?.send({ kind: 'has-key', id, held })
   }
 }
