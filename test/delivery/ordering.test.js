@@ -135,6 +135,25 @@ describe('affinity', () => {
     })
   }
 
+  it('lets another replica find its keys after a provider has joined', async () => {
+    const team = await startTeam()
+    await team.provideWork()
+    const work = ({ node }) =>
+      team.run(
+        Promise.all(
+          times(16, (index) => {
+            const options = { affinity: `${index}`, key: `${index}` }
+            return index % 2 ? node.call('work', 0, options) : resultOf(node.send('work', 0, options))
+          })
+        )
+      )
+    await work(team.caller)
+    await team.provideWork(await team.start('late'))
+    const replica = await team.start('replica', { agent: 'caller' })
+    await team.world.advance(SECOND)
+    assert.deepEqual([await work(replica), team.runs.length], [times(16, () => 'worker1'), 16])
+  })
+
   it('does not overlap a call that timed out and still runs', async () => {
     const { team } = await startPlaced()
     void errorOf(team.caller.node.call('work', 5 * SECOND, { affinity, timeoutMs: 100 }))

@@ -76,6 +76,13 @@ export class Affinities {
     return route
   }
 
+  /** Its place first, and then where it is likeliest to have been, here or at another replica. */
+  rank(key: string | undefined, routes: readonly Route[]): Route[] | undefined {
+    if (key === undefined) return undefined
+    const first = this.place(key, routes)
+    return [first, ...rankForKey(routes, key).filter((route) => route !== first)]
+  }
+
   remember(key: string, peer: string): void {
     if (this.places.size >= PLACES_KEPT) [this.olderPlaces, this.places] = [this.places, new Map()]
     this.places.set(key, peer)

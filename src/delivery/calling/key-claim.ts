@@ -69,8 +69,13 @@ export class KeyClaim {
   }
 
   /** Sets the holder, unless the key's proper place is out of reach, or the call has moved on in the meantime. */
-  async place(routes: readonly Route[], timeLeftMs: number, isCurrent: () => boolean): Promise<void> {
-    const place = await placeKey(this.host.links, routes, this.key)
+  async place(
+    routes: readonly Route[],
+    ranked: Route[] | undefined,
+    timeLeftMs: number,
+    isCurrent: () => boolean
+  ): Promise<void> {
+    const place = await placeKey(this.host.links, routes, this.key, ranked)
     if (!place || !isCurrent()) return
     const { peer, isHeld, isIdempotent } = place
     this.isInherited ||= isHeld

@@ -29,11 +29,10 @@ export class KeyedCall extends Call {
     super.send(route, link)
   }
 
-  override consider(offered: readonly Route[]): void {
+  override consider(routes: readonly Route[]): void {
     const { claim, search } = this
-    const { affinity } = this.order.settings
-    const routes = affinity === undefined ? offered : [this.host.affinities.place(affinity, offered)]
-    if (affinity !== undefined) this.placed = routes[0]!.peer
+    const ranked = this.host.affinities.rank(this.order.settings.affinity, routes)
+    this.placed = ranked?.[0]?.peer
     if (!claim) {
       if (routes.some(({ offer }) => !offer.idempotent)) return this.claimKey(derivedKey(this.lineage!))
       this.idempotentOnly = true
@@ -41,7 +40,7 @@ export class KeyedCall extends Call {
     }
     this.adoptOfferedTimeout()
     this.afterStore(
-      claim.place(routes, this.deadline - this.startedAt, () => search === this.search),
+      claim.place(routes, ranked, this.deadline - this.startedAt, () => search === this.search),
       () =>
         claim.holder === undefined
           ? this.seekAfter(backoffMs(this.host.node.random, REBUFF, ++this.rebuffs))

@@ -5,15 +5,19 @@ import type { Links } from './links.ts'
 /** Besides the first in rank: a key is likely to be with these if providers have come or gone. */
 const RUNNERS_UP = 2
 
-/** Where a key belongs, for a node with no memory of it. Nothing, while that provider is out of reach. */
+/**
+ * Where a key belongs, for a node with no memory of it. Nothing, while that provider is out of reach. Work with an
+ * affinity key comes `ranked` by that.
+ */
 export async function placeKey(
   links: Links,
   routes: readonly Route[],
-  key: string
+  key: string,
+  ranked?: readonly Route[]
 ): Promise<{ peer: string; isHeld: boolean; isIdempotent: boolean } | undefined> {
   const isIdempotent = routes.every(({ offer }) => offer.idempotent)
   const eligible = isIdempotent ? routes.filter(({ peer }) => links.mayReach(peer)) : routes
-  const [first, ...rest] = rankForKey(eligible, key)
+  const [first, ...rest] = ranked ?? rankForKey(eligible, key)
   if (!first) return undefined
   const others = rest.slice(0, RUNNERS_UP)
   const [isReached, ...holds] = await Promise.all([

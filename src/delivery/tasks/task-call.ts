@@ -134,8 +134,9 @@ export class TaskCall extends Call {
 
   override consider(routes: readonly Route[]): void {
     const { search } = this
-    if (this.order.settings.affinity !== undefined) return super.consider(routes)
-    void placeKey(this.host.links, routes, this.key!).then((place) => {
+    if (isTaskKey(this.key)) return super.consider(routes)
+    const ranked = this.host.affinities.rank(this.order.settings.affinity, routes)
+    void placeKey(this.host.links, routes, this.key!, ranked).then((place) => {
       if (search !== this.search) return
       this.placed = place?.peer
       if (place?.isHeld) this.markRan('unknown', false)
