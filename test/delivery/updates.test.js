@@ -215,6 +215,23 @@ describe('a stream', () => {
     })
   }
 
+  it("of a task has no gap after a failed read of the provider's disk", async () => {
+    let reads = 0
+    const wrapStore = (store) => {
+      const range = store.range.bind(store)
+      const isFailing = ({ from }) => from.includes('updates/') && ++reads === 3
+      store.range = (bounds) => (isFailing(bounds) ? Promise.reject(new Error('EIO')) : range(bounds))
+      return store
+    }
+    const team = await startTeam({ worker: { wrapStore } })
+    await team.provide(team.worker, 'work', {}, async ({ ctx, sleep }) => {
+      for (let index = 0; index < 10; index++) await Promise.all([ctx.progress(index), sleep(100)])
+    })
+    const { heard, result } = ways.task(team)
+    await team.run(result)
+    assert.deepEqual([heard, team.runs.length, reads > 3], [times(10, Number), 1, true])
+  })
+
   it('to a reader that has thrown is canceled within a window', async () => {
     const team = await startTeam()
     const counts = await provideChunks(team)
