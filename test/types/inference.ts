@@ -61,3 +61,16 @@ node.provide('typo', { idempotant: true }, () => {})
 node.notify('log', 'text', { key: 'K' })
 // @ts-expect-error: no such outcome
 void new ReachError('MINE', 'Odd.', { outcome: 'maybe' })
+
+node.subscribe('paid', { group: 'mail', schema: input }, (invoice, ctx) => {
+  expectType<{ id: string; copies: number; due: number }>()(invoice)
+  expectType<string>()(ctx.caller.agent)
+})
+const paid = node.declareEvent('paid', { schema: input })
+paid.publish({ id: 'A-17', due: '3' })
+// @ts-expect-error: the value must fit the schema
+paid.publish({ id: 17 })
+for (const outcome of await node.callAll<number>('quote')) {
+  if (outcome.ok) expectType<number>()(outcome.result)
+  else expectType<ReachError>()(outcome.error)
+}

@@ -121,9 +121,9 @@ export class Subscriptions {
     if (isEnded) return tally.drop(name, 'lost', 1)
     try {
       const result = handler(verdict.value, ctx) as PromiseLike<unknown> | undefined
-      if (typeof result?.then !== 'function') return void tally.counts.handled++
+      if (typeof result?.then !== 'function') return tally.countHandled()
       return Promise.resolve(result).then(
-        () => void tally.counts.handled++,
+        () => tally.countHandled(),
         (error) => tally.drop(name, 'failed', 1, messageOf(error))
       )
     } catch (error) {

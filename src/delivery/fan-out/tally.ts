@@ -27,6 +27,10 @@ export class Tally {
     this.node = node
   }
 
+  countHandled(): void {
+    this.counts.handled++
+  }
+
   /** The drops of one turn are told together, or a flood of events would become a flood of reports. */
   drop(subscription: string, reason: DropReason, count: number, message?: string): void {
     this.counts.dropped[reason] += count
