@@ -1,5 +1,7 @@
 /** `agent-reach/admin`: teams and invites. It loads no network code. */
+import { join } from 'node:path'
 import { z } from 'zod'
+import { idPrefixOf } from './delivery/tasks/task-record.ts'
 import { Home } from './home/home.ts'
 import { parseAddress } from './net/addresses.ts'
 import { addressList } from './options.ts'
@@ -81,4 +83,15 @@ export function inspectInvite(invite: string): InviteInfo {
   const { terms, bootstrap } = parseInvite(invite)
   const { id, agent, roles, expiresAt } = terms
   return { id, team: { id: terms.team, name: terms.teamName }, agent, roles, expiresAt: new Date(expiresAt), bootstrap }
+}
+
+/** Where a home keeps the data folders of an invite's agent. */
+export function agentFolder(invite: string, { home }: { home?: string } = {}): string {
+  const { team, agent } = parseInvite(invite).terms
+  return join(new Home(home).nodesFolder(team), agent)
+}
+
+/** Whether a task was sent by the node with this peer ID, and so is kept in that node's data folder. */
+export function isTaskOf(peer: string, task: string): boolean {
+  return task.startsWith(idPrefixOf(peer))
 }

@@ -14,7 +14,7 @@ export interface NodeOptions {
   team?: string
   /** Defaults to `REACH_HOME`, or else `~/.reach`. */
   home?: string
-  /** The data folder. Defaults to the first free numbered folder for this agent in the home. */
+  /** The data folder. Defaults to a free numbered folder for this agent in the home, those with unfinished tasks first. */
   dir?: string
   /** Each a multiaddr or `host:port`. Defaults to loopback, or to all interfaces if a bootstrap peer is elsewhere. */
   listen?: string | readonly string[]
@@ -281,7 +281,7 @@ export interface ReachNode {
   ): Promise<Array<AgentOutcome<Result>>>
   /** Resolves once the task is on this node's disk. From then on it ends in a result or a dead letter. */
   send<Result = any>(this: void, capability: string, input?: unknown, options?: SendOptions): Promise<Task<Result>>
-  /** The handle of a task, after a restart too. */
+  /** The handle of a task, after a restart too. Any instance of the sending agent, or an operator, may use it. */
   task<Result = any>(id: string): Task<Result>
   /** This node's tasks. */
   tasks(options?: TaskListOptions): Promise<TaskStatus[]>

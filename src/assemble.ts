@@ -10,7 +10,11 @@ import { Jobs } from './delivery/providing/jobs.ts'
 import { Provider } from './delivery/providing/provider.ts'
 import { Retained } from './delivery/retained.ts'
 import { Discovery } from './discovery/discovery.ts'
+import { provideOutboxActions } from './observe/outbox-actions.ts'
+import { providePeers } from './observe/peers.ts'
+import { RemoteDesk } from './observe/remote-desk.ts'
 import { provideStatus } from './observe/status.ts'
+import { provideTaskActions } from './observe/task-actions.ts'
 import type { Settings } from './options.ts'
 import { randomHex } from './protocol/chance.ts'
 import type { NodeContext } from './protocol/context.ts'
@@ -105,6 +109,8 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   const caller: Caller = new Caller(node, discovery, retained, (channel) => provider.accept(channel))
   const outbox = new Outbox(caller)
   const tasks = new TaskInterface(outbox)
+  const closing = new AbortController()
+  tasks.remote = new RemoteDesk(caller, closing.signal)
   const jobs = new Jobs(node, capabilities, retained, {
     call: (...nested) => caller.call(...nested),
     callAll: (...nested) => callAll(caller, ...nested),
@@ -125,13 +131,19 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     publisher,
     subscriptions: new Subscriptions(node, capabilities, tally),
     graceMs: settings.graceMs,
+    closing,
     afterClose: parts.afterClose
   })
   capabilities.onChange = (capability, isWithdrawn) => {
     discovery.presence.changed()
     jobs.onCapability(capability, isWithdrawn)
   }
+  let onLoaded!: () => void
+  const host = { node, capabilities, closing: closing.signal, loaded: new Promise<void>((done) => (onLoaded = done)) }
   provideStatus(node, discovery, jobs, caller, tally)
+  providePeers(host, discovery)
+  provideTaskActions(host, tasks.local)
+  provideOutboxActions(host, tasks, settings.tags)
 
   try {
     await Promise.all([retained.load(), discovery.load()]).catch(damaged)
@@ -143,6 +155,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     })
     await discovery.join()
     await outbox.load().catch(damaged)
+    onLoaded()
     running.throwIfClosed()
   } catch (error) {
     await running.shutDown()

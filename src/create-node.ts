@@ -1,18 +1,16 @@
 /** A node on the real ports. */
 import { existsSync } from 'node:fs'
-import { join, resolve } from 'node:path'
+import { join } from 'node:path'
 import type { NodeOptions, ReachNode } from './api.ts'
 import { assembleNode } from './assemble.ts'
 import { AddressBook } from './home/address-book.ts'
+import { openFolder, openFreeFolder } from './home/data-folders.ts'
 import { Home } from './home/home.ts'
 import { resolveInvite } from './home/membership.ts'
 import { defaultListen, parseAddress } from './net/addresses.ts'
 import { createLibp2pNetwork } from './net/libp2p-network.ts'
 import { nodeOptionsSchema } from './options.ts'
 import { checkOptions } from './protocol/check-options.ts'
-import { ReachError } from './protocol/errors.ts'
-import type { Store } from './protocol/ports.ts'
-import { openLevelStore } from './store/level-store.ts'
 import { systemClock, systemRandom } from './system.ts'
 
 export async function createNode(options: NodeOptions = {}): Promise<ReachNode> {
@@ -27,7 +25,7 @@ export async function createNode(options: NodeOptions = {}): Promise<ReachNode> 
   const nodesFolder = home.nodesFolder(invite.terms.team)
   const { dir, store } = checked.dir
     ? await openFolder(checked.dir)
-    : await openFreeFolder(join(nodesFolder, invite.terms.agent))
+    : await openFreeFolder(join(nodesFolder, invite.terms.agent), invite.terms.team)
   // A server with an invite and a folder of its own has no need of a home, and may have none to write to.
   const addressBook = existsSync(home.path) ? new AddressBook(nodesFolder) : undefined
 
@@ -45,19 +43,4 @@ export async function createNode(options: NodeOptions = {}): Promise<ReachNode> 
     afterClose: addressBook?.leave.bind(addressBook),
     onProblem: ({ code, message }) => process.emitWarning(message, { type: 'ReachWarning', code })
   })
-}
-
-async function openFolder(dir: string): Promise<{ dir: string; store: Store }> {
-  return { dir: resolve(dir), store: await openLevelStore(resolve(dir, 'store')) }
-}
-
-/** So starting one script twice gives two instances, and each restart gets an earlier one's identity back. */
-async function openFreeFolder(parent: string): Promise<{ dir: string; store: Store }> {
-  for (let number = 1; ; number++) {
-    try {
-      return await openFolder(join(parent, String(number)))
-    } catch (error) {
-      if (!(error instanceof ReachError) || error.code !== 'STORE_LOCKED') throw error
-    }
-  }
 }

@@ -1,6 +1,8 @@
 export type * from './api.ts'
 export { createNode } from './create-node.ts'
 export type { InputOf, JsonSchema, ResultFor, Schema } from './delivery/providing/schema-types.ts'
+export { KEEPER_TAG } from './observe/outbox-actions.ts'
+export type { NodePeers } from './observe/peers.ts'
 export type { NodeStatus } from './observe/status.ts'
 export { ReachError, type ErrorCode, type Outcome, type ReachErrorOptions } from './protocol/errors.ts'
 export type { ReachEvent } from './protocol/events.ts'

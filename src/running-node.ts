@@ -33,6 +33,8 @@ interface NodeParts {
   publisher: Publisher
   subscriptions: Subscriptions
   graceMs: number
+  /** Aborted when the node begins to close, to end the waits that would otherwise use up its grace. */
+  closing: AbortController
   afterClose: (() => Promise<void>) | undefined
 }
 
@@ -152,6 +154,7 @@ export class RunningNode {
     const { node, discovery, caller, jobs, outbox, publisher } = this.parts
     this.closedBecause ??= CLOSED
     publisher.flush()
+    this.parts.closing.abort()
     this.lastEarlyCall = caller.nextId()
     // Its own calls are routed by the last manifest before it leaves.
     discovery.presence.flush()
@@ -171,6 +174,7 @@ export class RunningNode {
     const { node, discovery, caller, jobs, provider, outbox, publisher, subscriptions, afterClose } = this.parts
     publisher.stop()
     subscriptions.stop()
+    this.parts.closing.abort()
     await jobs.abandonAll()
     await outbox.stop((this.closedBecause ??= CLOSED))
     caller.stop(this.closedBecause)

@@ -100,11 +100,16 @@ export class Discovery {
     if (this.options.meetLocals) this.chores.every(MEET_LOCALS_EVERY_MS, () => void this.meetLocals())
   }
 
+  /** Why each seed has brought no peers. Empty unless this node is alone. */
+  seedFaults(): string[] {
+    return this.neighbours.isAlone ? this.seeds.describeFailures() : []
+  }
+
   /** For error messages. Empty unless this node is alone. */
   describeIsolation(): string {
     if (!this.neighbours.isAlone) return ''
     const { teamName } = this.node.self
-    const failures = this.seeds.describeFailures()
+    const failures = this.seedFaults()
     return failures.length > 0
       ? `This node has reached no other member of "${teamName}": ${failures.join('; ')}.`
       : `This node has met no other member of "${teamName}". One on another machine needs \`bootstrap\` and an invite.`

@@ -19,6 +19,8 @@ const statusSchema = z.object({
   neighbours: z.array(z.string()),
   openCalls: z.int(),
   events: eventCountsSchema,
+  /** Those that it has sent, and that have yet to end. */
+  unfinishedTasks: z.int(),
   storedBytes: z.number()
 })
 
@@ -45,6 +47,7 @@ export function provideStatus(node: NodeContext, discovery: Discovery, jobs: Job
     neighbours: [...new Set(Array.from(discovery.neighbours.all, (neighbour) => neighbour.id))],
     openCalls: caller.count,
     events: tally.counts,
+    unfinishedTasks: jobs.retained.unfinishedTasks,
     storedBytes: jobs.retained.storedBytes
   }))
 }

@@ -13,3 +13,12 @@ export interface Principal {
 }
 
 export const OPERATOR_ROLE = 'operator'
+
+export function isOperatorOf(caller: Principal, node: Principal): boolean {
+  return caller.team === node.team && caller.roles.includes(OPERATOR_ROLE)
+}
+
+/** An operator, or an instance of the node's own agent. */
+export function mayActFor(caller: Principal, node: Principal): boolean {
+  return isOperatorOf(caller, node) || (caller.team === node.team && caller.agent === node.agent)
+}

@@ -4,7 +4,7 @@ import { messageOf, quote } from '../../protocol/errors.ts'
 import { failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { inMiB, limits } from '../../protocol/limits.ts'
 import { isOperatorCapability } from '../../protocol/names.ts'
-import { OPERATOR_ROLE } from '../../protocol/principal.ts'
+import { isOperatorOf, mayActFor } from '../../protocol/principal.ts'
 import { decodeValue } from '../../protocol/values.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { storeFailure, type Retained } from '../retained.ts'
@@ -38,12 +38,14 @@ export const ADMISSION: readonly Step[] = [authorize, dedup, awaitHandler, valid
 
 const agentOf = ({ node }: Door) => `"${node.self.principal.agent}"`
 
-function authorize({ caller, request }: Job, door: Door): Ruling {
+function authorize({ caller, capability, request }: Job, door: Door): Ruling {
   if (caller.expiresAt <= door.node.clock.date()) {
     return refusal('DENIED', `The invite of "${caller.agent}" has expired. Renew it with \`reach invite\`.`)
   }
   if (!isOperatorCapability(request.capability)) return undefined
-  if (caller.roles.includes(OPERATOR_ROLE) && caller.team === door.node.self.principal.team) return undefined
+  const { principal } = door.node.self
+  if (capability?.audience === 'members' && caller.team === principal.team) return undefined
+  if ((capability?.audience === 'agent' ? mayActFor : isOperatorOf)(caller, principal)) return undefined
   return refusal(
     'DENIED',
     `${quote(request.capability)} needs the operator role. Run \`reach call\` where the team's key is, ` +

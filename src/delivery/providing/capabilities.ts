@@ -42,7 +42,11 @@ export interface Definition {
   eventSchema?: Validator | undefined
 }
 
+/** Who may call a `reach.*` capability, besides operators: nobody, the node's own agent, or its whole team. */
+export type Audience = 'operators' | 'agent' | 'members'
+
 export class Capability {
+  audience: Audience = 'operators'
   definition: Definition
   running = 0
   readonly queue = new PriorityQueue<Job>()
@@ -61,6 +65,9 @@ export class Capability {
     return Math.max(0, this.definition.offer.concurrency - this.running)
   }
 }
+
+/** Their schemas are the same in every node, and compiling them would be a third of a simulated node's start. */
+const builtIns = new Map<string, Definition>()
 
 export class Capabilities {
   /** Hears of each capability that is added, updated or withdrawn. */
@@ -85,8 +92,10 @@ export class Capabilities {
     return [...this.byName].flatMap(([name, { definition }]) => (isEventEntry(name) ? [definition.offer] : []))
   }
 
-  provideBuiltIn(name: string, options: CapabilityOptions, handler: Handler): void {
-    this.byName.set(name, new Capability(define(name, options, handler)))
+  provideBuiltIn(name: string, options: CapabilityOptions, handler: Handler, audience: Audience = 'operators'): void {
+    const shared = builtIns.get(name) ?? define(name, options, () => {})
+    builtIns.set(name, shared)
+    this.byName.set(name, Object.assign(new Capability({ ...shared, handler }), { audience }))
   }
 
   provide(name: string, options: CapabilityOptions, handler: Handler): CapabilityHandle {
