@@ -1,6 +1,8 @@
 /** Parsers for the values of options. */
 import { InvalidArgumentError } from 'commander'
 
+const MAX_KEY_LENGTH = 1024
+
 const MS_PER_UNIT = new Map([
   ['ms', 1],
   ['s', 1000],
@@ -20,6 +22,24 @@ export function parseDuration(text: string): number {
 export function parseCount(text: string): number {
   if (/^[1-9]\d*$/.test(text)) return Number(text)
   throw new InvalidArgumentError('Give a whole number, from 1 up.')
+}
+
+/** The library checks its limits too, but in its own units and words. */
+export function upTo(parse: (text: string) => number, most: string): (text: string) => number {
+  return (text) => {
+    if (parse(text) > parse(most)) throw new InvalidArgumentError(`Give at most ${most}.`)
+    return parse(text)
+  }
+}
+
+export function parseKey(text: string): string {
+  if (text.length > 0 && text.length <= MAX_KEY_LENGTH) return text
+  throw new InvalidArgumentError(`Give from 1 to ${MAX_KEY_LENGTH} characters.`)
+}
+
+export function parseTaskId(text: string): string {
+  if (/^[0-9a-f]{32}$/.test(text)) return text
+  throw new InvalidArgumentError("A task's id is 32 hex digits, as `reach send` and `reach tasks` print it.")
 }
 
 export function collect(value: string, earlier: string[] = []): string[] {

@@ -5,18 +5,29 @@ import { formatJson } from './json.ts'
 export const ExitCode = { failed: 1, usage: 2, notRun: 3, unknown: 4, interrupted: 130 } as const
 
 const MAX_CAUSES = 8
-const USAGE_CODES = new Set(['INVALID_OPTION', 'INVALID_INVITE', 'WRONG_TEAM'])
+const USAGE_CODES = new Set(['INVALID_OPTION', 'INVALID_INVITE', 'WRONG_TEAM', 'NO_SUCH_TASK', 'NO_QUESTION'])
 
 /** The library's advice names its own options, which have other names here. */
 const FLAGS = new Map([
   ['waitForProvider', '--wait'],
   ['timeoutMs', '--timeout'],
   ['expiresInMs', '--expires'],
-  ...['to', 'key', 'attempts', 'dir', 'listen', 'announce', 'bootstrap'].map((name) => [name, `--${name}`] as const)
+  ['delayMs', '--delay'],
+  ...['to', 'key', 'attempts', 'affinity', 'force', 'dir', 'listen', 'announce', 'bootstrap'].map(
+    (name) => [name, `--${name}`] as const
+  )
 ])
 
 /** Something wrong with the command as it was given. The message says how to mend it. */
 export class UsageError extends Error {}
+
+/** The command has certainly started no work. */
+export class Refusal extends Error {}
+
+/** The work may have run, or may yet. */
+export class InDoubt extends Error {}
+
+export class Interrupted extends Error {}
 
 /** By name, since the class would load the library for `--help` too. */
 export const isReachError = (error: unknown): error is ReachError =>
@@ -29,7 +40,7 @@ export function messageOf(error: unknown): string {
 }
 
 /** A handler's own words are left as they are. */
-function withFlags({ message, outcome }: ReachError): string {
+export function withFlags({ message, outcome }: Pick<ReachError, 'message' | 'outcome'>): string {
   if (outcome === 'failed') return message
   return message.replaceAll(/`(\w+)`|options\.(\w+)/g, (match, quoted, path) => FLAGS.get(quoted ?? path) ?? match)
 }
@@ -52,7 +63,11 @@ export function describeFailure(error: unknown): string[] {
 
 export function exitCodeFor(error: unknown): number {
   if (error instanceof UsageError) return ExitCode.usage
+  if (error instanceof Refusal) return ExitCode.notRun
+  if (error instanceof InDoubt) return ExitCode.unknown
+  if (error instanceof Interrupted) return ExitCode.interrupted
   if (!isReachError(error)) return ExitCode.failed
+  if (error.code === 'NO_SUCH_TASK' && !belongsToCall(error)) return ExitCode.usage
   // The outcome comes first, since a handler that ran may end with any code.
   if (error.outcome !== 'not-run') return ExitCode[error.outcome]
   return USAGE_CODES.has(error.code) ? ExitCode.usage : ExitCode.notRun

@@ -1,5 +1,8 @@
 /** How a command comes by its node. */
-import type { NodeOptions, ReachNode } from 'agent-reach'
+import type { NodeOptions, NodePeers, ReachNode } from 'agent-reach'
+import { agentFolder, createInvite, inspectInvite, OPERATOR_ROLE } from 'agent-reach/admin'
+import { CommandFolders } from './command-folders.ts'
+import { isReachError, Refusal } from './failure.ts'
 import { readTextFile } from './read-text.ts'
 
 export interface JoinOptions {
@@ -9,8 +12,8 @@ export interface JoinOptions {
 }
 
 const CLI_AGENT = 'reach-cli'
-/** Outlasts the longest timeout of a call. The invite never leaves this process. */
-const CLI_INVITE_LIFE_MS = 21 * 24 * 3_600_000
+/** Outlasts the longest delay and timeout of a task. The invite never leaves this process. */
+const CLI_INVITE_LIFE_MS = 41 * 24 * 3_600_000
 
 /** Without an invite here, the library reads `REACH_INVITE`. */
 export function hasInvite({ inviteFile }: JoinOptions): boolean {
@@ -26,18 +29,76 @@ export async function join(
   return createNode({ invite, team, bootstrap, ...options })
 }
 
-async function joinAsOperator({ team, bootstrap }: JoinOptions): Promise<ReachNode> {
-  const { createInvite, OPERATOR_ROLE } = await import('agent-reach/admin')
-  const invite = await createInvite(CLI_AGENT, { roles: [OPERATOR_ROLE], team, expiresInMs: CLI_INVITE_LIFE_MS })
-  return join({ bootstrap }, { invite })
+/** A command's stay in the team: with the invite if there is one, or else as an operator of the home's team. */
+export class Visit {
+  readonly folders: CommandFolders
+  readonly isOperator: boolean
+  private readonly options: JoinOptions
+  private readonly invite: string
+  private readonly nodes: ReachNode[] = []
+
+  constructor(options: JoinOptions, invite: string) {
+    this.options = options
+    this.invite = invite
+    this.folders = new CommandFolders(agentFolder(invite))
+    this.isOperator = inspectInvite(invite).roles.includes(OPERATOR_ROLE)
+  }
+
+  /** Gives nothing while another command has the folder. */
+  async open(dir: string): Promise<ReachNode | undefined> {
+    const { team, bootstrap } = this.options
+    try {
+      const node = await join({ team, bootstrap }, { invite: this.invite, dir })
+      this.nodes.push(node)
+      await this.folders.label(dir, node.id)
+      return node
+    } catch (error) {
+      if (isReachError(error) && error.code === 'STORE_LOCKED') return undefined
+      throw error
+    }
+  }
+
+  async openAny(): Promise<ReachNode> {
+    for (let number = 1; ; number++) {
+      const node = await this.open(this.folders.numbered(number))
+      if (node) return node
+    }
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.nodes.map((node) => node.close()))
+  }
 }
 
-/** Joins for one piece of work: with the invite if there is one, or else as an operator of the home's team. */
-export async function visit(options: JoinOptions, work: (node: ReachNode) => Promise<void>): Promise<void> {
-  const node = await (hasInvite(options) ? join(options) : joinAsOperator(options))
+async function inviteFor({ inviteFile, team }: JoinOptions): Promise<string> {
+  if (inviteFile !== undefined) return readTextFile(inviteFile)
+  const options = { roles: [OPERATOR_ROLE], team, expiresInMs: CLI_INVITE_LIFE_MS }
+  return process.env.REACH_INVITE ?? createInvite(CLI_AGENT, options)
+}
+
+/** Closes every node that `work` has opened. */
+export async function during(options: JoinOptions, work: (stay: Visit) => Promise<void>): Promise<void> {
+  const stay = new Visit(options, await inviteFor(options))
   try {
-    await work(node)
+    await work(stay)
   } finally {
-    await node.close()
+    await stay.close()
   }
+}
+
+/** Joins with one node, for one piece of work. */
+export function visit(options: JoinOptions, work: (node: ReachNode, stay: Visit) => Promise<void>): Promise<void> {
+  return during(options, async (stay) => work(await stay.openAny(), stay))
+}
+
+export function peersOf(node: ReachNode): Promise<NodePeers> {
+  return node.call('reach.peers')
+}
+
+/** Cut off from its seeds, a node would report an empty team. */
+export async function throwIfCutOff(node: ReachNode): Promise<void> {
+  const { seedFaults } = await peersOf(node)
+  if (seedFaults.length === 0) return
+  const advice = 'Check the bootstrap address, and that `reach up` runs there.'
+  throw new Refusal(`Reached no member of the team ${node.team.name}: ${seedFaults.join('; ')}. ${advice}`)
 }

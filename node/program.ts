@@ -1,30 +1,11 @@
 /** The command line's grammar. A command's code is loaded only when it runs, which keeps `--help` fast. */
 import { createRequire } from 'node:module'
-import { Command, InvalidArgumentError, Option } from 'commander'
-import { collect, parseCount, parseDuration } from './arguments.ts'
+import { Command } from 'commander'
+import { collect, parseCount, parseDuration, upTo } from './arguments.ts'
+import { bootstrapOption, examples, joiningCommand, refusedOption, teamOption, workCommand } from './grammar.ts'
+import { addTaskCommands } from './tasks/grammar.ts'
 
 const { version } = createRequire(import.meta.url)('agent-reach/package.json') as { version: string }
-
-const examples = (...lines: string[]) => `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`
-
-const teamOption = () => new Option('--team <name>', "one of this home's teams, in place of its current one")
-
-const bootstrapOption = (meaning: string) =>
-  new Option('--bootstrap <address>', `${meaning}, as host:port or a multiaddr (repeatable)`).argParser(collect)
-
-/** For a shared option that a command has no use for: "unknown option" would not say why. */
-const refusedOption = (flags: string, reason: string) =>
-  new Option(flags, `does not apply. ${reason}`).argParser(() => {
-    throw new InvalidArgumentError(reason)
-  })
-
-function joiningCommand(program: Command, name: string): Command {
-  return program
-    .command(name)
-    .addOption(teamOption())
-    .addOption(bootstrapOption('a member to join through'))
-    .option('--invite-file <file>', 'join with the invite in this file, in place of REACH_INVITE')
-}
 
 export function createProgram(): Command {
   const program = new Command('reach')
@@ -50,7 +31,7 @@ export function createProgram(): Command {
     .addOption(teamOption())
     .addOption(bootstrapOption("a seed besides the team's own"))
     .option('--role <role>', 'a role to certify, such as operator (repeatable)', collect)
-    .option('--expires <duration>', 'how long it lasts, such as 30d (default: a year)', parseDuration)
+    .option('--expires <duration>', 'how long it lasts, such as 30d (default: a year)', upTo(parseDuration, '36500d'))
     .addHelpText(
       'after',
       examples('reach invite billing > billing.invite', 'reach invite alice --role operator --expires 30d')
@@ -58,7 +39,7 @@ export function createProgram(): Command {
     .action(async (agent, options) => (await import('./commands/invite.ts')).invite(agent, options))
 
   joiningCommand(program, 'up')
-    .description('run a node that stays up, such as a seed')
+    .description('run a node that stays up, as a seed and to hold tasks')
     .option('--name <agent>', "the agent's name (default: the invite's, or else seed)")
     .option('--listen <address>', 'where to listen, as host:port or a multiaddr (repeatable)', collect)
     .option('--announce <address>', 'what peers should dial, if not the listen address (repeatable)', collect)
@@ -73,14 +54,8 @@ export function createProgram(): Command {
     .addHelpText('after', examples('reach ls', 'reach ls invoice --json'))
     .action(async (words, options) => (await import('./commands/ls.ts')).ls(words.join(' '), options))
 
-  joiningCommand(program, 'call')
+  workCommand(program, 'call', "the capability's own, or else 2m")
     .description('call a capability, and print its result as JSON')
-    .argument('<capability>', 'its name, as `reach ls` shows it')
-    .argument('[input]', 'JSON, @file for the JSON in a file, or - for standard input')
-    .option('--to <agent>', 'call only this agent, or this peer ID')
-    .option('--key <key>', 'a repeated key gives the first result, and runs nothing')
-    .option('--timeout <duration>', "such as 30s (default: the capability's own, or else 2m)", parseDuration)
-    .option('--attempts <count>', 'in all, the first included (default: 3)', parseCount)
     .option('--wait', 'wait for a provider until the timeout, in place of 2s')
     .addHelpText(
       'after',
@@ -91,6 +66,8 @@ export function createProgram(): Command {
       )
     )
     .action(async (capability, input, options) => (await import('./commands/call.ts')).call(capability, input, options))
+
+  addTaskCommands(program)
 
   const selfContained = 'The demo makes a temporary team of its own, on this machine alone.'
   program

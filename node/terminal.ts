@@ -10,8 +10,26 @@ export function printable(text: string): string {
   )
 }
 
-function write(stream: NodeJS.WriteStream, lines: readonly string[]): void {
-  if (stream.writable) stream.write(lines.map((line) => `${printable(line)}\n`).join(''))
+/** Streamed text has left standard error in the middle of a line. */
+let isMidLine = false
+
+function write(output: NodeJS.WriteStream, lines: readonly string[]): void {
+  stream('', { onNewLine: true })
+  if (output.writable) output.write(lines.map((line) => `${printable(line)}\n`).join(''))
+}
+
+/** Writes running text to standard error, with its line breaks and tabs. */
+export function stream(text: string, { onNewLine = false } = {}): void {
+  const safe = text.replaceAll('\r\n', '\n').replaceAll(/[^\n\t]+/g, printable)
+  const whole = onNewLine && isMidLine ? `\n${safe}` : safe
+  if (whole === '') return
+  isMidLine = !whole.endsWith('\n')
+  if (process.stderr.writable) process.stderr.write(whole)
+}
+
+/** The terminal has echoed the user's Enter. */
+export function noteLineEnded(): void {
+  isMidLine = false
 }
 
 /** Writes a command's result to standard output. */

@@ -1,7 +1,8 @@
-import { messageOf, UsageError } from '../failure.ts'
+import { UsageError } from '../failure.ts'
 import { visit, type JoinOptions } from '../join.ts'
-import { jsonLines, parseJson } from '../json.ts'
-import { readText, readTextFile } from '../read-text.ts'
+import { jsonLines } from '../json.ts'
+import { askUser, showRestart, showUpdate } from '../progress.ts'
+import { readInput } from '../read-input.ts'
 import { stopSignal } from '../signals.ts'
 import { print } from '../terminal.ts'
 
@@ -13,20 +14,6 @@ interface CallOptions extends JoinOptions {
   wait?: true
 }
 
-function parseInput(text: string, source: string, advice = ''): unknown {
-  try {
-    return parseJson(text)
-  } catch (cause) {
-    throw new UsageError(`Cannot read ${source} as JSON: ${messageOf(cause)}.${advice}`, { cause })
-  }
-}
-
-async function readInput(argument: string): Promise<unknown> {
-  if (argument === '-') return parseInput(await readText(process.stdin, 'standard input'), 'standard input')
-  if (argument.startsWith('@')) return parseInput(await readTextFile(argument.slice(1)), `"${argument.slice(1)}"`)
-  return parseInput(argument, 'the input', ` Quote it for the shell, as in '{"id": 7}' or '"text"', or give @file.`)
-}
-
 export async function call(capability: string, argument: string | undefined, options: CallOptions): Promise<void> {
   // The library would answer for this command's own short-lived node.
   if (capability.startsWith('reach.') && options.to === undefined) {
@@ -35,7 +22,16 @@ export async function call(capability: string, argument: string | undefined, opt
   const input = argument === undefined ? undefined : await readInput(argument)
   const { to, key, timeout: timeoutMs, attempts, wait: waitForProvider } = options
   const signal = stopSignal()
+  const over = new AbortController()
+  // A handler may have several questions open, and a terminal takes one at a time.
+  let asking: Promise<unknown> = Promise.resolve()
+  const onAsk = (question: unknown) => {
+    const ask = () => askUser(question, over.signal)
+    return (asking = asking.then(ask, ask))
+  }
+  const settings = { to, key, timeoutMs, attempts, waitForProvider, signal }
   await visit(options, async (node) => {
-    print(jsonLines(await node.call(capability, input, { to, key, timeoutMs, attempts, waitForProvider, signal })))
+    const calling = node.call(capability, input, { ...settings, onAsk, onProgress: showUpdate, onRestart: showRestart })
+    print(jsonLines(await calling.finally(() => over.abort())))
   })
 }

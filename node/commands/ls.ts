@@ -1,5 +1,5 @@
 import type { CapabilityInfo, ProviderInfo } from 'agent-reach'
-import { visit, type JoinOptions } from '../join.ts'
+import { throwIfCutOff, visit, type JoinOptions } from '../join.ts'
 import { jsonLines } from '../json.ts'
 import { formatTable } from '../table.ts'
 import { note, print } from '../terminal.ts'
@@ -31,6 +31,7 @@ function tableOf(capabilities: CapabilityInfo[]): string[] {
 
 export function ls(query: string, options: JoinOptions & { json?: boolean }): Promise<void> {
   return visit(options, async (node) => {
+    await throwIfCutOff(node)
     const capabilities = await node.find(query)
     if (options.json) print(jsonLines(capabilities))
     else if (capabilities.length > 0) print(tableOf(capabilities))

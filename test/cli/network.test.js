@@ -122,7 +122,7 @@ describe('reach: on a network', () => {
       JSON.parse(stdout).map(({ name, providers }) => [name, providers[0].id]),
       [['text.repeat', provider.id]]
     )
-    await seed.shows('stderr', /joined guest[^]*left guest/)
+    await seed.shows('stderr', /(found|joined) billing[^]*joined guest[^]*left guest/)
     seed.child.kill('SIGTERM')
     assert.equal((await seed.ended).code, 0)
   })

@@ -19,7 +19,7 @@ describe('reach: help and refusals', () => {
       assert.equal(code, 0)
       assert.match(stdout, new RegExp(`--team[^]*--bootstrap[^]*Examples:\n  reach ${command}`))
     }
-    await Promise.all(['init', 'invite', 'up', 'ls', 'call', 'demo'].map(checkHelp))
+    await Promise.all(['init', 'invite', 'up', 'ls', 'call', 'send', 'tasks', 'task', 'dead', 'demo'].map(checkHelp))
   })
 
   const refusals = [
@@ -28,7 +28,9 @@ describe('reach: help and refusals', () => {
     ['an option that has no meaning', ['demo', '--team', 'acme'], /temporary team of its own/],
     ['a wrong address', ['init', 'acme', '--bootstrap', 'nowhere'], /"nowhere" is not host:port/],
     ['an unknown team', ['invite', 'bo', '--team', 'absent'], /reach init absent/],
-    ['an expiry out of range', ['invite', 'bo', '--expires', '99999d'], /--expires: Too big/],
+    ['an expiry out of range', ['invite', 'bo', '--expires', '99999d'], /--expires.*at most 36500d/],
+    ['a timeout out of range', ['send', 'echo', '--timeout', '21d'], /--timeout.*at most 20d/],
+    ['a shortened task id', ['task', '720c9b4a'], /32 hex digits/],
     ['an empty invite', ['ls'], /invite is empty/, { env: { REACH_INVITE: '' } }],
     ['an operator call to nobody', ['call', 'reach.status'], /--to <agent>/],
     ['a missing input file', ['call', 'echo', '@absent.json'], /Cannot read the file "absent.json"/],

@@ -1,0 +1,30 @@
+import type { SendOptions } from 'agent-reach'
+import { UsageError } from '../failure.ts'
+import { visit, type JoinOptions } from '../join.ts'
+import { readInput } from '../read-input.ts'
+import { stopSignal } from '../signals.ts'
+import { follow } from '../tasks/follow.ts'
+import { HandOver } from '../tasks/hand-over.ts'
+import { note, print } from '../terminal.ts'
+
+interface Flags extends JoinOptions, Pick<SendOptions, 'to' | 'key' | 'attempts' | 'priority' | 'affinity'> {
+  timeout?: number
+  delay?: number
+  follow?: true
+}
+
+export async function send(capability: string, argument: string | undefined, flags: Flags): Promise<void> {
+  if (capability.startsWith('reach.'))
+    throw new UsageError(`"${capability}" is an operator action. Use \`reach call\`.`)
+  const input = argument === undefined ? undefined : await readInput(argument)
+  const { to, key, timeout: timeoutMs, attempts, priority, delay: delayMs, affinity } = flags
+  const order = { capability, input, options: { to, key, timeoutMs, attempts, priority, delayMs, affinity } }
+  const stop = stopSignal()
+  await visit(flags, async (node, { isOperator }) => {
+    const { task, keeper, hasProvider } = await new HandOver(node, isOperator, order, stop).run()
+    print(task.id)
+    if (keeper && !hasProvider) note(`note: "${capability}" has no provider yet. The task waits at "${keeper.agent}".`)
+    if (keeper && keeper.agent !== node.name) note(`note: The handler will see "${keeper.agent}" as its caller.`)
+    if (flags.follow) await follow(task, stop)
+  })
+}
