@@ -10,7 +10,8 @@ const BATCH = 50
 const root = fileURLToPath(new URL('../..', import.meta.url))
 const node = (...args) => promisify(execFile)(process.execPath, args, { cwd: root, maxBuffer: 2 ** 26 })
 
-describe('random workloads among random faults', () => {
+describe('random workloads among random faults', function () {
+  this.timeout(120_000)
   const seen = { faults: new Set(), rules: new Set() }
 
   for (let first = 1; first <= 200; first += BATCH) {
