@@ -144,8 +144,8 @@ export class Retained {
     const { size, keepMs, replacing } = options
     const expiresAt = keepMs === Infinity ? NEVER : Math.ceil(this.runningMs() + Math.max(1, keepMs))
     const bytes = size + 2 * (this.prefix.length + key.length) + RECORD_OVERHEAD_BYTES
-    const changes: Change[] = [[this.prefix + key, pack([expiresAt, bytes, value])]]
-    if (expiresAt !== NEVER) changes.push([this.indexKey(expiresAt, key), pack(bytes)])
+    const changes: Change[] = [[this.prefix + key, pack([expiresAt, bytes, value]), !replacing]]
+    if (expiresAt !== NEVER) changes.push([this.indexKey(expiresAt, key), pack(bytes), true])
     await this.change(key, changes, bytes, replacing, options)
     return { expiresAt, bytes }
   }
@@ -181,7 +181,7 @@ export class Retained {
     options: WriteOptions
   ): Promise<void> {
     this.touched?.add(key)
-    for (const [name, value] of options.also ?? []) changes.push([this.prefix + name, value])
+    for (const [name, value, isNew] of options.also ?? []) changes.push([this.prefix + name, value, isNew])
     // An expired record's index entry is the sweep's to remove.
     const isLive = old !== undefined && old.expiresAt > this.runningMs()
     if (isLive && old.expiresAt !== NEVER) changes.unshift([this.indexKey(old.expiresAt, key), undefined])

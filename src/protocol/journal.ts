@@ -1,7 +1,7 @@
-import type { Store } from './ports.ts'
+import type { Change, Store } from './ports.ts'
 
 class Batch {
-  readonly changes = new Map<string, Uint8Array | undefined>()
+  readonly changes = new Map<string, Change>()
   sync = false
   resolve!: () => void
   reject!: (error: unknown) => void
@@ -32,7 +32,10 @@ export class Journal implements Store {
       this.waiting = new Batch()
       if (!this.writing) void Promise.resolve().then(() => this.writeAll())
     }
-    for (const [key, value] of changes) this.waiting.changes.set(key, value)
+    for (const change of changes) {
+ const earlier = this.waiting.changes.get(change[0])
+ this.waiting.changes.set(change[0], earlier ? [change[0], change[1], earlier[2]] : change)
+}
     this.waiting.sync ||= sync
     return this.waiting.written
   }
@@ -55,7 +58,7 @@ export class Journal implements Store {
     while (this.waiting) {
       const batch = (this.writing = this.waiting)
       this.waiting = undefined
-      await this.store.write([...batch.changes], { sync: batch.sync }).then(batch.resolve, batch.reject)
+      await this.store.write([...batch.changes.values()], { sync: batch.sync }).then(batch.resolve, batch.reject)
       this.writing = undefined
     }
   }

@@ -31,8 +31,8 @@ export interface Random {
   fraction(): number
 }
 
-/** A value of `undefined` deletes the key. */
-export type Change = readonly [key: string, value: Uint8Array | undefined]
+/** A value of `undefined` deletes the key. `isNew` promises that the key has no value that matters, which saves work. */
+export type Change = readonly [key: string, value: Uint8Array | undefined, isNew?: boolean]
 
 /** An ordered map on disk. Keys sort by their UTF-8 bytes. */
 export interface Store {

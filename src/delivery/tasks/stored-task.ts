@@ -104,7 +104,7 @@ export class StoredTask {
     const also: Change[] = []
     if (record.queued !== saved?.queued) {
       if (saved?.queued !== undefined) also.push([saved.queued, undefined])
-      if (record.queued !== undefined) also.push([record.queued, pack([id, this.weight])])
+      if (record.queued !== undefined) also.push([record.queued, pack([id, this.weight]), true])
     }
     if ((record.state === 'dead') !== (saved?.state === 'dead'))
       also.push([DEAD + id, record.state === 'dead' ? NO_VALUE : undefined])
