@@ -2,7 +2,7 @@
 import { sample } from '../protocol/chance.ts'
 import { Chores, until } from '../protocol/chores.ts'
 import type { NodeContext } from '../protocol/context.ts'
-import type { ReachError } from '../protocol/errors.ts'
+import { libraryError, type ReachError } from '../protocol/errors.ts'
 import { SECOND } from '../protocol/limits.ts'
 import type { PeerHint } from '../protocol/ports.ts'
 import type { Suspicion } from '../protocol/records.ts'
@@ -39,6 +39,7 @@ export class Discovery {
   private readonly archive: CatalogArchive
   private readonly seeds: Seeds
   private readonly advertiser: Advertiser
+  private hasExpired = false
   private remembered: PeerHint[] = []
   /** The team's size when this node last advertised. The DHT's nearest peers change as the team grows. */
   private advertisedAmong = 0
@@ -107,12 +108,13 @@ export class Discovery {
 
   /** For error messages. Empty unless this node is alone. */
   describeIsolation(): string {
+    if (this.hasExpired) return this.describeExpiry()
     if (!this.neighbours.isAlone) return ''
     const { teamName } = this.node.self
     const failures = this.seedFaults()
-    return failures.length > 0
-      ? `This node has reached no other member of "${teamName}": ${failures.join('; ')}.`
-      : `This node has met no other member of "${teamName}". One on another machine needs \`bootstrap\` and an invite.`
+    if (failures.length > 0) return `This node has reached no other member of "${teamName}": ${failures.join('; ')}.`
+    if (this.catalog.size > 1) return `No other member of "${teamName}" is within reach now.`
+    return `This node has met no other member of "${teamName}". One on another machine needs \`bootstrap\` and an invite.`
   }
 
   async stop(): Promise<void> {
@@ -122,7 +124,16 @@ export class Discovery {
     await this.archive.stop()
   }
 
+  private describeExpiry(): string {
+    const { agent, expiresAt } = this.node.self.principal
+    const advice = `Start it with a new one from \`reach invite ${agent}\`.`
+    return `This node's invite expired at ${new Date(expiresAt).toISOString()}, so its team refuses it. ${advice}`
+  }
+
   private tick(): void {
+    const hadExpired = this.hasExpired
+    this.hasExpired = this.node.self.principal.expiresAt <= this.node.clock.date()
+    if (this.hasExpired && !hadExpired) this.node.events.problem(libraryError('INVALID_INVITE', this.describeExpiry()))
     this.seeds.tick()
     this.neighbours.tick()
     if (this.neighbours.isAlone) this.advertisedAmong = 0

@@ -33,9 +33,9 @@ export class Journal implements Store {
       if (!this.writing) void Promise.resolve().then(() => this.writeAll())
     }
     for (const change of changes) {
- const earlier = this.waiting.changes.get(change[0])
- this.waiting.changes.set(change[0], earlier ? [change[0], change[1], earlier[2]] : change)
-}
+      const earlier = this.waiting.changes.get(change[0])
+      this.waiting.changes.set(change[0], earlier ? [change[0], change[1], earlier[2]] : change)
+    }
     this.waiting.sync ||= sync
     return this.waiting.written
   }

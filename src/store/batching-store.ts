@@ -87,7 +87,9 @@ class BatchingStore implements Store {
 
   async close(): Promise<void> {
     // The batches are safe as they are, if this fails.
-    await this.inTurn(async () => (this.batchKeys.length > 0 ? this.spread([], { sync: true }) : undefined)).catch(() => {})
+    await this.inTurn(async () => (this.batchKeys.length > 0 ? this.spread([], { sync: true }) : undefined)).catch(
+      () => {}
+    )
     await this.store.close()
   }
 

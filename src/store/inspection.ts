@@ -2,8 +2,10 @@
 import { readdir, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { readLogFile } from './log-file.ts'
+import { isTableDamaged } from './table-file.ts'
 
 const LOG = /^\d+\.log$/
+const TABLE = /^\d+\.(?:ldb|sst)$/
 /** The first manifest is written before CURRENT is, and lists nothing. */
 const HOLDS_DATA = /^(?:\d+\.(?:log|ldb|sst)|MANIFEST-(?!000001$)\d+)$/
 const LOG_NUMBER_TAG = 2
@@ -23,6 +25,14 @@ export async function inspect(folder: string): Promise<Inspection> {
     if (code !== 'ENOENT') throw error
     return { isNew: false, damage: `${path} is missing` }
   }
+}
+
+/** Reads every table, so call it only for a folder that no other process has. */
+export async function findDamagedTable(folder: string): Promise<string | undefined> {
+  for (const file of await readdir(folder)) {
+    if (TABLE.test(file) && isTableDamaged(await readFile(join(folder, file)))) return `${file} fails its checksum`
+  }
+  return undefined
 }
 
 async function findDamage(folder: string, files: string[]): Promise<string | undefined> {

@@ -2,8 +2,10 @@ import { mkdir, realpath } from 'node:fs/promises'
 import { ClassicLevel } from 'classic-level'
 import { libraryError, messageOf, ReachError } from '../protocol/errors.ts'
 import type { Change, Store } from '../protocol/ports.ts'
-import { inspect } from './inspection.ts'
+import { findDamagedTable, inspect } from './inspection.ts'
 import { checkRoomToOpen } from './room.ts'
+import { withBatching } from './batching-store.ts'
+import { aloneInThisProcess, isOpenInThisProcess } from './own-lock.ts'
 
 type Level = ClassicLevel<string, Uint8Array>
 
@@ -13,23 +15,20 @@ const UNUSED_KEY = Buffer.of(0xff)
 
 const RECOVER_EVERY_MS = 1000
 
-/** LevelDB refuses a second open here too, but closes its lock file to do so, and that drops this process's lock. */
-const openFolders = new Set<string>()
-
 /** Makes the folder if need be. A locked or damaged one is refused, with its data left as it was. */
 export async function openLevelStore(folder: string): Promise<Store> {
   try {
     await mkdir(folder, { recursive: true, mode: 0o700 })
     const path = await realpath(folder)
-    if (openFolders.has(path)) throw locked(folder, 'another node in this process')
-    openFolders.add(path)
-    const release = () => void openFolders.delete(path)
-    try {
-      return new LevelStore(await openIfSound(folder, path), folder, release)
-    } catch (error) {
-      release()
-      throw error
-    }
+    const level = await aloneInThisProcess(path, async () => {
+      if (isOpenInThisProcess(path)) throw locked(folder, 'another node in this process')
+      return openIfSound(folder, path)
+    })
+    const store = new LevelStore(level, folder)
+    return await withBatching(store).catch(async (error: unknown) => {
+      await store.close()
+      throw error instanceof ReachError ? error : damaged(folder, 'a batch of its changes cannot be read', error)
+    })
   } catch (error) {
     throw explain(folder, error)
   }
@@ -38,9 +37,12 @@ export async function openLevelStore(folder: string): Promise<Store> {
 async function openIfSound(folder: string, path: string): Promise<Level> {
   // Files that another process is writing can look damaged, and it may let go of them just before the lock is tried.
   for (let looks = 1; ; looks++) {
-    const { isNew, damage } = await inspect(path)
-    if (damage === undefined) return openLevel(path, { createIfMissing: isNew })
+    const { isNew, damage: inLogs } = await inspect(path)
+    if (isNew) return openLevel(path, { createIfMissing: true })
     await throwIfLocked(path)
+    // A table that has gone since it was listed was merged away by a process that has just opened the folder.
+    const damage = inLogs ?? (await findDamagedTable(path).catch((error: unknown) => messageOf(error)))
+    if (damage === undefined) return openLevel(path, { createIfMissing: false })
     if (looks === 2) throw damaged(folder, damage)
   }
 }
@@ -61,7 +63,6 @@ async function throwIfLocked(path: string): Promise<void> {
 class LevelStore implements Store {
   private readonly level: Level
   private readonly folder: string
-  private readonly release: () => void
   /** A failed write can leave half a record in the log, and on reopening LevelDB would drop what followed it. */
   private failure: { error: ReachError; keys: string[]; retryAt: number } | undefined
   private recovering: Promise<void> | undefined
@@ -69,10 +70,9 @@ class LevelStore implements Store {
   private readonly scans = new Set<Promise<unknown>>()
   private closing: Promise<void> | undefined
 
-  constructor(level: Level, folder: string, release: () => void) {
+  constructor(level: Level, folder: string) {
     this.level = level
     this.folder = folder
-    this.release = release
   }
 
   get(key: string): Promise<Uint8Array | undefined> {
@@ -104,7 +104,7 @@ class LevelStore implements Store {
   }
 
   close(): Promise<void> {
-    const close = () => this.level.close().then(this.release, this.fail)
+    const close = () => this.level.close().catch(this.fail)
     return (this.closing ??= this.recovering?.then(close) ?? close())
   }
 
@@ -121,10 +121,12 @@ class LevelStore implements Store {
     }
     try {
       await Promise.allSettled(this.scans)
-      await level.close()
-      const { damage } = await inspect(level.location)
-      if (damage !== undefined) throw damaged(this.folder, damage)
-      await level.open({ createIfMissing: false })
+      await aloneInThisProcess(level.location, async () => {
+        await level.close()
+        const { damage } = await inspect(level.location)
+        if (damage !== undefined) throw damaged(this.folder, damage)
+        await level.open({ createIfMissing: false })
+      })
       await this.writeBatch(undo, true)
       this.failure = undefined
     } catch (error) {

@@ -29,7 +29,7 @@ const endOf = (bytes: Buffer, start: number) => start + HEADER_BYTES + bytes.rea
 const blockEnd = (offset: number) => offset - (offset % BLOCK_BYTES) + BLOCK_BYTES
 const afterPadding = (offset: number) => (blockEnd(offset) - offset < HEADER_BYTES ? blockEnd(offset) : offset)
 /** LevelDB stores a checksum rotated and offset. */
-const masked = (crc: number) => (((crc >>> 15) | (crc << 17)) + 0xa282ead8) >>> 0
+export const masked = (crc: number) => (((crc >>> 15) | (crc << 17)) + 0xa282ead8) >>> 0
 
 function isSound(bytes: Buffer, start: number): boolean {
   if (start + HEADER_BYTES > bytes.length || endOf(bytes, start) > bytes.length) return false

@@ -10,6 +10,14 @@ describe('capabilities', () => {
   })
 
   describe('with a schema', () => {
+    it('refuses a bare shape, which would validate nothing', async () => {
+      const { node } = (await startTeam()).worker
+      assert.throws(() => node.provide('a', { input: { id: z.string() } }, () => {}), /z\.object/)
+      assert.throws(() => node.provide('a', { input: { city: 'string' } }, () => {}), /no JSON Schema keyword/)
+      for (const [name, input] of Object.entries({ a: {}, b: { description: 'any' }, c: true }))
+        node.provide(name, { input }, () => {})
+    })
+
     const invoice = {
       $id: 'urn:example:invoice',
       type: 'object',

@@ -2,6 +2,17 @@ import assert from 'node:assert/strict'
 import { assertBetween, DAY, HOUR, MINUTE, SECOND, startTeam, untilAborted } from './team.js'
 
 describe('promise 9: nodes never compare clocks', () => {
+  it('says so when its own invite has expired', async () => {
+    const team = await startTeam()
+    const brief = await team.start('brief', { invite: team.world.invite('brief', { lifeMs: MINUTE }), seeds: [] })
+    await team.world.advance(2 * MINUTE)
+    assert.deepEqual(
+      brief.problems.map(({ code }) => code),
+      ['INVALID_INVITE']
+    )
+    await team.fails(brief.node.call('work'), 'NO_PROVIDER', 'not-run', /invite expired/)
+  })
+
   for (const skewMs of [-10 * MINUTE, 10 * MINUTE]) {
     it(`keeps deadlines with a provider ${skewMs < 0 ? 'behind' : 'ahead'}, though both clocks step`, async () => {
       const team = await startTeam({ worker: { skewMs } })

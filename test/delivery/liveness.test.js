@@ -12,6 +12,19 @@ describe('promise 4: slow is not dead', () => {
     })
   }
 
+  it('keeps calls waiting for a slot while their provider is silent with one in hand', async () => {
+    const team = await startTeam()
+    await team.provideWork(team.workers, { concurrency: 1 })
+    const calling = Promise.all([1, 2, 3].map(() => team.caller.node.call('work', SECOND)))
+    await team.started()
+    team.worker.freeze()
+    await team.world.advance(MINUTE)
+    assert.equal(team.seen('peer.unlisted').length, 1)
+    team.worker.thaw()
+    assert.equal((await team.run(calling)).length, 3)
+    assert.equal(team.runs.length, 3)
+  })
+
   it('notices a closed socket at once', async () => {
     const team = await startTeam()
     await team.link()

@@ -43,6 +43,17 @@ describe('ctx.call', () => {
     }
   })
 
+  it('leaves a parent its retries after a nested failure that had none', async () => {
+    const team = await startTeam()
+    await team.provide(team.worker, 'cache', {}, () => Promise.reject(new Error('miss')))
+    await team.provide(team.worker, 'parent', idempotent, async ({ ctx }) => {
+      await ctx.call('cache').catch(() => {})
+      if (ctx.attempt < 3) throw new Error('unrelated')
+      return ctx.attempt
+    })
+    assert.equal(await team.call('parent'), 3)
+  })
+
   describe('inside idempotent work', () => {
     async function startBank(outer, middle) {
       const team = await startTeam({ workers: 2 })

@@ -7,7 +7,8 @@ import { withBatching } from '../../dist/src/store/batching-store.js'
 function disk() {
   let synced = new Map()
   const live = new Map()
-  const apply = (entries, changes) => changes.forEach(([key, value]) => (value ? entries.set(key, value) : entries.delete(key)))
+  const apply = (entries, changes) =>
+    changes.forEach(([key, value]) => (value ? entries.set(key, value) : entries.delete(key)))
   return {
     live,
     written: 0,
@@ -35,8 +36,17 @@ const rangeOf = (entries, { from, before, limit }) =>
 const key = fc.nat(60).map((number) => `k/${number}`)
 const value = fc.option(fc.tuple(fc.constantFrom(1, 1, 1, 1, 50, 9000), fc.nat(255)), { nil: undefined, freq: 3 })
 const step = fc.oneof(
-  { weight: 6, arbitrary: fc.record({ write: fc.array(fc.tuple(key, value), { maxLength: 40, size: 'max' }), sync: fc.boolean() }) },
-  { weight: 3, arbitrary: fc.record({ from: fc.oneof(key, fc.constant('')), limit: fc.option(fc.integer({ min: 1, max: 9 }), { nil: undefined }) }) },
+  {
+    weight: 6,
+    arbitrary: fc.record({ write: fc.array(fc.tuple(key, value), { maxLength: 40, size: 'max' }), sync: fc.boolean() })
+  },
+  {
+    weight: 3,
+    arbitrary: fc.record({
+      from: fc.oneof(key, fc.constant('')),
+      limit: fc.option(fc.integer({ min: 1, max: 9 }), { nil: undefined })
+    })
+  },
   fc.constantFrom('crash', 'power cut', 'close')
 )
 
@@ -71,9 +81,13 @@ describe('a store that keeps batches whole', () => {
           durable = [new Map(model)]
         }
       }
-      for (let number = 0; number <= 60; number++) assert.deepEqual(await store.get(`k/${number}`), model.get(`k/${number}`))
+      for (let number = 0; number <= 60; number++)
+        assert.deepEqual(await store.get(`k/${number}`), model.get(`k/${number}`))
     }
-    await fc.assert(fc.asyncProperty(fc.array(step, { maxLength: 30, size: 'max' }), behavesAsAMap), { seed: 1, numRuns: 200 })
+    await fc.assert(fc.asyncProperty(fc.array(step, { maxLength: 30, size: 'max' }), behavesAsAMap), {
+      seed: 1,
+      numRuns: 200
+    })
   })
 
   it('never writes an entry for a new key that is soon deleted, and keeps few batches', async () => {
@@ -81,8 +95,14 @@ describe('a store that keeps batches whole', () => {
     const store = await withBatching(inner)
     for (let round = 0; round < 500; round++) {
       const names = Array.from({ length: 20 }, (_, number) => `k/${round}/${number}`)
-      await store.write(names.map((name) => [name, Buffer.alloc(500), true]), { sync: true })
-      await store.write(names.map((name) => [name, undefined]), { sync: true })
+      await store.write(
+        names.map((name) => [name, Buffer.alloc(500), true]),
+        { sync: true }
+      )
+      await store.write(
+        names.map((name) => [name, undefined]),
+        { sync: true }
+      )
       assert.ok(inner.live.size < 500)
     }
     await store.close()

@@ -4,6 +4,7 @@ import { once } from 'node:events'
 import * as fs from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { Worker } from 'node:worker_threads'
 import { openLevelStore } from '../../dist/src/store/level-store.js'
 import { readLogFile } from '../../dist/src/store/log-file.js'
 import { eventually } from '../helpers/real-team.js'
@@ -78,6 +79,39 @@ describe('a LevelDB folder', () => {
     fs.symlinkSync(folder, `${folder}-link`)
     await refused('STORE_LOCKED', `${folder}-link`)
     assert.equal(await (await startProcess()).order('open', folder), 'STORE_LOCKED')
+  })
+
+  it('stays locked after threads of one process have raced for it', async () => {
+    const source = `
+      const { parentPort, workerData: [module, folder] } = require('node:worker_threads')
+      import(module).then(({ openLevelStore }) => openLevelStore(folder)).then(
+        (store) => (parentPort.postMessage('done'), parentPort.on('message', () => store)),
+        (error) => parentPort.postMessage(error.code)
+      )`
+    const workerData = [new URL('../../dist/src/store/level-store.js', import.meta.url).href, folder]
+    const threads = Array.from({ length: 3 }, () => new Worker(source, { eval: true, workerData }))
+    for (const thread of threads) kit.later(() => thread.terminate())
+    const outcomes = await Promise.all(threads.map(async (thread) => (await once(thread, 'message'))[0]))
+    assert.deepEqual(outcomes.toSorted(), ['STORE_LOCKED', 'STORE_LOCKED', 'done'])
+    await refused('STORE_LOCKED')
+    assert.equal(await (await startProcess()).order('open', folder), 'STORE_LOCKED')
+  })
+
+  it('is refused, and left alone, for a flipped bit anywhere in a table', async () => {
+    const keys = Array.from({ length: 3000 }, (_, number) => `a long shared beginning ${number}`)
+    await visit(...keys)
+    assert.equal((await visit()).length, keys.length)
+    const sound = fs.readFileSync(fileLike(/\.ldb$/))
+    // The end of the footer is padding and a mark, which LevelDB checks itself.
+    const places = Array.from({ length: 20 }, (_, step) => Math.floor(((sound.length - 47) * step) / 19))
+    for (const at of places) {
+      rewrite(/\.ldb$/, () => flipped(at)(sound))
+      const before = dataFiles()
+      await refused('STORE_DAMAGED')
+      assert.deepEqual(dataFiles(), before)
+    }
+    rewrite(/\.ldb$/, () => sound)
+    assert.equal((await visit()).length, keys.length)
   })
 
   it('is locked, and never damaged, while another process writes it, and opens once that is killed', async () => {

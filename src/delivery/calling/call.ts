@@ -241,7 +241,7 @@ export class Call extends Search implements LegOwner, ReaderHost {
       ...endingOf(answer)
     })
     if (!failed) return this.resolve(result)
-    if (this.attempts > 0) this.order.parent?.onFailure()
+    if (this.attempts > 1) this.order.parent?.onFailure()
     this.reject(toError(failed, this.traceId))
   }
 

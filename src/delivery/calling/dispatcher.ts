@@ -217,6 +217,8 @@ export class Dispatcher {
 
   private endPatience({ hopelessSince, seekers, want }: Line): void {
     if (hopelessSince === undefined) return
+    // A provider that is silent with such a call in hand may only be busy, though the team has unlisted it.
+    if (this.links.hasSilentLeg(({ route }) => route.offer.name === want.capability && allows(want, route))) return
     const now = this.node.clock.now()
     for (const seeker of seekers.toArray()) {
       if (now - Math.max(hopelessSince, seeker.waitingSince) >= seeker.patienceMs) seeker.giveUp(this.routesFor(want))

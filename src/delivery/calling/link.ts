@@ -106,6 +106,11 @@ export class Link {
     return isLeftAlone && this.host.node.clock.now() - this.redialAt > FAILURE_COUNTS_FOR_MS
   }
 
+  hasSilentLeg(test: (leg: Leg) => boolean): boolean {
+    const isSilent = this.state === 'silent' || (this.state === 'down' && this.failure === 'silent')
+    return isSilent && [...this.legs.values()].some((leg) => !leg.isAbandoned && test(leg))
+  }
+
   /** Dials if there is no wire, and the backoff has passed. */
   want(): void {
     this.unusedTicks = 0

@@ -54,6 +54,11 @@ export class Links implements LinkHost {
     return this.links.get(peer)
   }
 
+  hasSilentLeg(test: (leg: Leg) => boolean): boolean {
+    for (const link of this.links.values()) if (link.hasSilentLeg(test)) return true
+    return false
+  }
+
   mayReach(peer: string): boolean {
     const state = this.links.get(peer)?.state
     return state !== 'down' && state !== 'silent'

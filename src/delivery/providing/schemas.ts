@@ -71,6 +71,13 @@ function fromJsonSchema(schema: JsonSchema, side: Side): Validator {
     typeof schema === 'boolean' ? { $schema: '', allOf: [schema] } : JSON.parse(json)
   if (rules.$async) throw new Error('"$async" schemas are not supported')
   const ajv = compilerFor(String(dialect))
+  // Read as JSON Schema, a bare shape is a set of unknown keywords, which would let every value through.
+  const fields = Object.entries(schema)
+  const isShape = fields.some(([, field]) => Object(field) === field && '~standard' in field)
+  if (isShape) throw new Error('it is a plain object of schemas. Wrap it, as in z.object({ … })')
+  if (fields.length > 0 && !fields.some(([keyword]) => ajv.RULES.keywords[keyword])) {
+    throw new Error("it has no JSON Schema keyword. Describe fields as in { type: 'object', properties: { … } }")
+  }
   const validate = ajv.compile(rules)
   ajv.removeSchema(rules)
   return {
