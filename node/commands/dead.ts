@@ -29,7 +29,8 @@ export async function dead(action: Action, id: string | undefined, flags: ListFl
     await deadLetters.replay(id, { force: flags.force })
     print(id)
     if (!isInCommandFolder || (await isTaken(task))) return
-    if ((await task.status()).state === 'dead') return void (await task.result())
+    // If it was refused, this throws the reason.
+    if ((await task.status()).state === 'dead') await task.result()
     // Canceling it would throw the dead letter's input away.
     throw new InDoubt(
       'The task is replayed, but no provider has taken it, and no node that stays up holds it. It goes out with a ' +

@@ -4,11 +4,13 @@ import { join } from 'node:path'
 import { createNode, ReachError } from 'agent-reach'
 import { createInvite } from 'agent-reach/admin'
 import { Sandbox } from './sandbox.js'
+import { sideBySide } from './side-by-side.js'
 
 const HOSTILE = 'a\u001b[2Jb\u009bc\u202ed'
 const ESCAPED = String.raw`a\u001b[2Jb\u009bc\u202ed`
 
 describe('reach: on a network', () => {
+  const alongside = sideBySide()
   let sandbox, provider
 
   before(async () => {
@@ -33,7 +35,7 @@ describe('reach: on a network', () => {
     ])
   })
 
-  it('carries large integers, bytes and __proto__ from a file saved on Windows, and back', async () => {
+  alongside('carries large integers, bytes and __proto__ from a file saved on Windows, and back', async () => {
     let received
     provider.provide('echo', (input) => (received = input))
     const lines = ['{', '  "id": 9007199254740993,', '  "__proto__": {', '    "$bytes": "aGk="', '  }', '}', '']
@@ -49,12 +51,12 @@ describe('reach: on a network', () => {
     ])
   })
 
-  it('prints the whole of a large result', async () => {
+  alongside('prints the whole of a large result', async () => {
     const { stdout } = await sandbox.run(['call', 'text.repeat', '-'], { stdin: '3000000\n' })
     assert.equal(JSON.parse(stdout).length, 3_000_000)
   })
 
-  it('is quiet when its reader leaves early', async () => {
+  alongside('is quiet when its reader leaves early', async () => {
     const run = sandbox.start(['call', 'text.repeat', '3000000'])
     await run.shows('stdout', /x/)
     run.child.stdout.destroy()
@@ -62,14 +64,7 @@ describe('reach: on a network', () => {
     assert.deepEqual({ code, stderr }, { code: 0, stderr: '' })
   })
 
-  it('runs the work of a repeated key once', async () => {
-    let runs = 0
-    provider.provide('count', () => ++runs)
-    const call = async () => (await sandbox.run(['call', 'count', '--key', 'once'])).stdout
-    assert.deepEqual([await call(), await call(), runs], ['1\n', '1\n', 1])
-  })
-
-  it("reports a handler's failure with its code, outcome, trace and cause", async () => {
+  alongside("reports a handler's failure with its code, outcome, trace and cause", async () => {
     let traceId
     provider.provide('fail', (_input, ctx) => {
       traceId = ctx.traceId
@@ -82,7 +77,7 @@ describe('reach: on a network', () => {
     }
   })
 
-  it('cancels the work on Ctrl-C', async () => {
+  alongside('cancels the work on Ctrl-C', async () => {
     const run = sandbox.start(['call', 'linger', '--wait'])
     const canceled = new Promise((resolve) => {
       provider.provide('linger', async (_input, { signal }) => {
@@ -95,17 +90,24 @@ describe('reach: on a network', () => {
     assert.equal(code, 4)
   })
 
-  it("is an operator where its home holds the team's key", async () => {
+  alongside("is an operator where its home holds the team's key", async () => {
     const { code, stdout, stderr } = await sandbox.run(['call', 'reach.status', '--to', 'billing'])
     assert.equal(code, 0, stderr)
     assert.ok(Object.values(JSON.parse(stdout)).includes(provider.id))
   })
 
-  it('is no operator with a plain invite', async () => {
+  alongside('is no operator with a plain invite', async () => {
     const env = { REACH_INVITE: await createInvite('guest', { home: sandbox.home }) }
     const { code, stderr } = await sandbox.run(['call', 'reach.status', '--to', 'billing'], { env })
     assert.match(stderr, /DENIED[^]*outcome: not-run/)
     assert.equal(code, 3)
+  })
+
+  it('runs the work of a repeated key once', async () => {
+    let runs = 0
+    provider.provide('count', () => ++runs)
+    const call = async () => (await sandbox.run(['call', 'count', '--key', 'once'])).stdout
+    assert.deepEqual([await call(), await call(), runs], ['1\n', '1\n', 1])
   })
 
   it('stays up as a seed for an agent of another home, and drains on SIGTERM', async () => {

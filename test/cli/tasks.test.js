@@ -2,40 +2,51 @@ import assert from 'node:assert/strict'
 import { createNode, ReachError } from 'agent-reach'
 import { createInvite } from 'agent-reach/admin'
 import { Sandbox } from './sandbox.js'
+import { sideBySide } from './side-by-side.js'
 
-describe('reach: tasks', function () {
-  this.timeout(90_000)
-  let sandbox, provider
-
-  async function succeeds(args, options) {
-    const { code, stdout, stderr } = await sandbox.run(args, options)
+/** Runs `steps` in a home of its own, where the agent "billing" is running. */
+async function inOwnHome(steps) {
+  const sandbox = new Sandbox()
+  const provider = await createNode({
+    invite: await createInvite('billing', { home: sandbox.home }),
+    home: sandbox.home
+  })
+  async function succeeds(args) {
+    const { code, stdout, stderr } = await sandbox.run(args)
     assert.equal(code, 0, stderr)
     return stdout
   }
-  const json = async (...args) => JSON.parse(await succeeds([...args, '--json']))
-
   async function send(...args) {
     const stdout = await succeeds(['send', ...args])
     assert.match(stdout, /^[0-9a-f]{32}\n$/)
     return stdout.trim()
   }
-
-  beforeEach(async () => {
-    sandbox = new Sandbox()
-    provider = await createNode({ invite: await createInvite('billing', { home: sandbox.home }), home: sandbox.home })
-  })
-
-  afterEach(async () => {
+  const json = async (...args) => JSON.parse(await succeeds([...args, '--json']))
+  try {
+    await steps({ sandbox, provider, succeeds, send, json })
+  } finally {
     await provider.close({ graceMs: 0 })
     await sandbox.remove()
-  })
+  }
+}
 
-  it("leaves a task with `reach up` until its provider starts, but not under another agent's name for a guest", async () => {
+describe('reach: tasks', function () {
+  this.timeout(90_000)
+  const alongside = sideBySide()
+  const journey = (title, steps) => alongside(title, () => inOwnHome(steps))
+
+  journey('leaves only what it may with `reach up`', async ({ sandbox, provider, succeeds, send, json }) => {
     await sandbox.start(['up']).shows('stdout', /^address/m)
     const env = { REACH_INVITE: await createInvite('guest', { home: sandbox.home }) }
-    const [id, refused] = await Promise.all([send('fail', '7'), sandbox.run(['send', 'fail', '8'], { env })])
+    const [id, refused, keyed] = await Promise.all([
+      send('fail', '7'),
+      sandbox.run(['send', 'fail', '8'], { env }),
+      sandbox.run(['send', 'fail', '9', '--key', 'k'])
+    ])
     assert.deepEqual([refused.code, refused.stdout], [3, ''])
     assert.match(refused.stderr, /No agent provides "fail".*`reach up` with this invite/)
+    assert.deepEqual([keyed.code, keyed.stdout], [3, ''])
+    assert.match(keyed.stderr, /reach up --name reach-cli.*no task behind/)
 
     const runs = []
     await new Promise((resolve) => {
@@ -55,7 +66,7 @@ describe('reach: tasks', function () {
     ])
   })
 
-  it('finds the tasks of commands that ran at once and have ended, with no node that stays up', async () => {
+  journey('finds the tasks of commands that ran at once', async ({ sandbox, provider, succeeds, send, json }) => {
     provider.provide('chat', async (name, ctx) => {
       for (const update of ['Hel', 'lo\u001b[2J\r\n', `${name}`, { step: 2 }]) await ctx.progress(update)
       return `${await ctx.ask('Go on?')} from ${ctx.caller.agent}`
@@ -85,7 +96,7 @@ describe('reach: tasks', function () {
     )
   })
 
-  it('says that its seed is dead, in place of listing nothing', async () => {
+  journey('says that its seed is dead, in place of listing nothing', async ({ sandbox, provider }) => {
     const [address] = provider.addresses
     await provider.close()
     const { code, stderr } = await sandbox.run(['ls', '--bootstrap', address])

@@ -2,8 +2,10 @@ import assert from 'node:assert/strict'
 import { readFileSync } from 'node:fs'
 import { inspectInvite } from 'agent-reach/admin'
 import { Sandbox } from './sandbox.js'
+import { sideBySide } from './side-by-side.js'
 
 describe('reach: help and refusals', () => {
+  const alongside = sideBySide()
   let sandbox
   before(() => (sandbox = new Sandbox()))
   after(() => sandbox.remove())
@@ -39,7 +41,7 @@ describe('reach: help and refusals', () => {
     ['a missing folder', ['demo', 'absent'], /Cannot open the folder "absent"/]
   ]
   for (const [what, args, message, options] of refusals) {
-    it(`refuses ${what}`, async () => {
+    alongside(`refuses ${what}`, async () => {
       const { code, stdout, stderr } = await sandbox.run(args, options)
       assert.match(stderr, message)
       assert.doesNotMatch(stderr, /^\s+at /m)
