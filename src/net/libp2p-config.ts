@@ -12,6 +12,7 @@ import { DAY, HOUR, limits, MINUTE } from '../protocol/limits.ts'
 import type { Gate } from '../protocol/ports.ts'
 import { SigningKey } from '../trust/keys.ts'
 import { isTcpAddress } from './addresses.ts'
+import { contactCheck } from './dht.ts'
 import { DIAL_TIMEOUT_MS } from './dialler.ts'
 import { membersOnlyNoise, type Principals } from './membership.ts'
 import { socketTransport, type Sockets } from './socket-transport.ts'
@@ -70,7 +71,9 @@ export function configureLibp2p(options: Libp2pOptions, principals: Principals) 
     peerStore: { maxAddressAge: Infinity, maxPeerAge: DAY },
     services: {
       identify: identify(),
-      ping: ping({ maxInboundStreams: 16, maxOutboundStreams: 16 }),
+      // The DHT uses whichever service is named `ping`.
+      ping: contactCheck,
+      pingResponder: ping(),
       dht: kadDHT({
         protocol: `/agent-reach/${team}/kad/1`,
         clientMode: false,

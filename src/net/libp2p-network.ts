@@ -6,7 +6,7 @@ import { DAY, HOUR, limits, WIRE_VERSION } from '../protocol/limits.ts'
 import { DialError } from '../protocol/ports.ts'
 import type { Channel, Clock, Network, NetworkListener, PeerHint, Protocol, Target, Timer } from '../protocol/ports.ts'
 import { systemClock } from '../system.ts'
-import { advertise, findPeer, findProviders, stopAdvertising } from './dht.ts'
+import { advertise, findPeer, findProviders, neverRedial, stopAdvertising } from './dht.ts'
 import { DIAL_TIMEOUT_MS, Dialler } from './dialler.ts'
 import { configureLibp2p, topicOf, type Libp2pOptions, type Overlay } from './libp2p-config.ts'
 import type { Principals } from './membership.ts'
@@ -51,6 +51,7 @@ class Libp2pNetwork implements Network {
   async start(listener: NetworkListener): Promise<void> {
     const libp2p = (this.libp2p = await configureLibp2p(this.options, this.principals))
     this.dialler = new Dialler(libp2p)
+    neverRedial(libp2p)
     for (const protocol of ['link', 'catalog'] as const) {
       await libp2p.handle(PROTOCOLS[protocol], (...inbound) => listener.channel(protocol, this.toChannel(...inbound)))
     }
