@@ -11,6 +11,8 @@ export const LEASE_MS = HOUR
 const SHORTEST_LEASE_MS = 10 * SECOND
 /** Time for a live node to refute a suspicion before anyone acts on it. */
 const REFUTATION_MS = 3 * SECOND
+/** When a partition heals, a whole team refutes at once. While refutations keep coming, the rest get more turns. */
+const BACKLOG = { suspicions: 8, turns: 5 }
 const EXPIRY_SWEEP_MS = 5 * SECOND
 export const BUCKETS = 128
 
@@ -32,7 +34,7 @@ export function versionOf({ manifest: { body }, suspicion }: Entry): Version {
   return [body.sequence, body.incarnation, suspicion !== undefined]
 }
 
-function recordVersion(body: RecordBody): Version {
+export function recordVersion(body: RecordBody): Version {
   return [body.sequence, body.incarnation, body.kind === 'suspicion']
 }
 
@@ -68,12 +70,16 @@ export class Catalog {
   /** Hears of records about this node that it did not just make. They never enter the catalog. */
   onRecordOfSelf: (body: RecordBody) => void = () => {}
   size = 0
+  listedCount = 0
 
   private readonly node: NodeContext
   private readonly chores: Chores
   private readonly buckets = Array.from({ length: BUCKETS }, () => new Map<string, Entry>())
   private readonly contacts = new Map<string, number>()
   private readonly listeners: CatalogListener[] = []
+  /** Those that are suspected, and have time left to refute it. */
+  private readonly accused = new Set<Entry>()
+  private refutedAt = -Infinity
   private bytes = 0
   private nextExpiry = Infinity
 
@@ -138,12 +144,7 @@ export class Catalog {
     this.tally(entry, 1)
     entry.doubted = atOnce
     this.announce(entry)
-    if (atOnce) return true
-    this.chores.after(REFUTATION_MS, () => {
-      if (entry.suspicion !== suspicion || this.get(entry.id) !== entry) return
-      entry.doubted = true
-      this.announce(entry)
-    })
+    if (!atOnce) this.awaitRefutation(entry, BACKLOG.turns)
     return true
   }
 
@@ -153,6 +154,7 @@ export class Catalog {
     const known = this.get(id)
     const before = known?.listed ? known.manifest.body : undefined
     const fresh = { manifest, suspicion, doubted: suspicion !== undefined, expiresAt }
+    if (known?.suspicion) this.refutedAt = this.node.clock.now()
     if (known) this.tally(known, -1)
     const entry = known ? Object.assign(known, fresh) : { id, ...fresh, listed: false }
     this.buckets[bucketOf(id)]!.set(id, entry)
@@ -182,6 +184,21 @@ export class Catalog {
     this.chores.stop()
   }
 
+  private awaitRefutation(entry: Entry, turns: number): void {
+    const { suspicion } = entry
+    this.accused.add(entry)
+    this.chores.after(REFUTATION_MS, () => {
+      if (entry.suspicion !== suspicion || this.get(entry.id) !== entry) return
+      const areRefuting = this.node.clock.now() - this.refutedAt < 2 * REFUTATION_MS
+      if (turns > 1 && areRefuting && this.accused.size >= BACKLOG.suspicions) {
+        return this.awaitRefutation(entry, turns - 1)
+      }
+      this.accused.delete(entry)
+      entry.doubted = true
+      this.announce(entry)
+    })
+  }
+
   private concerns({ author, body }: SignedRecord<Suspicion>, { sequence, incarnation, left }: Manifest): boolean {
     const isOfManifest = body.sequence === sequence && body.incarnation === incarnation
     return isOfManifest && !left && author.expiresAt > this.node.clock.date()
@@ -194,6 +211,7 @@ export class Catalog {
   private announce(entry: Entry, before = entry.listed ? entry.manifest.body : undefined): void {
     const wasListed = entry.listed
     entry.listed = this.shouldList(entry)
+    this.listedCount += Number(entry.listed) - Number(wasListed)
     for (const listener of this.listeners) listener(entry, wasListed ? before : undefined)
     if (entry.listed === wasListed || entry.id === this.node.self.principal.id) return
     const type = entry.listed ? 'peer.listed' : 'peer.unlisted'
@@ -203,6 +221,7 @@ export class Catalog {
   private tally(entry: Entry, sign: 1 | -1): void {
     this.bucketHashes[bucketOf(entry.id)]! ^= hashOf(entry.suspicion ?? entry.manifest)
     this.size += sign
+    if (sign < 0) this.accused.delete(entry)
     this.bytes += sign * entry.manifest.bytes.length
   }
 

@@ -59,8 +59,8 @@ export class Discovery {
     this.advertiser = new Advertiser(node, () => options.offers().map(({ name }) => name))
     this.presence = new Presence(node, this.catalog, {
       ...options,
-      published: (record) => {
-        this.reconciler.broadcast(record)
+      published: (record, isRenewal) => {
+        this.reconciler.broadcast(record, { isRenewal })
         this.advertiser.advertiseNew()
       }
     })

@@ -6,6 +6,8 @@ import { catalogMessageSchema, type CatalogMessage, type Partner, type Reconcile
 
 /** In ticks of a second. Ticks are counted, not time, so that a pause of this node is not blamed on the other. */
 const RECONCILE_EVERY_TICKS = 4
+/** While changes come in a crowd, catalogs always differ, and mostly by what is on its way already. */
+const IN_A_CROWD_EVERY_TICKS = 4 * RECONCILE_EVERY_TICKS
 const SILENT_AFTER_TICKS = 12
 
 /** A member that this node reconciles catalogs with. Their regular comparison is also how each watches the other. */
@@ -61,12 +63,18 @@ export class Neighbour implements Partner {
 
   tick(): void {
     if (++this.quietTicks > SILENT_AFTER_TICKS || this.backlogBytes > limits.catalogBytes) this.end('sever', false)
-    else if (++this.ticks % RECONCILE_EVERY_TICKS === 0 && this.chosen) this.reconciler.begin(this)
+    else if (++this.ticks % RECONCILE_EVERY_TICKS === 0 && this.chosen) this.beginRound()
   }
 
   drop(): void {
     this.send({ kind: 'bye' })
     this.end('close', true)
+  }
+
+  private beginRound(): void {
+    if (this.ticks % IN_A_CROWD_EVERY_TICKS === 0 || !this.reconciler.news.isCrowded) this.reconciler.begin(this)
+    // Asking for nothing still draws an answer, so each end sees that the other lives.
+    else this.send({ kind: 'want', ids: [], last: true })
   }
 
   private receive(message: CatalogMessage | undefined): void {

@@ -16,6 +16,8 @@ const HINTS_DIALLED = 4
 const SETTLE_TICKS = 5
 const SECOND_TRY_MS = 500
 const REDIAL_LOST_EVERY_TICKS = 2
+/** One connection across a partition heals it, so in a larger team about this many members redial at a time. */
+const REDIALLERS = 12
 const CHANNELS_PER_PEER = 4
 
 type Meeting = { id: string } | DialFailure
@@ -123,6 +125,11 @@ export class Neighbours {
     return this.unreached.get(entry) === entry.manifest
   }
 
+  /** Whether this node should now redial what the whole team has lost. */
+  drawsRedial(): boolean {
+    return this.isAlone || this.node.random.fraction() * this.catalog.listedCount < REDIALLERS
+  }
+
   tick(): void {
     for (const neighbour of this.all) neighbour.tick()
     const successor = this.successor.find()
@@ -135,7 +142,8 @@ export class Neighbours {
     if (kept.length === RANDOM_NEIGHBOURS) {
       for (const neighbour of optional) if (isSettled(neighbour) && !kept.includes(neighbour)) neighbour.drop()
     }
-    if (++this.ticks % REDIAL_LOST_EVERY_TICKS === 0) void this.lost.redialOne((peer) => this.dial(peer))
+    const isRedialDue = ++this.ticks % REDIAL_LOST_EVERY_TICKS === 0 && this.drawsRedial()
+    if (isRedialDue) void this.lost.redialOne((peer) => this.dial(peer))
   }
 
   stop(): void {

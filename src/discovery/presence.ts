@@ -18,7 +18,7 @@ export interface PresenceOptions {
   weight: number
   offers(): Offer[]
   events(): Offer[]
-  published(record: SignedRecord<Manifest>): void
+  published(record: SignedRecord<Manifest>, isRenewal: boolean): void
   /** An older node is alive with the same key, so this one must go. */
   displaced(error: ReachError): void
 }
@@ -66,7 +66,7 @@ export class Presence {
     if (this.isDue) this.publish()
   }
 
-  publish(): void {
+  publish({ isRenewal = false } = {}): void {
     if (this.chores.stopped) return
     const { clock, incarnation, network, random, self, store } = this.node
     const { tags, weight } = this.options
@@ -88,9 +88,11 @@ export class Presence {
     // If this write is lost, the next run meets the later record and steps past it.
     store.write([[this.sequenceKey, pack(this.sequence)]], { sync: false }).catch(() => {})
     this.catalog.put(record, LEASE_MS)
-    this.options.published(record)
+    this.options.published(record, isRenewal)
     this.renewal?.cancel()
-    this.renewal = this.chores.after((LEASE_MS / 3) * (1 - random.fraction() / 4), () => this.publish())
+    this.renewal = this.chores.after((LEASE_MS / 3) * (1 - random.fraction() / 4), () =>
+      this.publish({ isRenewal: true })
+    )
   }
 
   leave(): void {

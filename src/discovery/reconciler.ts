@@ -4,24 +4,28 @@
  */
 import { z } from 'zod'
 import { bytesOf, bytesSchema } from '../protocol/bytes-schema.ts'
-import { Chores } from '../protocol/chores.ts'
 import { pack, unpack } from '../protocol/codec.ts'
 import type { NodeContext } from '../protocol/context.ts'
-import { limits } from '../protocol/limits.ts'
+import { limits, SECOND } from '../protocol/limits.ts'
 import type { RecordBody } from '../protocol/records.ts'
 import type { openRecord, SignedRecord } from '../trust/signed-records.ts'
-import { BUCKETS, isNewer, LEASE_MS, subjectOf, versionOf, type Catalog, type Entry, type Version } from './catalog.ts'
+import { BUCKETS, isNewer, LEASE_MS, recordVersion, subjectOf, versionOf } from './catalog.ts'
+import type { Catalog, Entry, Version } from './catalog.ts'
+import { News } from './news.ts'
 
-/** News that gossip has not brought by then is passed on by reconciling. */
-const SPREAD_AFTER_MS = 250
+/** How long one neighbour has to send a record that was asked of it, before others are asked too. */
+const ANSWER_MS = SECOND
 const VERSIONS_PER_MESSAGE = 2000
 const RECORD_BYTES_PER_MESSAGE = limits.manifestBytes
 
 const peerId = z.string().max(64)
+const versionSchema = z.tuple([z.int(), z.string(), z.boolean()])
 /** A node's records travel together, so that a newcomer never lists a node that is known to be gone. */
 const parcelSchema = z.object({
   id: peerId,
   leaseMs: z.number(),
+  /** Unproven. It spares checking the signatures of records that have been overtaken on their way. */
+  version: versionSchema.optional(),
   manifest: bytesSchema.optional(),
   suspicion: bytesSchema.optional()
 })
@@ -32,7 +36,7 @@ export const catalogMessageSchema = z.discriminatedUnion('kind', [
   z.object({
     kind: z.literal('versions'),
     buckets: z.array(z.int()).max(BUCKETS),
-    versions: z.array(z.tuple([peerId, z.tuple([z.int(), z.string(), z.boolean()])])),
+    versions: z.array(z.tuple([peerId, versionSchema])),
     last: z.boolean()
   }),
   z.object({ kind: z.literal('records'), parcels: z.array(parcelSchema) }),
@@ -47,6 +51,8 @@ export type CatalogMessage = z.infer<typeof catalogMessageSchema>
 type Parcel = z.infer<typeof parcelSchema>
 type RecordOf<Kind> = SignedRecord<Extract<RecordBody, { kind: Kind }>>
 
+const toVersion = (entry: Entry): [string, [...Version]] => [entry.id, [...versionOf(entry)]]
+
 export interface Partner {
   send(message: CatalogMessage): void
   /** A round has ended, so this node knows what the partner knew. */
@@ -54,20 +60,21 @@ export interface Partner {
 }
 
 export class Reconciler {
+  readonly news: News<Partner>
   private readonly node: NodeContext
   private readonly catalog: Catalog
   private readonly open: typeof openRecord
   private readonly partners: () => Iterable<Partner>
-  private readonly chores: Chores
-  private readonly unspread = new Set<string>()
-  private isSpreadDue = false
+  /** The versions that have been asked for since `askedSince`, and have not come. */
+  private readonly asked = new Map<string, Version>()
+  private askedSince = -Infinity
 
   constructor(node: NodeContext, catalog: Catalog, open: typeof openRecord, partners: () => Iterable<Partner>) {
     this.node = node
     this.catalog = catalog
     this.open = open
     this.partners = partners
-    this.chores = new Chores(node.clock)
+    this.news = new News(node.clock, (news) => this.offer(news))
   }
 
   begin(partner: Partner): void {
@@ -75,12 +82,20 @@ export class Reconciler {
   }
 
   /** Neighbours are told directly too, since gossip needs a moment to start on a new connection. */
-  broadcast(record: SignedRecord): void {
-    const parcel: Parcel = { id: subjectOf(record), leaseMs: LEASE_MS, [record.body.kind]: record.bytes }
-    this.node.network.gossip(pack(parcel))
+  broadcast(record: SignedRecord, { isRenewal = false } = {}): void {
+    const { body, bytes } = record
+    const parcel: Parcel = {
+      id: subjectOf(record),
+      leaseMs: LEASE_MS,
+      version: [...recordVersion(body)],
+      [body.kind]: bytes
+    }
+    if (!isRenewal && !this.news.isCrowded) this.node.network.gossip(pack(parcel))
+    this.news.countChange()
     for (const partner of this.partners()) partner.send({ kind: 'records', parcels: [parcel] })
   }
 
+  /** Returns whether gossip should pass it on. */
   hearGossip(message: Uint8Array): boolean {
     let parcel: Parcel
     try {
@@ -88,22 +103,22 @@ export class Reconciler {
     } catch {
       return false
     }
-    const isSound = this.take(parcel) !== 'unsound'
-    if (isSound) this.unspread.delete(parcel.id)
-    return isSound
+    if (this.news.isCrowded) {
+      this.learn(parcel)
+      return false
+    }
+    const outcome = this.take(parcel)
+    if (outcome === 'news') this.news.countChange()
+    if (outcome !== 'unsound') this.news.leaveToGossip(parcel.id)
+    return outcome !== 'unsound'
   }
 
-  /** For records that came by any way but gossip. */
-  learn(parcel: Parcel): void {
-    if (this.take(parcel) !== 'news') return
-    this.unspread.add(parcel.id)
-    if (this.isSpreadDue) return
-    this.isSpreadDue = true
-    this.chores.after(SPREAD_AFTER_MS, () => {
-      this.isSpreadDue = false
-      if (this.unspread.size > 0) for (const partner of this.partners()) this.begin(partner)
-      this.unspread.clear()
-    })
+  /** For records that gossip will not pass on. */
+  learn(parcel: Parcel, source?: Partner): void {
+    this.asked.delete(parcel.id)
+    if ((parcel.version && !this.lacks(parcel.id, parcel.version)) || this.take(parcel) !== 'news') return
+    this.news.countChange()
+    this.news.offerSoon(parcel.id, source)
   }
 
   receive(partner: Partner, message: CatalogMessage): void {
@@ -116,7 +131,7 @@ export class Reconciler {
       case 'versions':
         return this.compareVersions(partner, message)
       case 'records':
-        return message.parcels.forEach((parcel) => this.learn(parcel))
+        return message.parcels.forEach((parcel) => this.learn(parcel, partner))
       case 'want':
         this.sendRecords(
           partner,
@@ -130,7 +145,7 @@ export class Reconciler {
   }
 
   stop(): void {
-    this.chores.stop()
+    this.news.stop()
   }
 
   private endRound(partner: Partner): void {
@@ -161,7 +176,7 @@ export class Reconciler {
         versions = []
       }
       buckets.push(bucket)
-      for (const entry of this.catalog.inBucket(bucket)) versions.push([entry.id, [...versionOf(entry)]])
+      for (const entry of this.catalog.inBucket(bucket)) versions.push(toVersion(entry))
     }
     partner.send({ kind: 'versions', buckets, versions, last: true })
   }
@@ -173,20 +188,53 @@ export class Reconciler {
       const version = theirs.get(entry.id)
       return !version || isNewer(versionOf(entry), version)
     })
-    const weLack = message.versions.filter(([id, version]) => {
+    const weLack = message.versions.filter(([id, version]) => this.lacks(id, version))
+    for (const [id, version] of message.versions) {
       const entry = this.catalog.get(id)
-      return !entry || isNewer(version, versionOf(entry))
-    })
+      if (entry && !isNewer(versionOf(entry), version)) this.news.heldBy(id, partner)
+    }
     this.sendRecords(partner, theyLack)
-    partner.send({ kind: 'want', ids: weLack.map(([id]) => id), last: message.last })
+    const ids = weLack.filter(([id, version]) => this.ask(id, version) || message.last).map(([id]) => id)
+    if (ids.length > 0 || message.last) partner.send({ kind: 'want', ids, last: message.last })
+  }
+
+  private lacks(id: string, version: Version): boolean {
+    const entry = this.catalog.get(id)
+    return !entry || isNewer(version, versionOf(entry))
+  }
+
+  /** Several neighbours offer the same news at once. Returns whether this one is the first. */
+  private ask(id: string, version: Version): boolean {
+    const now = this.node.clock.now()
+    if (now - this.askedSince > ANSWER_MS || this.asked.size >= limits.catalogNodes) {
+      this.asked.clear()
+      this.askedSince = now
+    }
+    const earlier = this.asked.get(id)
+    if (earlier && !isNewer(version, earlier)) return false
+    this.asked.set(id, version)
+    return true
+  }
+
+  /** Versions with no buckets are compared with nothing, so they only draw a `want`. */
+  private offer(news: ReadonlyMap<string, Set<Partner>>): void {
+    const entries = [...news.keys()].flatMap((id) => this.catalog.get(id) ?? [])
+    for (const partner of this.partners()) {
+      const versions = entries.filter(({ id }) => !news.get(id)?.has(partner)).map(toVersion)
+      while (versions.length > 0) {
+        partner.send({ kind: 'versions', buckets: [], versions: versions.splice(0, VERSIONS_PER_MESSAGE), last: false })
+      }
+    }
   }
 
   private sendRecords(partner: Partner, entries: Entry[]): void {
     let parcels: Parcel[] = []
     let bytes = 0
-    for (const [index, { id, manifest, suspicion, expiresAt }] of entries.entries()) {
+    for (const [index, entry] of entries.entries()) {
+      const { id, manifest, suspicion, expiresAt } = entry
       parcels.push({
         id,
+        version: [...versionOf(entry)],
         leaseMs: expiresAt - this.node.clock.now(),
         manifest: manifest.bytes,
         suspicion: suspicion?.bytes

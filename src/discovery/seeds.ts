@@ -51,7 +51,9 @@ export class Seeds {
     for (const seed of this.seeds) {
       const { member } = seed
       const isAlive = member && (this.catalog.hasContact(member) || this.catalog.get(member)?.listed)
-      if (!seed.isDialling && now >= seed.nextDialAt && (!isAlive || this.neighbours.isAlone)) void this.dial(seed)
+      if (seed.isDialling || now < seed.nextDialAt || (isAlive && !this.neighbours.isAlone)) continue
+      if (this.neighbours.drawsRedial()) void this.dial(seed)
+      else seed.nextDialAt = now + REDIAL.maxMs
     }
   }
 
