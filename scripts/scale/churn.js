@@ -8,7 +8,7 @@ import { addMember, diskOf, savedCatalogOf, simulate, timeToConverge, totalOf } 
 
 const PROJECTED_NODES = 10_000
 const CHURN_A_MINUTE = 0.01
-const MANIFESTS_TIMED = 10
+const RENEWING_NODES = 50
 const WINDOW_MS = 20 * SECOND
 /** A node renews its manifest after a third of its lease, less up to a quarter of that. */
 const RENEWAL_MS = (LEASE_MS / 3) * (7 / 8)
@@ -27,7 +27,27 @@ function weighRecords(node) {
   return (memoryInUse() - before) / records.length
 }
 
+/** Bytes a second, for each of the `size` nodes that run. */
+async function rateDuring(net, size, work) {
+  const bytes = () => totalOf(net, ({ sentBytes, receivedBytes }) => sentBytes + receivedBytes)
+  const [bytesBefore, startedAt] = [bytes(), net.now]
+  await work()
+  return (SECOND * (bytes() - bytesBefore)) / (net.now - startedAt) / size
+}
+
+/** What one renewal of a manifest costs each node. A third of a lease holds just one for each member. */
+async function weighRenewal() {
+  const net = await simulate()
+  while (net.nodes.length < RENEWING_NODES) await addMember(net, `node-${net.nodes.length}`)
+  await net.sleep(WINDOW_MS)
+  const idleRate = await rateDuring(net, RENEWING_NODES, () => net.sleep(WINDOW_MS))
+  const renewingRate = await rateDuring(net, RENEWING_NODES, () => net.sleep(LEASE_MS / 3))
+  await net.close()
+  return ((renewingRate - idleRate) * LEASE_MS) / 3 / SECOND / RENEWING_NODES
+}
+
 export async function churn({ simulated: size, churn: minutes }) {
+  const renewalBytes = await weighRenewal()
   const emptyBytes = memoryInUse()
   const net = await simulate()
   const members = []
@@ -38,25 +58,9 @@ export async function churn({ simulated: size, churn: minutes }) {
   }
   await net.sleep(WINDOW_MS)
 
-  /** Bytes a second, for each node. */
-  async function rateDuring(work) {
-    const bytes = () => totalOf(net, ({ sentBytes, receivedBytes }) => sentBytes + receivedBytes)
-    const [bytesBefore, startedAt] = [bytes(), net.now]
-    await work()
-    return (SECOND * (bytes() - bytesBefore)) / (net.now - startedAt) / size
-  }
-
-  const idleRate = await rateDuring(() => net.sleep(WINDOW_MS))
-  const publishingRate = await rateDuring(async () => {
-    for (const member of members.slice(-MANIFESTS_TIMED)) {
-      member.provide('extra', () => {})
-      await net.sleep(WINDOW_MS / MANIFESTS_TIMED)
-    }
-  })
-  const manifestBytes = ((publishingRate - idleRate) * WINDOW_MS) / SECOND / MANIFESTS_TIMED
-
+  const idleRate = await rateDuring(net, size, () => net.sleep(WINDOW_MS))
   const replaced = Math.ceil(size * CHURN_A_MINUTE * minutes)
-  const churnRate = await rateDuring(async () => {
+  const churnRate = await rateDuring(net, size, async () => {
     for (let count = 0; count < replaced; count++) {
       await net.sleep((minutes * MINUTE) / replaced)
       const index = 1 + Math.floor(net.random.fraction() * (size - 1))
@@ -72,12 +76,12 @@ export async function churn({ simulated: size, churn: minutes }) {
   const lag = `${seconds(convergedMs)} after the last of ${replaced} replacements`
   report(`${what} with churn converge`, lag, 'converge', convergedMs < Infinity)
   report(`${what}: connections of a node`, mean(members.map(({ traffic }) => traffic.connections)).toFixed(1))
-  report(`${what}: traffic of a node for one manifest`, kilobytes(manifestBytes))
+  report('traffic of a node for one renewal by any member', kilobytes(renewalBytes))
   for (const [label, nodes] of [
     [what, size],
     [`${PROJECTED_NODES} nodes, projected`, PROJECTED_NODES]
   ]) {
-    const parts = [idleRate, (SECOND * manifestBytes * nodes) / RENEWAL_MS, ((churnRate - idleRate) * nodes) / size]
+    const parts = [idleRate, (SECOND * renewalBytes * nodes) / RENEWAL_MS, ((churnRate - idleRate) * nodes) / size]
     const [idle, renewals, churning] = parts.map(kilobytes)
     report(`${label}: traffic of a node a second`, `${idle} idle, ${renewals} for renewals, ${churning} for churn`)
     report(

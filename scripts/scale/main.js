@@ -29,7 +29,7 @@ program
   .option('--sizes <count,...>', 'team sizes for idle', listFrom(2), [20, 50, 100, 200])
   .option('--window <seconds>', 'how long idle measures each size', from(1), 60)
   .option('--simulated <count>', 'simulated nodes for churn', from(10), 2000)
-  .option('--churn <minutes>', 'how long churn replaces 1% of the nodes a minute', from(1), 5)
+  .option('--churn <minutes>', 'how long churn replaces 1% of the nodes a minute', from(1), 1)
   .option('--replacements <count>', 'nodes replaced', from(10), 10_000)
   .option('--hours <count>', 'how long the partition of long-split lasts', from(1), 3)
   .option('--capabilities <count>', 'capabilities in the large catalog', from(10), 10_000)
