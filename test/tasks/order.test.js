@@ -82,19 +82,28 @@ describe('the order of tasks', () => {
   })
 
   it('skips no task whose write is under way when its backlog is read', async () => {
-    const slowly = async (write) => {
-      await write()
-      if (team) await new Promise((resolve) => team.caller.clock.after(20, resolve))
+    let whileReading
+    let afterWrite
+    const wrapStore = (store) => {
+      const range = store.range.bind(store)
+      store.range = async (bounds) => {
+        if (bounds.from.includes('/queue/')) await whileReading?.()
+        return range(bounds)
+      }
+      return onWrite((write) => write().then(() => afterWrite?.()))(store)
     }
-    let team
-    team = await startTeam({ caller: { wrapStore: onWrite(slowly) } })
+    const team = await startTeam({ caller: { wrapStore } })
+    const [, canceled] = await team.sendMany(2, (index) => ['echo', index, { affinity: 'a' }])
+    await team.cancel(canceled)
+    let sending
+    whileReading = () =>
+      new Promise((read) => {
+        whileReading = undefined
+        afterWrite = () => (read(), new Promise((resolve) => team.caller.clock.after(20, resolve)))
+        sending = team.caller.node.send('echo', 2, { affinity: 'a' })
+      })
     await team.provideEcho()
-    const sending = []
-    for (let index = 0; index < 40; index++) {
-      sending.push(team.caller.node.send('echo', index, { affinity: 'a' }))
-      await team.world.advance(team.world.random.between(0, 150))
-    }
-    await team.run(Promise.all(sending.map(async (task) => (await task).result())), MINUTE)
-    assert.deepEqual(team.inputs(), times(40, Number))
+    await team.run(() => sending)
+    assert.equal(await team.result((await team.run(sending)).id, MINUTE), 2)
   })
 })
