@@ -146,7 +146,8 @@ export class TaskCall extends Call {
 
   override onOutOfReach(): void {
     if (!this.mayBeHeld && this.order.settings.affinity !== undefined) return super.onOutOfReach()
-    if (this.letMove()) this.seekAfter(0)
+    // With nowhere else to go it stays, since its holder can answer even if it comes back without the capability.
+    if ((!this.mayBeHeld || this.hasAlternative) && this.letMove()) this.seekAfter(0)
   }
 
   override onAccepted(leg: Leg, queued: boolean): void {
@@ -259,6 +260,13 @@ export class TaskCall extends Call {
     const isSpent = !this.mayBeHeld && this.attempts >= this.order.settings.attempts
     if (isSpent) this.fail(this.lastFailure ?? failed, route.peer)
     else this.seekAfter(0)
+  }
+
+  private get hasAlternative(): boolean {
+    const { holder } = this.task.record
+    if (!holder?.idempotent) return false
+    const routes = this.host.dispatcher.routesFor({ ...this.want(), holder: undefined, idempotentOnly: true })
+    return routes.some(({ peer }) => peer !== holder.id && this.host.links.mayReach(peer))
   }
 
   private markRan(outcome: 'failed' | 'unknown', isIdempotent = true): void {
