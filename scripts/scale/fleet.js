@@ -99,7 +99,8 @@ export class Fleet {
 
   /** The time from `startedAt` to the last change in whom any node lists, once all views are right and stay so. */
   async settleSince(startedAt) {
-    while (Date.now() - startedAt < PATIENCE_MS && (await this.agreeSince(startedAt)) < Infinity) {
+    const giveUpAt = Date.now() + PATIENCE_MS
+    while (Date.now() < giveUpAt && (await this.agreeSince(startedAt)) < Infinity) {
       const changedAt = Math.max(startedAt, (await this.totals()).changedAt)
       if (Date.now() >= changedAt + QUIET_MS) return changedAt - startedAt
       await sleep(changedAt + QUIET_MS - Date.now())
