@@ -15,11 +15,13 @@ const LARGEST_SCRATCH_KEPT = 32 * 1024 * 1024
  */
 export function pack(value: unknown, headroom = 0): Buffer {
   const packed = packr.pack(value, RESET_BUFFER_MODE | RESERVE_START_SPACE | headroom)
+  if (packed.length > limits.messageBytes && packed.buffer.byteLength > LARGEST_SCRATCH_KEPT) {
+    // Too large to keep, so it is given away, which saves a copy long enough to hold up other calls.
+    packr.useBuffer(Buffer.allocUnsafeSlow(Buffer.poolSize))
+    return packed
+  }
   const bytes = Buffer.allocUnsafe(packed.length)
   bytes.set(packed)
-  if (packed.length > limits.messageBytes && packed.buffer.byteLength > LARGEST_SCRATCH_KEPT) {
-    packr.useBuffer(Buffer.allocUnsafeSlow(Buffer.poolSize))
-  }
   return bytes
 }
 

@@ -90,6 +90,14 @@ describe('a store that keeps batches whole', () => {
     })
   })
 
+  it('reads the batches that store version 1 leaves behind in a crash', async () => {
+    const inner = disk()
+    // ['k/1', <07>, 'k/2', nil]
+    inner.live.set('!batch/000000000000001', Buffer.from('94a36b2f31c40107a36b2f32c0', 'hex')).set('k/2', Buffer.of(9))
+    const store = await withBatching(inner)
+    assert.deepEqual(await store.range({ from: '', before: 'l' }), [['k/1', Buffer.of(7)]])
+  })
+
   it('never writes an entry for a new key that is soon deleted, and keeps few batches', async () => {
     const inner = disk()
     const store = await withBatching(inner)
