@@ -21,7 +21,7 @@ program
 const [count] = program.processedArgs
 const { from, keepGoing } = program.opts()
 
-const totals = { seeds: 0, failed: 0, calls: 0, faults: 0, excused: 0 }
+const totals = { seeds: 0, failed: 0, calls: 0, tasks: 0, events: 0, faults: 0, excused: 0 }
 let seed = from
 let net
 
@@ -49,6 +49,8 @@ for (; seed < from + count && (keepGoing || totals.failed === 0); seed++) {
     reportFailure(error.stack)
   }
   totals.calls += net.history.totals.calls
+  totals.tasks += net.history.tasks.length
+  totals.events += net.history.published.length
   totals.faults += net.history.faults.length
   if (++totals.seeds % PROGRESS_EVERY === 0) console.error(`${totals.seeds} of ${count}`)
 }
@@ -56,5 +58,6 @@ for (; seed < from + count && (keepGoing || totals.failed === 0); seed++) {
 const seconds = ((performance.now() - startedAt) / 1000).toFixed(1)
 console.log(
   `Ran ${totals.seeds} in ${seconds} s, and ${totals.failed} failed. They held ${totals.calls} calls, ` +
-    `${totals.faults} faults and mendings, and ${totals.excused} cases within the stated limits of keys.`
+    `${totals.tasks} sends and replays, ${totals.events} events, ` +
+    `${totals.faults} faults and mendings, and ${totals.excused} cases within the stated limits.`
 )

@@ -2,6 +2,8 @@
 import type { Outcome } from '../protocol/errors.ts'
 import type { ReachEvent } from '../protocol/events.ts'
 import type { Seed } from './seeded-random.ts'
+import type { AnswerRecord, Dispatch, FanOutRecord, Handling, Publication } from './task-history.ts'
+import type { QuestionRecord, Reading, SendRecord, TaskReport } from './task-history.ts'
 
 export interface History {
   kind: 'real' | 'simulated'
@@ -14,6 +16,16 @@ export interface History {
   calls: CallRecord[]
   /** In the order begun. */
   runs: RunRecord[]
+  /** Each `send` and each replay, in the order begun. */
+  tasks: SendRecord[]
+  dispatches: Dispatch[]
+  reports: TaskReport[]
+  readings: Reading[]
+  answers: AnswerRecord[]
+  fanOuts: FanOutRecord[]
+  subscribed: Array<{ at: number; node: string; event: string; group?: string }>
+  published: Publication[]
+  handled: Handling[]
   samples: ViewSample[]
   /** One for each `verdict`. */
   settlings: Settling[]
@@ -32,6 +44,8 @@ export interface Life {
   endedAt?: number
   /** Every capability that it provided at some time. */
   provided: string[]
+  /** When it last provided or withdrew one. */
+  changedAt?: number
 }
 
 export type FaultKind =
@@ -87,22 +101,30 @@ export type CallEnd = { at: number } & (
   | { ok: false; code: string; outcome: Outcome }
 )
 
-export interface CallRecord {
-  /** The same as `call` in its runs. Unset if it was refused before it began. */
-  id?: string
+/** What a call and a task have in common. */
+export interface Sending {
+  /** Rises through all calls and tasks, in the order made. */
+  serial: number
   node: string
   agent: string
   capability: string
-  /** A `notify`, which has no end. */
-  oneWay: boolean
   input: Fingerprint
   key?: string
   to?: string
-  /** For a nested call, the index of the run that made it. */
+  affinity?: string
+  delayMs?: number
+  /** For nested work, the index of the run that made it. */
   parent?: number
   startedAt: number
-  /** The longest that it may take. */
+  /** The longest that it may take: with its delay for a call, and after it for a task. */
   timeoutMs: number
+}
+
+export interface CallRecord extends Sending {
+  /** The same as `call` in its runs. Unset if it was refused before it began. */
+  id?: string
+  /** A `notify`, which has no end. */
+  oneWay: boolean
   maxAttempts: number
   /** Each time that it went out, with the name of the node that it went to. */
   sends: Array<{ at: number; to: string; attempt: number }>
@@ -123,8 +145,12 @@ export interface RunRecord {
   idempotent: boolean
   /** As it travelled: a digest of the caller's key, or one derived for a call inside idempotent work. */
   key?: string
+  /** Unset where an input schema may have changed it. */
+  input?: Fingerprint
   attempt: number
   startedAt: number
+  updates?: Fingerprint[]
+  questions?: QuestionRecord[]
   /** Unset while it runs, and for good if its node crashed. */
   end?: RunEnd
 }
@@ -154,13 +180,21 @@ export type Rule =
   | 'not-run-is-true'
   | 'calls-end'
   | 'attempts-bounded'
+  | 'tasks-end'
+  | 'endings-stand'
+  | 'updates-in-order'
+  | 'answers-match'
+  | 'affinity-holds'
+  | 'delays-hold'
+  | 'one-outcome-each'
+  | 'events-once'
   | 'views-converge'
 
 export interface Violation {
   rule: Rule
   at: number
   message: string
-  /** The ids of the calls concerned. */
+  /** The ids of the calls and tasks concerned. */
   calls: string[]
 }
 

@@ -1,6 +1,7 @@
 export { checkHistory } from './checker/check.ts'
 export type * from './history.ts'
 export type * from './interface.ts'
+export type * from './task-history.ts'
 export type { Seed } from './seeded-random.ts'
 export { createSimulation } from './simulation.ts'
 export { createTestNetwork } from './real/test-network.ts'

@@ -11,7 +11,7 @@ export interface NetworkOptions {
 
 /** Turn these down for thousands of nodes or days of running. Faults, notes and totals are always kept. */
 export interface RecordOptions {
-  /** Keep each call and each run of a handler. Without them only views are checked. Defaults to true. */
+  /** Keep each call, task, event and run of a handler. Without them only views are checked. Defaults to true. */
   calls?: boolean
   /** How often views are sampled, or `false` for never. Defaults to 250 ms. */
   sampleEveryMs?: number | false
@@ -20,6 +20,9 @@ export interface RecordOptions {
   /** Keep every event of every node too. Defaults to false. */
   events?: boolean
 }
+
+type Calling = 'call' | 'callAll' | 'notify'
+type Tasks = 'send' | 'task' | 'tasks' | 'deadLetters'
 
 /** A node, or its name. */
 export type NodeRef = TestNode | string
@@ -58,9 +61,9 @@ export interface RestartOptions {
 
 /**
  * A scenario's hold on a node, through all its restarts. Using a node that is frozen or down fails with `NODE_DOWN`,
- * and so does a call whose node crashes before it ends.
+ * and so does a call whose node crashes before it ends. The handle of a task lasts through restarts too.
  */
-export interface TestNode extends Pick<ReachNode, 'call' | 'notify' | 'find' | 'provide'> {
+export interface TestNode extends Pick<ReachNode, Calling | Tasks | 'publish' | 'subscribe' | 'find' | 'provide'> {
   /** The name given to `add`. */
   readonly name: string
   readonly agent: string
@@ -179,8 +182,8 @@ export interface TestNetwork {
   watch(listener: (line: { at: number; text: string }) => void): () => void
 
   /**
-   * Heals the network, thaws nodes and frees disks; waits for open calls to end and, for up to `timeoutMs`, for views to
-   * converge; then checks the history against the promises. Stop any load first.
+   * Heals the network, thaws nodes and frees disks; waits for open calls to end and, for up to `timeoutMs` each, for views to
+   * converge and tasks to end; then checks the history against the promises. Stop any load first.
    */
   verdict(options?: WaitOptions): Promise<Verdict>
   /** As `verdict`, but rejects with `PROMISE_BROKEN` if a promise was broken. */

@@ -1,4 +1,5 @@
 /** The one implementation of `TestNetwork`, over either backend. */
+import { idPrefixOf } from '../delivery/tasks/task-record.ts'
 import { checkOptions } from '../protocol/check-options.ts'
 import { libraryError, quote } from '../protocol/errors.ts'
 import { checkShortName } from '../protocol/names.ts'
@@ -189,6 +190,7 @@ class Network implements TestNetwork {
       const leftMs = Math.max(startedAt, call.startedAt + call.timeoutMs) + 2 * LATENESS_MS[this.kind] - this.now
       if (!call.end) await this.#waiting.poll(leftMs, () => call.end)
     }
+    await this.#auditTasks(timeoutMs)
     if (this.#recorder.settings.sampleEveryMs) await this.#waiting.within(timeoutMs, this.#views.sample())
     return checkHistory(this.history, this.now)
   }
@@ -207,6 +209,17 @@ class Network implements TestNetwork {
     return (this.#closing ??= retire()
       .finally(() => this.#backend.close())
       .then(() => {}))
+  }
+
+  async #auditTasks(timeoutMs: number): Promise<void> {
+    const senders = new Map(this.history.tasks.filter(({ isStored }) => isStored).map(({ id, node }) => [id!, node]))
+    const audits = [...senders].flatMap(([id, name]) => {
+      const node = this.node(name)
+      // A node with a new disk has a new ID, and would look for the task at other nodes.
+      const isSender = node.state === 'running' && id.startsWith(idPrefixOf(node.id))
+      return isSender ? [node.audit(id, (work) => this.#waiting.within(timeoutMs, work))] : []
+    })
+    await Promise.all(audits)
   }
 
   async #lastDifference(timeoutMs: number): Promise<string | undefined> {

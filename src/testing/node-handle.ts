@@ -1,9 +1,10 @@
 /** A scenario's hold on one machine: its states, and the faults that move it between them. */
-import type { ReachNode } from '../api.ts'
+import type { ReachNode, Task } from '../api.ts'
 import { checkOptions } from '../protocol/check-options.ts'
 import { libraryError, quote, type Outcome, type ReachError } from '../protocol/errors.ts'
 import { mistake, needsSimulation, schemas } from './arguments.ts'
 import type { Backend, Machine, MachineSpec } from './backend.ts'
+import { gateDeadLetters, gateTask, type Gate } from './gated-tasks.ts'
 import type { FaultKind, FaultRecord } from './history.ts'
 import type { Backup, NodeProcess, NodeState, RestartOptions, SetUp, TestNode, Traffic } from './interface.ts'
 import { Process } from './process.ts'
@@ -55,6 +56,28 @@ export class NodeHandle implements TestNode {
   readonly notify: ReachNode['notify'] = (...request) => this.#face().notify(...request)
 
   readonly call: ReachNode['call'] = (...request) => this.#use((face) => face.call(...request))
+
+  readonly callAll: ReachNode['callAll'] = (...request) => this.#use((face) => face.callAll(...request))
+
+  readonly send: ReachNode['send'] = async (...request) =>
+    this.task((await this.#use((face) => face.send(...request))).id)
+
+  readonly #gate: Gate = (work) => this.#use(work)
+
+  readonly task = (id: string): Task => gateTask(id, () => this.#face().task(id), this.#gate)
+
+  readonly tasks: ReachNode['tasks'] = (options) => this.#use((face) => face.tasks(options))
+
+  readonly deadLetters = gateDeadLetters(
+    () => this.#face().deadLetters,
+    this.#gate,
+    ({ id }) => this.task(id)
+  )
+
+  readonly publish: ReachNode['publish'] = (event, value) => this.#face().publish(event, value)
+
+  readonly subscribe: ReachNode['subscribe'] = (event: string, second: any, third?: any) =>
+    this.#face().subscribe(event, second, third)
 
   readonly find: ReachNode['find'] = (query) => this.#use((face) => face.find(query))
 
@@ -172,6 +195,14 @@ export class NodeHandle implements TestNode {
   /** For the network's own look at a running node's view. */
   peek(): ReturnType<ReachNode['find']> {
     return this.#node!.find()
+  }
+
+  /** For a verdict: lets one of a running node's tasks end, if it does so `inTime`, and records how it stands. */
+  async audit(id: string, inTime: (ending: Promise<unknown>) => Promise<unknown>): Promise<void> {
+    const process = this.#process!
+    const task = this.#node!.task(id)
+    await inTime(task.result().catch(() => {}))
+    if (this.#process === process) await inTime(process.witness.tasks.audit(task))
   }
 
   /** The network is closing. */

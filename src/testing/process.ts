@@ -29,7 +29,7 @@ export class Process {
     this.backend = backend
     this.recorder = recorder
     this.who = who
-    this.witness = new Witness(recorder, who)
+    this.witness = new Witness(recorder, who, (work) => (this.isDead ? new Promise(() => {}) : this.wait(work())))
   }
 
   /** `close` stands in for the node's own, so that a program which closes its node is seen to stop. */
@@ -38,16 +38,29 @@ export class Process {
     const life = (this.life = { ...this.who, id: node.id, startedAt: recorder.now, provided: [] })
     recorder.history.lives.push(life)
     recorder.namesById.set(node.id, this.who.node)
+    const publish: ReachNode['publish'] = (event, value) => {
+      if (!this.isDead) witness.fanOuts.publish(event, value, () => node.publish(event, value))
+    }
     return (this.face = {
       ...node,
       provide: (name: string, second: CapabilityOptions<any, any> | Handler, third?: Handler) =>
         this.provide(node, life, name, second, third),
-      call: (capability, input, options) =>
-        this.wait(witness.call({ capability, input, options }, () => node.call(capability, input, options))),
+      call: (capability, input, options) => this.wait(witness.call({ capability, input, options }, node.call)),
       notify: (capability, input, options) => {
         if (!this.isDead) witness.notify({ capability, input, options }, () => node.notify(capability, input, options))
       },
-      send: (capability, input, options) => this.wait(node.send(capability, input, options)),
+      callAll: (capability, input, options) => witness.fanOuts.callAll({ capability, input, options }, node.callAll),
+      send: (capability, input, options) => witness.tasks.send({ capability, input, options }, node.send),
+      task: (id) => witness.tasks.handle(node.task(id)),
+      tasks: (options) => witness.tasks.list(() => node.tasks(options)),
+      deadLetters: witness.tasks.deadLetters(node.deadLetters),
+      publish,
+      subscribe: (event: string, second: unknown, third?: unknown) =>
+        witness.fanOuts.subscribe(node, event, second, third),
+      declareEvent: (event, options) => ({
+        ...node.declareEvent(event, options),
+        publish: (value) => publish(event, value)
+      }),
       find: (query) => this.wait(node.find(query)),
       sleep: (ms, signal) => this.wait(sleepOn(clock, ms, signal)),
       close
@@ -108,10 +121,11 @@ export class Process {
     }
     // Whatever is not a function goes through as it is, for the node to judge.
     const watched = (given: any) =>
-      typeof given === 'function' ? this.witness.watch(name, given, () => current.output !== undefined) : given
+      typeof given === 'function' ? this.witness.watch(name, given, () => current) : given
     const handle = node.provide(name, watched(second), watched(third))
     declare(second)
     this.provided.add(name)
+    life.changedAt = this.recorder.now
     if (!life.provided.includes(name)) life.provided.push(name)
     let isWithdrawn = false
     return {
@@ -123,6 +137,7 @@ export class Process {
       withdraw: () => {
         handle.withdraw()
         if (!isWithdrawn) this.provided.delete(name)
+        life.changedAt = this.recorder.now
         isWithdrawn = true
       }
     }

@@ -1,6 +1,8 @@
 import type { NetworkSettings } from './arguments.ts'
 import type { Backend } from './backend.ts'
-import type { CallRecord, FaultRecord, History } from './history.ts'
+import { fingerprint } from './fingerprint.ts'
+import type { CallRecord, FaultRecord, History, Sending } from './history.ts'
+import type { Request, Who } from './witness.ts'
 
 type Watcher = (line: { at: number; text: string }) => void
 
@@ -16,6 +18,7 @@ export class Recorder {
   readonly longestTimeouts = new Map<string, number>()
   private readonly backend: Backend
   private readonly origin: number
+  private serial = 0
 
   constructor(backend: Backend, { seed, record }: NetworkSettings) {
     this.backend = backend
@@ -29,6 +32,15 @@ export class Recorder {
       notes: [],
       calls: [],
       runs: [],
+      tasks: [],
+      dispatches: [],
+      reports: [],
+      readings: [],
+      answers: [],
+      fanOuts: [],
+      subscribed: [],
+      published: [],
+      handled: [],
       samples: [],
       settlings: [],
       problems: [],
@@ -39,6 +51,12 @@ export class Recorder {
 
   get now(): number {
     return this.backend.clock.now() - this.origin
+  }
+
+  sending(who: Who, { capability, input, options, parent }: Request): Omit<Sending, 'timeoutMs'> {
+    const { key, to, affinity, delayMs } = options ?? {}
+    const made = { serial: ++this.serial, startedAt: this.now }
+    return { ...who, ...made, capability, input: fingerprint(input), key, to, affinity, delayMs, parent }
   }
 
   fault(fault: Omit<FaultRecord, 'at'>): FaultRecord {

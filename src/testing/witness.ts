@@ -1,43 +1,47 @@
 /** Records the calls and the runs of one process. Events hold no payloads, so values are fingerprinted on the way by. */
-import type { CallOptions, Context, Handler } from '../api.ts'
+import type { CallOptions, CapabilityOptions, Context, Handler, ReachNode } from '../api.ts'
 import type { ReachError } from '../protocol/errors.ts'
 import type { ReachEvent } from '../protocol/events.ts'
 import { fromThrown } from '../protocol/failure.ts'
 import { defaults, limits } from '../protocol/limits.ts'
-import { encodeValue, fingerprintOf } from '../protocol/values.ts'
-import type { CallRecord, Fingerprint, RunRecord } from './history.ts'
+import { FanOutWitness } from './fan-out-witness.ts'
+import { fingerprint } from './fingerprint.ts'
+import type { Gate } from './gated-tasks.ts'
+import type { CallRecord, RunRecord } from './history.ts'
 import type { Recorder } from './recorder.ts'
+import { watchAnswers, watchOutput, watchReader } from './stream-witness.ts'
+import { TaskWitness } from './task-witness.ts'
 
 /** A provider lets work run a little past its caller's deadline. */
 const NESTED_SLACK_MS = 100
 
-export interface Request {
+export interface Who {
+  node: string
+  agent: string
+}
+
+export interface Request<Options = CallOptions> {
   capability: string
   input: unknown
-  options: CallOptions | undefined
+  options: Options | undefined
   /** The index of the run that makes it. */
   parent?: number
 }
 
-function fingerprint(value: unknown): Fingerprint {
-  try {
-    encodeValue(value)
-    return fingerprintOf(value)
-  } catch {
-    return 'uncarriable'
-  }
-}
-
 export class Witness {
+  readonly tasks: TaskWitness
+  readonly fanOuts: FanOutWitness
   private readonly recorder: Recorder
-  private readonly who: { node: string; agent: string }
+  private readonly who: Who
   private readonly open = new Set<{ record: CallRecord | undefined }>()
   private isDead = false
   /** A node announces a call before `call` returns, and a run just before its handler: so each finds its record. */
   private beginning: CallRecord | undefined
   private starting: { idempotent: boolean; key?: string } = { idempotent: false }
 
-  constructor(recorder: Recorder, who: { node: string; agent: string }) {
+  constructor(recorder: Recorder, who: Who, gate: Gate) {
+    this.tasks = new TaskWitness(recorder, who, gate)
+    this.fanOuts = new FanOutWitness(recorder, who.node, gate)
     this.recorder = recorder
     this.who = who
   }
@@ -47,6 +51,8 @@ export class Witness {
     const { history, settings, callsById, namesById, now: at } = this.recorder
     const { node } = this.who
     if (settings.events) history.events.push({ at, node, event })
+    this.tasks.observe(event)
+    this.fanOuts.observe(event)
     if (event.type === 'job.started') this.starting = event
     else if (event.type === 'problem') {
       history.problems.push({ at, node, code: event.error.code, message: event.error.message })
@@ -69,12 +75,14 @@ export class Witness {
   }
 
   /** What it returns never settles once the process is dead. */
-  call<Result>(request: Request, send: () => Promise<Result>): Promise<Result> {
+  call<Result>(request: Request, send: ReachNode['call']): Promise<Result> {
     return new Promise((resolve, reject) => {
       if (this.isDead) return
       const call = { record: this.begin(request, false) }
       this.open.add(call)
-      const sent = send()
+      const [options, reading] = watchReader(this.recorder, watchAnswers(this.recorder, request.options))
+      const sent = send(request.capability, request.input, options)
+      if (reading) reading.of = call.record?.id
       this.beginning = undefined
       sent.then(
         (result) => this.end(call, undefined, result) && resolve(result),
@@ -83,20 +91,20 @@ export class Witness {
     })
   }
 
-  /** `mayChangeResult`: the capability has an output schema. */
-  watch(capability: string, handler: Handler, mayChangeResult: () => boolean): Handler {
+  watch(capability: string, handler: Handler, declared: () => CapabilityOptions): Handler {
     return (input, ctx) => {
       const { history, settings, now: startedAt } = this.recorder
       const { idempotent, key } = this.starting
-      const { id: call, traceId, attempt, caller, signal, callAll, send, progress, ask } = ctx
+      const { id: call, traceId, attempt, caller, signal } = ctx
       const { node } = this.who
       const run: RunRecord = { call, node, caller: caller.agent, capability, idempotent, key, attempt, startedAt }
+      if (settings.calls && declared().input === undefined) run.input = fingerprint(input)
       const parent = settings.calls ? history.runs.push(run) - 1 : undefined
       history.totals.runs++
       const nested: Context['call'] = (capability, input, options) =>
-        this.call({ capability, input, options, parent }, () => ctx.call(capability, input, options))
+        this.call({ capability, input, options, parent }, ctx.call)
       const succeed = (value: unknown) => {
-        const result = settings.calls && !mayChangeResult() ? fingerprint(value) : undefined
+        const result = settings.calls && declared().output === undefined ? fingerprint(value) : undefined
         if (!this.isDead) run.end = { at: this.recorder.now, ok: true, result }
         return value
       }
@@ -112,10 +120,9 @@ export class Witness {
           caller,
           signal,
           call: nested,
-          callAll,
-          send,
-          progress,
-          ask,
+          callAll: (capability, input, options) => this.fanOuts.callAll({ capability, input, options }, ctx.callAll),
+          send: (capability, input, options) => this.tasks.send({ capability, input, options, parent }, ctx.send),
+          ...watchOutput(this.recorder, run, ctx),
           get parent() {
             return ctx.parent
           }
@@ -130,25 +137,20 @@ export class Witness {
 
   die(cause: ReachError): void {
     for (const call of this.open) this.end(call, cause)
+    this.tasks.die()
     this.isDead = true
   }
 
   private begin(request: Request, oneWay: boolean): CallRecord | undefined {
-    const { history, settings, longestTimeouts, now } = this.recorder
+    const { history, settings, longestTimeouts } = this.recorder
     history.totals.calls++
     if (!settings.calls) return undefined
-    const { capability, input, options, parent } = request
+    const { capability, options } = request
     const timeoutMs = this.timeoutOf(request) + (options?.delayMs ?? 0)
     longestTimeouts.set(capability, Math.max(timeoutMs, longestTimeouts.get(capability) ?? 0))
     this.beginning = {
-      ...this.who,
-      capability,
+      ...this.recorder.sending(this.who, request),
       oneWay,
-      input: fingerprint(input),
-      key: options?.key,
-      to: options?.to,
-      parent,
-      startedAt: now,
       timeoutMs,
       maxAttempts: oneWay ? 1 : (options?.attempts ?? defaults.attempts),
       sends: []
@@ -164,7 +166,7 @@ export class Witness {
     // Any repeat of a key may have put off the deadline of the work under it.
     const outer = callsById.get(run.call)
     const inherited = outer && run.key ? longestTimeouts.get(run.capability) : outer?.timeoutMs
-    // A task has no record, and so no known deadline.
+    // A task's deadline moves with its sender's downtime, and a branch of `callAll` has no record.
     return Math.min(options?.timeoutMs ?? Infinity, (inherited ?? limits.timeoutMs) + NESTED_SLACK_MS)
   }
 

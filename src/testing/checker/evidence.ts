@@ -1,5 +1,6 @@
 /** A history, indexed. It works out for itself which calls ask for the same work, and takes no node's word for it. */
-import type { CallRecord, History, RunRecord } from '../history.ts'
+import type { CallRecord, History, RunRecord, Sending } from '../history.ts'
+import { storiesOf, type TaskStory } from './task-evidence.ts'
 
 /** The calls that must share one result, and the runs that they led to. */
 export interface Work {
@@ -12,12 +13,13 @@ export interface Work {
 /** What one rule makes of a history. A finding with an excuse is within a limit that the promise states. */
 export interface Findings {
   checked: number
-  found: Array<{ at: number; message: string; calls: CallRecord[]; excuse?: string }>
+  found: Array<{ at: number; message: string; calls: Array<{ id?: string }>; excuse?: string }>
 }
 
 export class Evidence {
   readonly history: History
   readonly works: Work[]
+  readonly tasks: TaskStory[]
   private readonly callsById = new Map<string | undefined, CallRecord>()
   private readonly runsByCall = new Map<string | undefined, RunRecord[]>()
 
@@ -30,19 +32,22 @@ export class Evidence {
     const works = new Map<string, Work>()
     const names = new Map<string, string>()
     const made = new Map<string, number>()
-    for (const call of history.calls) {
-      const { id, agent, capability, key, to, input, parent = -1 } = call
-      if (id === undefined) continue
+    const sharedName = ({ agent, capability, key, to, input, parent = -1 }: Sending) => {
+      if (key !== undefined) return JSON.stringify([agent, capability, key])
       const outer = history.runs[parent]
-      let name = id
-      if (key !== undefined) name = JSON.stringify([agent, capability, key])
-      else if (outer?.idempotent) {
-        // Two calls alike in one run are two pieces of work. Each is repeated by its twin in another run.
-        const nested = [capability, to, input].join(' ')
-        const count = (made.get(`${parent} ${nested}`) ?? 0) + 1
-        made.set(`${parent} ${nested}`, count)
-        name = `${names.get(outer.call) ?? outer.key ?? outer.call} ${nested} ${count}`
-      }
+      if (!outer?.idempotent) return undefined
+      // Two calls alike in one run are two pieces of work. Each is repeated by its twin in another run.
+      const nested = [capability, to, input].join(' ')
+      const count = (made.get(`${parent} ${nested}`) ?? 0) + 1
+      made.set(`${parent} ${nested}`, count)
+      // A user's key belongs to the calling agent, and a derived one to nobody.
+      const outerKey = outer.key?.startsWith('a-') ? `${outer.caller} ${outer.key}` : outer.key
+      return `${names.get(outer.call) ?? outerKey ?? outer.call} ${nested} ${count}`
+    }
+    for (const call of history.calls) {
+      const { id, key } = call
+      if (id === undefined) continue
+      const name = sharedName(call) ?? id
       names.set(id, name)
       this.callsById.set(id, call)
       const work = works.get(name) ?? { isKeyed: key !== undefined, calls: [], runs: [] }
@@ -51,16 +56,23 @@ export class Evidence {
       work.isKeyed ||= work.runs.some((run) => !run.idempotent) && name !== id
       works.set(name, work)
     }
+    this.tasks = storiesOf(history, sharedName, (task) => this.runsOf(task))
     this.works = [...works.values()]
     for (const { runs } of this.works) runs.sort((a, b) => a.startedAt - b.startedAt)
   }
 
   /** Leaves out those that did nothing. */
-  runsOf(call: CallRecord): RunRecord[] {
+  runsOf(call: { id?: string }): RunRecord[] {
     return this.runsByCall.get(call.id) ?? []
   }
 
-  callOf(run: RunRecord): CallRecord | undefined {
+  /** The runs of each id that belongs to no recorded call or task. */
+  unclaimedRuns(): RunRecord[][] {
+    const tasks = new Set<string | undefined>(this.tasks.map(({ id }) => id))
+    return [...this.runsByCall].flatMap(([id, runs]) => (this.callsById.has(id) || tasks.has(id) ? [] : [runs]))
+  }
+
+  callOf(run: { call?: string }): CallRecord | undefined {
     return this.callsById.get(run.call)
   }
 }

@@ -45,7 +45,7 @@ export function wasOutOfReach(history: History, pair: readonly [string, string],
 }
 
 /** Whether, by the time `by`, the node had lost something that it wrote between the two times of `written`. */
-function lostDisk({ faults }: History, node: string, written: readonly [number, number], by: number): boolean {
+export function lostDisk({ faults }: History, node: string, written: readonly [number, number], by: number): boolean {
   return faults.some(
     ({ at, nodes, diskAsOf = Infinity }) => nodes[0] === node && diskAsOf <= written[1] && written[0] <= at && at <= by
   )
@@ -75,7 +75,9 @@ export function excuseFor(history: History, work: Work, call: CallRecord, run: R
   if (wasOutOfReach(history, [call.node, run.node], call.startedAt, call.sends.at(-1)?.at ?? endedAt)) {
     return `${forgetful} was out of reach`
   }
-  return isOutranked(history, call, run) ? `${forgetful} was not among the first ${PROVIDERS_ASKED} in rank` : undefined
+  return isOutranked(history, call.startedAt, endedAt, run)
+    ? `${forgetful} was not among the first ${PROVIDERS_ASKED} in rank`
+    : undefined
 }
 
 /** A caller that has tied a key to an instance which is gone for good can only ever be told `unknown`. */
@@ -96,11 +98,11 @@ export function excuseForDoubt(history: History, work: Work, call: CallRecord): 
   return gone && `"${call.node}" had taken the key to "${gone.node}", which had lost its disk`
 }
 
-function isOutranked({ lives }: History, call: CallRecord, run: RunRecord): boolean {
-  const since = call.startedAt - MENDING_MS
+export function isOutranked({ lives }: History, from: number, to: number, run: RunRecord): boolean {
+  const since = from - MENDING_MS
   const rivals = lives.filter(
     ({ provided, startedAt, endedAt = Infinity }) =>
-      provided.includes(run.capability) && startedAt <= (call.end?.at ?? Infinity) && endedAt >= since
+      provided.includes(run.capability) && startedAt <= to && endedAt >= since
   )
   const routes = [...new Set(rivals.map(({ id }) => id))].map((peer) => ({ peer }) as Route)
   const asked = rankForKey(routes, run.key ?? '').slice(0, PROVIDERS_ASKED)

@@ -5,13 +5,13 @@ import type { TestNetwork } from '../interface.ts'
 import { Faults } from './faults.ts'
 import { Workload } from './workload.ts'
 
-const STEPS = 60
-const BLIND_FAULT_CHANCE = 0.06
-const AIMED_FAULT_CHANCE = 0.06
+const STEPS = 40
+const BLIND_FAULT_CHANCE = 0.08
+const AIMED_FAULT_CHANCE = 0.09
 /** A run needs no samples. */
 export const SEARCH_RECORDING = { sampleEveryMs: false } as const
 
-/** Random calls among random faults, all from the simulation's seed. Closes the network. */
+/** Random work among random faults, all from the simulation's seed. Closes the network. */
 export async function runRandomScenario(net: TestNetwork): Promise<Verdict> {
   const { chance, pick, between } = net.random
   try {
@@ -26,11 +26,13 @@ export async function runRandomScenario(net: TestNetwork): Promise<Verdict> {
       await net.sleep(between(0, pick([0, 3, 10, 30, 300, 1.5 * SECOND])))
     }
     await faults.end()
+    await workload.tasks.finish()
     await net.verdict()
     // From here on, nothing excuses a caller that has no memory of a key.
     await net.sleep(MENDING_MS + 1)
     await workload.repeatKeys()
     await workload.callEveryProvider()
+    await workload.tasks.sendToEveryLine()
     // Views must also meet on who is gone.
     if (chance(0.3)) await pick(net.nodes)[pick(['crash', 'stop', 'cutPower'] as const)]()
     return await net.verdict()

@@ -3,18 +3,13 @@ import type { CallOptions, Context } from '../../api.ts'
 import { ReachError } from '../../protocol/errors.ts'
 import { SECOND } from '../../protocol/limits.ts'
 import type { NodeProcess, TestNetwork, TestNode } from '../interface.ts'
+import { EventTraffic } from './event-traffic.ts'
+import { answerTo, expected, lineOptions, type Order } from './orders.ts'
+import { TaskTraffic } from './task-traffic.ts'
 
 /** Over one message, so that it travels in pieces. */
 const LARGE_BYTES = 1200 * 1024
 const LARGE_CHANCE = 0.002
-
-interface Order {
-  serial: number
-  /** How long a handler takes. */
-  ms: number
-  mishap?: 'throws' | 'throws-once' | 'declines-once' | 'ignores-abort'
-  load?: Uint8Array
-}
 
 interface Request {
   capability: string
@@ -27,17 +22,23 @@ const KEYABLE = ['charge', 'charge', 'book', 'lookup', 'plan']
 const CAPABILITIES = [...KEYABLE, 'mixed']
 
 export class Workload {
+  readonly tasks: TaskTraffic
+  private readonly events: EventTraffic
   private readonly net: TestNetwork
   private readonly onMoment: (node: TestNode) => void
   private readonly callers: TestNode[] = []
   private readonly keyed: Request[] = []
   private readonly underWay: Array<Promise<unknown>> = []
+  private readonly taskShare: number
   private serial = 0
 
   /** `onMoment` hears when a node has just begun or ended some work, which is when a fault can do most harm. */
   constructor(net: TestNetwork, onMoment: (node: TestNode) => void) {
     this.net = net
     this.onMoment = onMoment
+    this.tasks = new TaskTraffic(net, () => this.newOrder(), onMoment)
+    this.events = new EventTraffic(net)
+    this.taskShare = net.random.pick([0.1, 0.4, 0.8])
   }
 
   async addNodes(): Promise<void> {
@@ -45,20 +46,29 @@ export class Workload {
     const { pick } = net.random
     const graceMs = pick([0, 500, 10 * SECOND])
     const concurrency = pick([1, 2, 256])
+    const join = (node: NodeProcess) => {
+      this.events.subscribe(node)
+      this.tasks.resume(node)
+    }
     for (const name of ['p1', 'p2', 'p3'].slice(0, pick([1, 2, 2, 3]))) {
-      await net.add(name, { agent: 'provider', graceMs }, (node) => this.provide(name, node, concurrency))
+      await net.add(name, { agent: name === 'p3' ? 'partner' : 'provider', graceMs }, (node) => {
+        this.provide(name, node, concurrency)
+        join(node)
+      })
     }
     for (const name of ['c1', 'c2'].slice(0, pick([1, 2, 2]))) {
       const bootstrap = [pick(net.nodes)]
-      this.callers.push(await net.add(name, { agent: 'client', graceMs, bootstrap }))
+      this.callers.push(await net.add(name, { agent: 'client', graceMs, bootstrap }, join))
     }
   }
 
-  /** Makes one call, if the node that it picks is running. */
+  /** Reaches out once, in some way, if the node that it picks is running. */
   step(): void {
     const { chance, pick, between } = this.net.random
     const node = pick(chance(0.15) ? this.net.nodes : this.callers)
     if (node.state !== 'running') return
+    if (chance(0.08)) return this.events.publish(node)
+    if (chance(this.taskShare)) return this.tasks.step(node)
     const request = this.keyed.length > 0 && chance(0.3) ? pick(this.keyed.slice(-5)) : this.newRequest()
     const { capability, key } = request
     const order = key !== undefined && chance(0.03) ? this.newOrder() : request.order
@@ -71,7 +81,13 @@ export class Workload {
       options.signal = controller.signal
       void this.net.sleep(between(0, pick([10, 500]))).then(() => controller.abort())
     }
+    if (chance(0.8)) options.onAsk = answerTo
     this.onMoment(node)
+    if (key === undefined && chance(0.1))
+      return void this.underWay.push(node.callAll(capability, order, options).catch(expected))
+    if (chance(0.7)) options.onProgress = chance(0.8) ? () => {} : () => this.net.sleep(between(0, 30))
+    // A replica finds a key only under the same affinity, so keyed calls have none.
+    if (key === undefined) Object.assign(options, lineOptions(this.net.random, capability))
     this.underWay.push(node.call(capability, order, options).catch(expected))
   }
 
@@ -107,6 +123,9 @@ export class Workload {
     const { chance, pick, between } = this.net.random
     const order: Order = { serial: ++this.serial, ms: Math.round(between(0, pick([0, 0, 20, 300, 2 * SECOND]))) }
     if (chance(0.2)) order.mishap = pick(['throws', 'throws-once', 'declines-once', 'ignores-abort'] as const)
+    if (chance(0.3)) order.updates = pick([1, 2, 5])
+    if (chance(0.12)) order.questions = pick([1, 1, 2])
+    if (chance(0.3)) order.delegates = true
     if (chance(LARGE_CHANCE)) order.load = new Uint8Array(LARGE_BYTES).fill(order.serial)
     return order
   }
@@ -118,7 +137,18 @@ export class Workload {
       if (order.mishap === 'throws' || (order.mishap === 'throws-once' && ctx.attempt === 1)) throw new Error('mishap')
       return { order, run: ++this.serial }
     }
-    const work = (order: Order, ctx: Context) => {
+    const converse = async (order: Order, ctx: Context) => {
+      const { updates = 0, questions = 0, ms } = order
+      const run = ++this.serial
+      for (let index = 0; index < updates; index++) {
+        await ctx.progress({ run, index })
+        if (index % 2 === 0) await node.sleep(ms / updates / 2, ctx.signal)
+      }
+      await Promise.all(Array.from({ length: questions }, (_, index) => ctx.ask({ run, index })))
+      return labour(order, ctx)
+    }
+    const work = (order: Order, ctx: Context) => (order.updates || order.questions ? converse : labour)(order, ctx)
+    const labour = (order: Order, ctx: Context) => {
       if (order.mishap === 'declines-once' && ctx.attempt === 1) {
         throw new ReachError('DECLINED', 'Nothing was done.', { outcome: 'not-run' })
       }
@@ -129,7 +159,10 @@ export class Workload {
     }
     const nest = async (order: Order, ctx: Context) => {
       const inner = order.serial % 2 === 0 ? order : { serial: order.serial, ms: order.ms }
-      const charged: unknown = await ctx.call(order.serial % 3 === 0 ? 'lookup' : 'charge', inner)
+      const capability = order.serial % 3 === 0 ? 'lookup' : 'charge'
+      const charged: unknown = order.delegates
+        ? await this.tasks.delegate(node, ctx, capability, inner)
+        : await ctx.call(capability, inner, { onAsk: answerTo, onProgress: ctx.progress })
       return { charged, ...finish(order, ctx) }
     }
     node.provide('charge', { concurrency }, work)
@@ -138,9 +171,4 @@ export class Workload {
     node.provide('book', { concurrency }, nest)
     node.provide('plan', { concurrency, idempotent: true }, nest)
   }
-}
-
-/** The history has the failure. Anything but a `ReachError` is a bug. */
-function expected(error: unknown): void {
-  if (!(error instanceof ReachError)) throw error
 }
