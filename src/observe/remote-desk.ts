@@ -1,7 +1,7 @@
 /** Answers for other nodes' tasks, by asking the node that a task's id names. */
 import type { DeadLetter, TaskStatus } from '../api.ts'
 import type { Caller } from '../delivery/calling/caller.ts'
-import type { TaskDesk, UpdatePage } from '../delivery/tasks/task-desk.ts'
+import type { Bookmark, TaskDesk, UpdatePage } from '../delivery/tasks/task-desk.ts'
 import { idPrefixOf } from '../delivery/tasks/task-record.ts'
 import type { Entry } from '../discovery/catalog.ts'
 import { libraryError, ReachError } from '../protocol/errors.ts'
@@ -45,8 +45,8 @@ export class RemoteDesk implements TaskDesk {
     return this.waitFor('result', { id }, signal)
   }
 
-  updates(id: string, position: number, signal?: AbortSignal): Promise<UpdatePage> {
-    return this.waitFor('updates', { id, position }, signal)
+  updates(id: string, bookmark: Bookmark, signal?: AbortSignal): Promise<UpdatePage> {
+    return this.waitFor('updates', { id, ...bookmark }, signal)
   }
 
   async answer(id: string, value: unknown): Promise<void> {

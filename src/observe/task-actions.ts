@@ -24,9 +24,11 @@ export interface TaskHost {
 
 const byId = z.strictObject({ id: taskIdSchema })
 const position = z.int().min(0)
+const edition = z.string().optional()
 const waitSchema = byId.extend({
   until: z.enum(['accepted', 'updates', 'result']),
   position: position.default(0),
+  edition,
   waitMs: z.number().min(0).max(LONGEST_WAIT_MS).default(LONGEST_WAIT_MS)
 })
 
@@ -56,7 +58,7 @@ export function provideTaskActions({ node, capabilities, loaded, closing }: Task
     signal.addEventListener('abort', () => wait.abort())
     const timer = node.clock.after(mayPark ? input.waitMs : 0, () => wait.abort())
     try {
-      await (until === 'updates' ? desk.updates(id, input.position, wait.signal) : desk[until](id, wait.signal))
+      await (until === 'updates' ? desk.updates(id, input, wait.signal) : desk[until](id, wait.signal))
       return true
     } catch (error) {
       // A failure is an answer too, which the action itself then gives.
@@ -87,8 +89,8 @@ export function provideTaskActions({ node, capabilities, loaded, closing }: Task
   )
   provide(
     'reach.task.updates',
-    { description: "A task's next updates", input: byId.extend({ position }), output: updatePageSchema },
-    (input, ctx) => desk.updates(input.id, input.position, ctx.signal)
+    { description: "A task's next updates", input: byId.extend({ position, edition }), output: updatePageSchema },
+    (input, ctx) => desk.updates(input.id, input, ctx.signal)
   )
   provide(
     'reach.task.answer',

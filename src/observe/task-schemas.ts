@@ -27,5 +27,6 @@ export const deadLetterSchema = taskStatusSchema.extend({ input: z.unknown() })
 export const updatePageSchema = z.object({
   items: z.array(z.union([z.object({ restart: z.literal(true) }), z.object({ update: z.unknown() })])),
   next: z.int(),
+  edition: z.string(),
   isOver: z.boolean()
 })

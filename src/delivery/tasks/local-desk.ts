@@ -8,7 +8,7 @@ import { storeFailure } from '../retained.ts'
 import { PROGRESS, RESTART, UpdateLog } from '../update-log.ts'
 import type { Outbox } from './outbox.ts'
 import { DEAD, TASKS, type StoredTask } from './stored-task.ts'
-import type { TaskDesk, UpdatePage } from './task-desk.ts'
+import type { Bookmark, TaskDesk, UpdatePage } from './task-desk.ts'
 import { recordSchema, statusOf, type TaskRecord } from './task-record.ts'
 import { logNameOf, noQuestion } from './task-updates.ts'
 import { limits } from '../../protocol/limits.ts'
@@ -44,16 +44,23 @@ export class LocalDesk implements TaskDesk {
     throw errorOf(id, ended)
   }
 
-  async updates(id: string, position: number, signal?: AbortSignal): Promise<UpdatePage> {
+  async updates(id: string, bookmark: Bookmark, signal?: AbortSignal): Promise<UpdatePage> {
+    const { position } = bookmark
+    const isRenewed = ({ edition = '' }: TaskRecord) => position > 0 && edition !== (bookmark.edition ?? edition)
     const record = await this.waitFor(id, signal, ({ saved, updates }) =>
-      saved.state !== 'waiting' || (updates?.reading?.logged ?? 0) > position ? saved : undefined
+      saved.state !== 'waiting' || isRenewed(saved) || (updates?.reading?.logged ?? 0) > position ? saved : undefined
     )
+    const { edition = '' } = record
+    if (isRenewed(record)) return { items: [{ restart: true }], next: 0, edition, isOver: false }
     const log = new UpdateLog(this.outbox.retained, logNameOf(id, record))
     const { entries, next } = await this.guarded(id, () => log.read(position))
+    // A replay clears the log, and may have done so under this read.
+    if ((this.outbox.held.peek(id)?.saved ?? record).edition !== record.edition)
+      return this.updates(id, bookmark, signal)
     const items = entries.flatMap(([kind, body]): UpdatePage['items'] =>
       kind === PROGRESS ? [{ update: decodeValue(body) }] : kind === RESTART ? [{ restart: true }] : []
     )
-    return { items, next, isOver: entries.length === 0 }
+    return { items, next, edition, isOver: entries.length === 0 }
   }
 
   async answer(id: string, value: unknown): Promise<void> {

@@ -1,10 +1,14 @@
 /** What can be asked of a task by its id. Handles are made of these, whether the task is this node's or another's. */
 import type { DeadLetter, TaskListOptions, TaskStatus } from '../../api.ts'
 
+/** How far a reader has got. A task that is replayed begins a new edition, whose updates count from 0. */
+export type Bookmark = { position: number; edition?: string }
+
 export interface UpdatePage {
   /** `restart` marks the end of the updates of a run that did not finish. */
   items: Array<{ update: unknown } | { restart: true }>
   next: number
+  edition: string
   /** The task has ended, and there are no more. */
   isOver: boolean
 }
@@ -14,8 +18,8 @@ export interface TaskDesk {
   status(id: string): Promise<TaskStatus>
   accepted(id: string, signal?: AbortSignal): Promise<void>
   result(id: string, signal?: AbortSignal): Promise<unknown>
-  /** Waits until there is something after `position`, or the task has ended. */
-  updates(id: string, position: number, signal?: AbortSignal): Promise<UpdatePage>
+  /** Waits until there is something after `bookmark`, or the task has ended. */
+  updates(id: string, bookmark: Bookmark, signal?: AbortSignal): Promise<UpdatePage>
   answer(id: string, value: unknown): Promise<void>
   cancel(id: string): Promise<TaskStatus>
   list(options: TaskListOptions): Promise<TaskStatus[]>

@@ -13,7 +13,7 @@ import { detached } from '../chain.ts'
 import { agentKey, derivedKey, keyConflict, keyPath } from '../keys.ts'
 import { LocalDesk } from './local-desk.ts'
 import type { Outbox } from './outbox.ts'
-import type { TaskDesk } from './task-desk.ts'
+import type { Bookmark, TaskDesk } from './task-desk.ts'
 import { idPrefixOf, TASK_ID, type TaskRecord, type Work } from './task-record.ts'
 import type { Tie } from './ties.ts'
 
@@ -155,14 +155,14 @@ class TaskHandle implements Task {
 
   async *updates(options = {}): AsyncIterable<any> {
     const { onRestart } = checkOptions('updates', updatesSchema, options)
-    for (let position = 0; ;) {
-      const { items, next, isOver } = await this.#desk.updates(this.id, position)
+    for (let bookmark: Bookmark = { position: 0 }; ;) {
+      const { items, next, edition, isOver } = await this.#desk.updates(this.id, bookmark)
       for (const item of items) {
         if ('update' in item) yield item.update
         else await onRestart?.()
       }
       if (isOver) return
-      position = next
+      bookmark = { position: next, edition }
     }
   }
 
