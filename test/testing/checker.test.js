@@ -1,30 +1,10 @@
 import assert from 'node:assert/strict'
 import { checkHistory } from 'agent-reach/testing'
-import { createNetworkOn } from '../../dist/src/testing/network.js'
 import { runRandomScenario, SEARCH_RECORDING } from '../../dist/src/testing/search/run-seed.js'
 import { transcript } from '../../dist/src/testing/search/transcript.js'
-import { Simulator } from '../../dist/src/testing/simulation.js'
+import { isKeyRecord, rulesOf, sabotaged, sound, withoutSyncOf } from './sabotage.js'
 
-const rulesOf = (violations) => [...new Set(violations.map(({ rule }) => rule))].toSorted()
-const isKeyRecord = (key) => key.includes('/key/')
-
-/** A simulation in which every node's store has some of its methods replaced. */
-function sabotaged(replace, options = { seed: 1 }) {
-  const wrapStore = (store) => ({
-    get: (key) => store.get(key),
-    write: (changes, how) => store.write(changes, how),
-    range: (bounds) => store.range(bounds),
-    close: () => store.close(),
-    ...replace(store)
-  })
-  return createNetworkOn(new Simulator(options.seed, { wrapStore }), options)
-}
-
-const sound = () => ({})
 const withoutDedup = (store) => ({ get: async (key) => (isKeyRecord(key) ? undefined : store.get(key)) })
-const withoutSyncOf = (isSkipped) => (store) => ({
-  write: (changes, { sync }) => store.write(changes, { sync: sync && !changes.some(isSkipped) })
-})
 const holds = (value, text) => value !== undefined && Buffer.from(value).includes(text)
 const withoutResultSync = withoutSyncOf(([key, value]) => isKeyRecord(key) && holds(value, 'run'))
 

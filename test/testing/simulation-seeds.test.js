@@ -24,7 +24,7 @@ describe('random workloads among random faults', function () {
         for (const { rule, checked } of rules) if (checked > 0) seen.rules.add(rule)
       }
       assert.equal(seen.faults.size, 15, 'every kind of fault was injected')
-      assert.equal(seen.rules.size, 6, 'every rule had cases to check')
+      assert.equal(seen.rules.size, 14, 'every rule had cases to check')
     })
   }
 

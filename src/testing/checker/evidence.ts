@@ -79,10 +79,13 @@ export class Evidence {
 
 export const seconds = (ms: number) => `${(ms / 1000).toFixed(3)} s`
 
-export function describeCall({ capability, key, node, startedAt }: CallRecord): string {
+function describeSending(kind: string, { capability, key, node, startedAt }: Sending): string {
   const under = key === undefined ? '' : ` with the key ${JSON.stringify(key)}`
-  return `the call of "${capability}"${under} from "${node}" at ${seconds(startedAt)}`
+  return `the ${kind} "${capability}"${under} from "${node}" at ${seconds(startedAt)}`
 }
+
+export const describeCall = (call: CallRecord) => describeSending('call of', call)
+export const describeTask = ({ first }: TaskStory) => describeSending('task', first)
 
 export function describeRun({ node, startedAt }: RunRecord): string {
   return `at "${node}" at ${seconds(startedAt)}`

@@ -1,9 +1,9 @@
 /** The rules about affinity and delay, for calls and tasks alike. */
 import type { History, RunRecord, Sending } from '../history.ts'
 import { hasEnded } from '../task-witness.ts'
-import { describeCall, describeRun, seconds, type Evidence, type Findings } from './evidence.ts'
+import { describeCall, describeRun, seconds, describeTask, type Evidence, type Findings } from './evidence.ts'
 import { wasOutOfReach } from './limits.ts'
-import { describeTask, restartedAfterStep, rolledBack, type TaskStory } from './task-evidence.ts'
+import { restartedAfterStep, rolledBack, type TaskStory } from './task-evidence.ts'
 
 /** Timers and stored times are whole milliseconds. */
 const ROUNDING_MS = 2

@@ -1,8 +1,8 @@
 /** The rules about updates and questions. */
 import type { Fingerprint, RunRecord, Sending } from '../history.ts'
 import type { AnswerRecord, Reading } from '../task-history.ts'
-import { describeCall, describeRun, type Evidence, type Findings } from './evidence.ts'
-import { describeTask, renewals, rolledBack } from './task-evidence.ts'
+import { describeCall, describeRun, describeTask, type Evidence, type Findings } from './evidence.ts'
+import { renewals, rolledBack } from './task-evidence.ts'
 
 interface Subject {
   sending: Sending

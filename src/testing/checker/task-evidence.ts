@@ -1,7 +1,6 @@
 /** A history's tasks, indexed, with the limits that the promise about tasks states. */
 import type { History, RunRecord } from '../history.ts'
 import type { SendRecord, TaskReport } from '../task-history.ts'
-import { seconds } from './evidence.ts'
 
 export interface TaskStory {
   id: string
@@ -73,9 +72,4 @@ export function restartedAfterStep({ faults }: History, node: string, from: numb
   const own = faults.filter(({ nodes, at }) => nodes[0] === node && at <= by)
   const step = own.find(({ kind }) => kind === 'clock-step')
   return step !== undefined && own.some(({ kind, at }) => kind === 'restart' && at >= Math.max(from, step.at))
-}
-
-export function describeTask({ first: { capability, key, node, startedAt } }: TaskStory): string {
-  const under = key === undefined ? '' : ` with the key ${JSON.stringify(key)}`
-  return `the task "${capability}"${under} from "${node}" at ${seconds(startedAt)}`
 }

@@ -2,9 +2,9 @@
 import { defaults } from '../../protocol/limits.ts'
 import type { History, RunRecord } from '../history.ts'
 import type { TaskReport } from '../task-history.ts'
-import { describeRun, type Evidence, type Findings } from './evidence.ts'
+import { describeRun, describeTask, type Evidence, type Findings } from './evidence.ts'
 import { isOutranked, lostDisk, wasOutOfReach } from './limits.ts'
-import { describeTask, renewals, rolledBack, wasDiscarded, type TaskStory } from './task-evidence.ts'
+import { renewals, rolledBack, wasDiscarded, type TaskStory } from './task-evidence.ts'
 
 interface TaskRun {
   story: TaskStory
@@ -26,8 +26,13 @@ export function tasksRunOnce(evidence: Evidence): Findings {
       const earlier = runs.slice(0, index).filter(({ run }) => !run.idempotent || !again.run.idempotent)
       const excuses = earlier.map((first) => excuseForRepeat(evidence.history, first, again))
       const allowed = replays.filter(({ startedAt }) => startedAt <= again.run.startedAt).length
-      if (earlier.length <= allowed) continue
-      const isExcused = excuses.filter((excuse) => !excuse).length <= allowed
+      // Each replay travels under a key of its own.
+      const isReplayOf = (others: TaskRun[]) => {
+        const keys = new Set(others.map(({ run }) => run.key))
+        return !keys.has(again.run.key) && keys.size <= allowed
+      }
+      if (isReplayOf(earlier)) continue
+      const isExcused = isReplayOf(earlier.filter((_, at) => !excuses[at]))
       const first = earlier[Math.max(0, excuses.indexOf(undefined))]!
       const message = `Work that is not idempotent ran ${describeRun(first.run)}, and again ${describeRun(again.run)} for ${describeTask(again.story)}.`
       const excuse = isExcused ? excuses.find(Boolean) : undefined

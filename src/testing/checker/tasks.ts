@@ -4,8 +4,8 @@ import type { History } from '../history.ts'
 import type { TaskReport } from '../task-history.ts'
 import { hasEnded } from '../task-witness.ts'
 import { LATENESS_MS } from './calls.ts'
-import { seconds, type Evidence, type Findings } from './evidence.ts'
-import { describeTask, renewals, restartedAfterStep, senderLostDisk, wasDiscarded } from './task-evidence.ts'
+import { seconds, describeTask, type Evidence, type Findings } from './evidence.ts'
+import { renewals, restartedAfterStep, senderLostDisk, wasDiscarded } from './task-evidence.ts'
 import type { TaskStory } from './task-evidence.ts'
 
 /** A sender asks a late task's provider for 15 s, and retries a failed write each second. */
