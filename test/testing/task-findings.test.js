@@ -31,4 +31,21 @@ describe('what the random search found in tasks', () => {
       assert.deepEqual(read, ['1.1', 'restart', '2.1', '2.2'])
     })
   }
+
+  it('a reader is told when a provider restarts a task by itself, and the new run gives no update', async () => {
+    let runs = 0
+    const worker = await net.add('worker', (node) =>
+      node.provide('write', { idempotent: true }, async (_, ctx) => {
+        if (++runs === 1) await ctx.progress('draft').then(() => node.sleep(5000))
+      })
+    )
+    const sender = await net.add('sender')
+    const task = await sender.send('write')
+    const read = []
+    for await (const update of task.updates({ onRestart: () => read.push('restart') })) {
+      read.push(update)
+      await worker.restart()
+    }
+    assert.deepEqual(read, ['draft', 'restart'])
+  })
 })

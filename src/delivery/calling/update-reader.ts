@@ -45,6 +45,8 @@ export class UpdateReader {
   private unread = 0
   private unacked = 0
   private repeatingLeg: Leg | undefined
+  /** The leg that gave the latest update. */
+  private speaker: Leg | undefined
   private isDraining = false
   private readonly whenDrained: Array<() => void> = []
   /** The replies of this run. A break may have lost them, and a repeat is ignored. */
@@ -62,6 +64,7 @@ export class UpdateReader {
     if (this.received?.run !== run) this.beginRun(run, leg.attempt)
     const received = this.received!
     received.attempt = leg.attempt
+    this.speaker = leg
     if (index < received.count) {
       // A task that is asked for again starts from its first update, and the whole window may be repeats.
       if (leg !== this.repeatingLeg) this.ack()
@@ -94,7 +97,9 @@ export class UpdateReader {
   finish(leg: Leg, answer: Answer, action: () => void): void {
     const { received } = this
     if (answer instanceof Uint8Array) {
-      if (received && received.attempt !== leg.attempt) this.beginRun(0, leg.attempt)
+      // A provider restarts a task under the same attempt, but repeats the updates of a run before its result.
+      const isSilent = leg.isTask ? this.speaker !== leg : received?.attempt !== leg.attempt
+      if (received && isSilent) this.beginRun(0, leg.attempt)
       // The failure of another attempt no longer matters.
       this.whenDrained.length = 0
     } else if (answer.thrown && received?.attempt === leg.attempt) {
@@ -110,7 +115,9 @@ export class UpdateReader {
     if (!this.taken || this.taken.run !== this.received?.run) return
     const { run, count } = this.taken
     this.unacked = 0
-    for (const { id, link } of this.host.legs) link.tell({ kind: 'read', id, run, count })
+    // An ack to any other leg could make it skip the updates that show which run it has.
+    const { speaker } = this
+    if (speaker && this.host.legs.includes(speaker)) speaker.link.tell({ kind: 'read', id: speaker.id, run, count })
   }
 
   stop(): void {
