@@ -14,7 +14,7 @@ import { provideOutboxActions } from './observe/outbox-actions.ts'
 import { providePeers } from './observe/peers.ts'
 import { RemoteDesk } from './observe/remote-desk.ts'
 import { provideStatus } from './observe/status.ts'
-import { provideTaskActions } from './observe/task-actions.ts'
+import { askIfWanted, provideTaskActions } from './observe/task-actions.ts'
 import type { Settings } from './options.ts'
 import { randomHex } from './protocol/chance.ts'
 import type { NodeContext } from './protocol/context.ts'
@@ -115,6 +115,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     call: (...nested) => caller.call(...nested),
     callAll: (...nested) => callAll(caller, ...nested),
     send: (...nested) => tasks.send(...nested),
+    isWanted: (sender, task) => askIfWanted(caller, sender, task),
     tokenFor: (...work) => caller.parents.issue(...work)
   })
   const provider = new Provider(node, jobs, discovery.catalog)

@@ -1,11 +1,13 @@
 /** The `reach.task.*` and `reach.dead.*` capabilities: what other nodes may ask of one of this node's tasks. */
 import { z } from 'zod'
 import type { CapabilityOptions, Context } from '../api.ts'
+import type { Caller } from '../delivery/calling/caller.ts'
 import type { Capabilities } from '../delivery/providing/capabilities.ts'
 import { noSuchTask } from '../delivery/tasks/local-desk.ts'
 import type { TaskDesk } from '../delivery/tasks/task-desk.ts'
 import type { NodeContext } from '../protocol/context.ts'
-import { defaults } from '../protocol/limits.ts'
+import { isLibraryError } from '../protocol/errors.ts'
+import { defaults, SECOND } from '../protocol/limits.ts'
 import { mayActFor } from '../protocol/principal.ts'
 import { relayed } from './relayed-errors.ts'
 import { deadLetterSchema, LONGEST_WAIT_MS, taskIdSchema, taskStatusSchema, updatePageSchema } from './task-schemas.ts'
@@ -32,6 +34,10 @@ const waitSchema = byId.extend({
   waitMs: z.number().min(0).max(LONGEST_WAIT_MS).default(LONGEST_WAIT_MS)
 })
 
+export function askIfWanted(caller: Caller, sender: string, id: string): Promise<boolean> {
+  return caller.call('reach.task.wanted', { id }, { to: sender, timeoutMs: 5 * SECOND, waitForProvider: false })
+}
+
 export function provideTaskActions({ node, capabilities, loaded, closing }: TaskHost, desk: TaskDesk): void {
   function provide<Input extends { id: string }>(
     name: string,
@@ -46,6 +52,22 @@ export function provideTaskActions({ node, capabilities, loaded, closing }: Task
     }
     capabilities.provideBuiltIn(name, options, handler, 'members')
   }
+
+  // For providers, which are of other agents. It does not tell a task that has ended from one that never was.
+  const isWanted = async ({ id }: { id: string }) => {
+    await loaded
+    return desk.status(id).then(
+      ({ state }) => ['waiting', 'accepted', 'running'].includes(state),
+      (error: unknown) => !isLibraryError(error) || error.code !== 'NO_SUCH_TASK'
+    )
+  }
+  const description = 'Whether a task is unfinished'
+  capabilities.provideBuiltIn(
+    'reach.task.wanted',
+    { description, input: byId, output: z.boolean() },
+    isWanted,
+    'members'
+  )
 
   const parked = new Set<AbortController>()
   closing.addEventListener('abort', () => parked.forEach((wait) => wait.abort()))

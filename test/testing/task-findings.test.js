@@ -48,4 +48,26 @@ describe('what the random search found in tasks', () => {
     }
     assert.deepEqual(read, ['draft', 'restart'])
   })
+
+  it('a question keeps its slot while its sender is away, and not once the task has been finished elsewhere', async () => {
+    const asking = (node) => node.provide('consult', { idempotent: true }, (_, ctx) => ctx.ask('may I?'))
+    const first = await net.add('first', asking)
+    const sender = await net.add('sender')
+    const task = await sender.send('consult')
+    const { runs } = net.history
+    await net.until(async () => (await task.status()).asks)
+    await sender.crash()
+    await net.sleep(30_000)
+    await sender.restart()
+    assert.deepEqual([runs.length, runs[0].end], [1, undefined])
+
+    await net.add('second', asking)
+    await first.crash()
+    await net.until(() => runs.length === 2)
+    await net.sleep(1000)
+    await task.answer('yes')
+    assert.equal(await task.result(), 'yes')
+    await first.restart()
+    await net.until(() => runs[2]?.end)
+  })
 })

@@ -1,10 +1,12 @@
 import type { AgentOutcome, CallAllOptions, CallOptions, Context, SendOptions, Task } from '../../api.ts'
+import type { Chores } from '../../protocol/chores.ts'
 import { digestOf } from '../../protocol/codec.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import type { Parent } from '../calling/call-options.ts'
 import type { Job } from './job.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import type { Retained } from '../retained.ts'
+import { cancelIfOrphaned, type IsWanted } from './orphans.ts'
 import { Output } from './output.ts'
 
 /** The calling side, as a handler reaches it. */
@@ -17,6 +19,7 @@ export interface Nesting {
     parent: Parent
   ): Promise<AgentOutcome[]>
   send(capability: string, input: unknown, options: SendOptions | undefined, parent: Parent): Promise<Task>
+  isWanted: IsWanted
   tokenFor(parent: Parent, whenEnded: (action: () => void) => void): string
 }
 
@@ -24,6 +27,7 @@ export interface HandlerHost {
   node: NodeContext
   retained: Retained
   nesting: Nesting
+  chores: Chores
 }
 
 /** Getters, so that a handler pays only for what it reads. */
@@ -32,6 +36,7 @@ export class HandlerContext implements Context {
   readonly #host: HandlerHost
   /** How often this run has made each nested call, so that two alike stay two. */
   #made: Map<string, number> | undefined
+  #hasAsked = false
 
   constructor(job: Job, host: HandlerHost) {
     this.#job = job
@@ -75,7 +80,11 @@ export class HandlerContext implements Context {
   }
 
   get ask(): Context['ask'] {
-    return (question) => this.#output().ask(question)
+    return (question) => {
+      if (!this.#hasAsked) cancelIfOrphaned(this.#job, this.#host.chores, this.#host.nesting.isWanted)
+      this.#hasAsked = true
+      return this.#output().ask(question)
+    }
   }
 
   get parent(): string {

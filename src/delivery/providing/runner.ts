@@ -1,5 +1,4 @@
 /** A job from its slot to its answer. Keyed work has a sync on either side of its handler. */
-import type { Chores } from '../../protocol/chores.ts'
 import { endingOf, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { SECOND } from '../../protocol/limits.ts'
 import { storeFailure } from '../retained.ts'
@@ -10,7 +9,6 @@ import type { Job } from './job.ts'
 import { runHandler } from './run-handler.ts'
 
 export interface RunnerHost extends Door, HandlerHost {
-  chores: Chores
   advance(capability: Capability): void
   end(job: Job, answer: Answer): void
 }
