@@ -20,8 +20,9 @@ export function cancelIfOrphaned(job: Job, chores: Chores, isWanted: IsWanted): 
     if (job.stage !== 'running' || job.abortReason) return
     // A sender that is away may yet come back.
     const isOrphan = isAlone() && !(await isWanted(job.caller.id, task).catch(() => true)) && isAlone()
-    if (!isOrphan) return void chores.after(ASK_EVERY_MS, look)
+    if (!isOrphan) return lookLater()
     job.abort(libraryError('CANCELED', 'The task has ended elsewhere.', { outcome: 'unknown', traceId: job.traceId }))
   }
-  chores.after(ASK_EVERY_MS, look)
+  const lookLater = (): void => void chores.after(ASK_EVERY_MS, () => void look())
+  lookLater()
 }
