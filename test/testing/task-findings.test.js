@@ -70,4 +70,14 @@ describe('what the random search found in tasks', () => {
     await first.restart()
     await net.until(() => runs[2]?.end)
   })
+
+  it('a call does not overtake a task of its affinity key while their sender closes', async () => {
+    const started = []
+    await net.add('worker', (node) => node.provide('step', (name) => started.push(name) && node.sleep(100)))
+    const sender = await net.add('sender')
+    await net.converged()
+    for (const name of ['first', 'second']) await sender.send('step', name, { affinity: 'a' })
+    await Promise.all([sender.call('step', 'third', { affinity: 'a' }), sender.stop()])
+    assert.deepEqual(started, ['first', 'second', 'third'])
+  })
 })

@@ -31,7 +31,7 @@ export interface Lane {
   filling: Promise<void> | undefined
 }
 
-const isSerial = (name: string) => name.startsWith('a')
+export const isSerial = (name: string) => name.startsWith('a')
 
 export const queueKey = ({ name }: Lane, ticket: string) => `${QUEUE}${name}/${ticket}`
 export const ticketIn = (queued: string) => queued.slice(queued.lastIndexOf('/') + 1)

@@ -5,7 +5,7 @@ import { limits } from '../../protocol/limits.ts'
 import type { Retained } from '../retained.ts'
 import { Delays, type Due } from './delays.ts'
 import type { HeldTasks } from './held-tasks.ts'
-import { Lanes, queueKey, type Lane } from './lanes.ts'
+import { isSerial, Lanes, queueKey, type Lane } from './lanes.ts'
 import { persist } from './persist.ts'
 import type { StoredTask } from './stored-task.ts'
 import type { TaskRecord } from './task-record.ts'
@@ -117,7 +117,9 @@ export class Scheduler {
   /** Returns the reading under way, if there is one. */
   private fill(lane: Lane): Promise<void> | undefined {
     if (lane.filling) return lane.filling
-    if (this.host.isDraining || !this.lanes.needsFilling(lane)) {
+    // A closing node still makes its calls, which must not overtake the tasks of their affinity key.
+    const isPaused = isSerial(lane.name) ? this.host.chores.stopped : this.host.isDraining
+    if (isPaused || !this.lanes.needsFilling(lane)) {
       this.lanes.closeIfEmpty(lane)
       return undefined
     }
