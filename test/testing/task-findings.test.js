@@ -80,4 +80,18 @@ describe('what the random search found in tasks', () => {
     await Promise.all([sender.call('step', 'third', { affinity: 'a' }), sender.stop()])
     assert.deepEqual(started, ['first', 'second', 'third'])
   })
+
+  it('a task that has ended does not take its turn while that is being stored', async () => {
+    await net.add('worker', (node) => node.provide('step', (ms) => node.sleep(ms)))
+    const sender = await net.add('sender')
+    await net.converged()
+    const call = sender.call('step', 500, { affinity: 'a' })
+    const late = await sender.send('step', 0, { affinity: 'a', timeoutMs: 100 })
+    sender.fillDisk()
+    await call
+    await net.sleep(100)
+    sender.freeDisk()
+    await assert.rejects(net.until(late.result()), { code: 'DEADLINE', outcome: 'not-run' })
+    await sender.call('step', 0, { affinity: 'a' })
+  })
 })

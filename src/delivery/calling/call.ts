@@ -24,7 +24,6 @@ export class Call extends Search implements LegOwner, ReaderHost {
   protected isIdempotent = false
   protected reader: UpdateReader | undefined
   protected attempts = 0
-  protected isSettled = false
   private readonly id: number
   private readonly resolve: (result: unknown) => void
   private readonly reject: (error: Error) => void

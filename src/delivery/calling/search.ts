@@ -27,6 +27,7 @@ export abstract class Search implements Seeker {
   /** Rises whenever the search for a provider is called off, so that its late steps do nothing. */
   protected search = 0
   protected isSeeking = false
+  protected isSettled = false
   protected hasBeenSent = false
   /** It has gone out as idempotent work, so it may go only to providers that declare it so. */
   protected idempotentOnly = false
@@ -85,6 +86,8 @@ export abstract class Search implements Seeker {
   }
 
   private startWhenDue(): void {
+    // A task that has ended stays in line until that is stored, and its turn may come meanwhile.
+    if (this.isSettled) return
     const waitMs = this.startedAt + (this.order.settings.delayMs ?? 0) - this.host.node.clock.now()
     if (waitMs > 0) this.pause = this.host.node.clock.after(waitMs, () => this.start())
     else this.start()
