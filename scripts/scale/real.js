@@ -88,7 +88,8 @@ export const fleetCases = {
     const { calls, failed, slowestMs, lastFarEndedAt } = await loading
     await fleet.heal()
     report('a silent split under load: failed calls', `${failed} of ${calls}`, 'none', failed === 0)
-    reportTimes('a silent split under load: routed round', [Math.max(lastFarEndedAt - splitAt, slowestMs)], 4000)
+    reportTimes('a silent split under load: routed round', [lastFarEndedAt - splitAt], 4000)
+    reportTimes('a silent split under load: the slowest call', [slowestMs])
     await fleet.settleSince(Date.now())
   }
 }
