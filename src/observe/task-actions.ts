@@ -53,15 +53,15 @@ export function provideTaskActions({ node, capabilities, loaded, closing }: Task
     capabilities.provideBuiltIn(name, options, handler, 'members')
   }
 
-  // For providers, which are of other agents. It does not tell a task that has ended from one that never was.
-  const isWanted = async ({ id }: { id: string }) => {
+  // For providers, which are of other agents. Only the one that holds a task learns that it exists.
+  const isWanted = async ({ id }: { id: string }, { caller }: Context) => {
     await loaded
     return desk.status(id).then(
-      ({ state }) => ['waiting', 'accepted', 'running'].includes(state),
+      ({ state, provider }) => provider?.id === caller.id && ['waiting', 'accepted', 'running'].includes(state),
       (error: unknown) => !isLibraryError(error) || error.code !== 'NO_SUCH_TASK'
     )
   }
-  const description = 'Whether a task is unfinished'
+  const description = 'Whether a task is unfinished, and with the caller'
   capabilities.provideBuiltIn(
     'reach.task.wanted',
     { description, input: byId, output: z.boolean() },

@@ -94,4 +94,22 @@ describe('what the random search found in tasks', () => {
     await assert.rejects(net.until(late.result()), { code: 'DEADLINE', outcome: 'not-run' })
     await sender.call('step', 0, { affinity: 'a' })
   })
+
+  it('a task does not wait for the slot that its own run holds at a provider that has come back', async () => {
+    const worker = await net.add('worker', (node) =>
+      node.provide('consult', { idempotent: true, concurrency: 1 }, (_, ctx) =>
+        node.sleep(500).then(() => ctx.ask('?'))
+      )
+    )
+    const sender = await net.add('sender')
+    await net.converged()
+    const onAsk = () => 'yes'
+    const first = await sender.send('consult', 1, { onAsk })
+    const second = await sender.send('consult', 2, { onAsk, attempts: 1 })
+    await second.accepted()
+    await worker.crash()
+    await net.sleep(2000)
+    await worker.restart()
+    assert.deepEqual(await net.until(Promise.all([first.result(), second.result()])), ['yes', 'yes'])
+  })
 })

@@ -9,7 +9,7 @@ import type { Job } from './job.ts'
 
 const ASK_EVERY_MS = 5 * SECOND
 
-/** Whether the task is unfinished, by the word of the node that sent it. */
+/** Whether the task is unfinished and still with this node, by the word of the node that sent it. */
 export type IsWanted = (sender: string, task: string) => Promise<boolean>
 
 export function cancelIfOrphaned(job: Job, chores: Chores, isWanted: IsWanted): void {
@@ -21,7 +21,7 @@ export function cancelIfOrphaned(job: Job, chores: Chores, isWanted: IsWanted): 
     // A sender that is away may yet come back.
     const isOrphan = isAlone() && !(await isWanted(job.caller.id, task).catch(() => true)) && isAlone()
     if (!isOrphan) return lookLater()
-    job.abort(libraryError('CANCELED', 'The task has ended elsewhere.', { outcome: 'unknown', traceId: job.traceId }))
+    job.abort(libraryError('CANCELED', 'The task has moved or ended.', { outcome: 'unknown', traceId: job.traceId }))
   }
   const lookLater = (): void => void chores.after(ASK_EVERY_MS, () => void look())
   lookLater()

@@ -231,7 +231,10 @@ export class TaskCall extends Call {
     const want = super.want()
     if (this.mayBeHeld && !this.isLoose) return { ...want, holder: this.task.record.holder!.id, needs: 'link' }
     if (want.holder === undefined && !isTaskKey(this.key)) return { ...want, needs: 'routes' }
-    return want.needs === 'slot' && this.tasks.isEager(this.task.id) ? { ...want, needs: 'queue' } : want
+    // The slot that a loose task would wait for may be held by its own run, at a holder that has come back.
+    return want.needs === 'slot' && (this.isLoose || this.tasks.isEager(this.task.id))
+      ? { ...want, needs: 'queue' }
+      : want
   }
 
   protected override settle(answer: Answer, result: unknown, peer: string | undefined): void {
