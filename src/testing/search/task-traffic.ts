@@ -24,6 +24,9 @@ export class TaskTraffic {
   private readonly keyed: Request[] = []
   private readonly sent: Array<{ node: TestNode; id: string }> = []
   private answers = 0
+  private onDiskLost!: () => void
+  /** Resolves at the end of a run in which a disk was lost, and with it perhaps all who could answer some question. */
+  readonly diskLost = new Promise<void>((resolve) => (this.onDiskLost = resolve))
 
   constructor(net: TestNetwork, newOrder: () => Order, onMoment: (node: TestNode) => void) {
     this.net = net
@@ -63,6 +66,7 @@ export class TaskTraffic {
     const { net } = this
     net.heal()
     const isDiskLost = net.history.faults.some(({ diskAsOf }) => diskAsOf !== undefined)
+    if (isDiskLost) this.onDiskLost()
     const open = async () => {
       const lists = net.nodes.map(async (node) =>
         (await node.tasks({ limit: 1000 })).map((task) => ({ node, ...task }))

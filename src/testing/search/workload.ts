@@ -144,7 +144,8 @@ export class Workload {
         await ctx.progress({ run, index })
         if (index % 2 === 0) await node.sleep(ms / updates / 2, ctx.signal)
       }
-      await Promise.all(Array.from({ length: questions }, (_, index) => ctx.ask({ run, index })))
+      const answers = Promise.all(Array.from({ length: questions }, (_, index) => ctx.ask({ run, index })))
+      await (questions ? Promise.race([answers, this.tasks.diskLost.then(() => node.sleep(2 * SECOND))]) : answers)
       return labour(order, ctx)
     }
     const work = (order: Order, ctx: Context) => (order.updates || order.questions ? converse : labour)(order, ctx)
