@@ -43,6 +43,8 @@ const optionsSchema = z.strictObject({
   options: z.unknown().optional()
 })
 
+const LIKELY_SLIPS = new Set(['HANDLER_FAILED', 'NO_PROVIDER', 'INVALID_INPUT', 'INVALID_OUTPUT', 'TOO_LARGE'])
+
 const valueFor = (index: number, given: unknown) => (typeof given === 'function' ? given(index) : given)
 
 export class Load {
@@ -50,6 +52,7 @@ export class Load {
   readonly #options: z.output<typeof optionsSchema>
   readonly #ended: LoadCall[] = []
   readonly #open = new Set<Promise<void>>()
+  readonly #explained = new Set<string>()
   #isStopped = false
 
   constructor(net: TestNetwork, places: Places, options: LoadOptions) {
@@ -100,6 +103,13 @@ export class Load {
     }
   }
 
+  /** The timeline counts failures by code, and for these the code alone would hide a slip in the scenario. */
+  #explain({ code, message }: ReachError): void {
+    if (!LIKELY_SLIPS.has(code) || this.#explained.has(code)) return
+    this.#explained.add(code)
+    this.#net.note(`The first ${code}: ${message}`)
+  }
+
   async #call(caller: TestNode, index: number): Promise<void> {
     const { capability, input = index, options } = this.#options
     const startedAt = this.#net.now
@@ -107,6 +117,7 @@ export class Load {
       (result: unknown) => ({ ok: true, result }),
       (error: ReachError) => {
         if (error.code === 'INVALID_OPTION' && error.outcome === 'not-run') throw error
+        this.#explain(error)
         return { ok: false, code: error.code, outcome: error.outcome }
       }
     )

@@ -71,7 +71,10 @@ class Playing {
   toVerdict(scenario: Scenario, timeoutMs: number): Promise<Verdict> {
     const judged = async () => {
       await this.play(scenario, timeoutMs)
-      await Promise.all(this.loads.map((load) => load.stop()))
+      const stopping = Promise.all(this.loads.map((load) => load.stop()))
+      // A frozen caller's calls would never end.
+      for (const node of this.net.nodes) if (node.state === 'frozen') node.thaw()
+      await stopping
       return this.net.verdict()
     }
     return unlessStuck(Promise.race([this.failure, judged()]))

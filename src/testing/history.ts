@@ -29,6 +29,8 @@ export interface History {
   samples: ViewSample[]
   /** One for each `verdict`. */
   settlings: Settling[]
+  /** When `converged` saw every view agree. */
+  agreements: number[]
   /** What nodes reported for a person to mend. */
   problems: Array<{ at: number; node: string; code: string; message: string }>
   events: Array<{ at: number; node: string; event: ReachEvent }>

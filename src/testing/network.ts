@@ -161,6 +161,7 @@ class Network implements TestNetwork {
     const startedAt = this.now
     const difference = await this.#lastDifference(timeoutMs)
     if (difference) throw libraryError('TIMED_OUT', `Views still differ after ${timeoutMs} ms: ${difference}.`)
+    this.history.agreements.push(this.now)
     return this.now - startedAt
   }
 

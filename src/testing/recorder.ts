@@ -43,6 +43,7 @@ export class Recorder {
       handled: [],
       samples: [],
       settlings: [],
+      agreements: [],
       problems: [],
       events: [],
       totals: { calls: 0, ok: 0, failed: 0, runs: 0 }

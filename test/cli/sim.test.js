@@ -45,6 +45,16 @@ describe('reach sim', () => {
     assert.match(stdout, /\nPASSED\. .* 8 of 8 expectations held\.\n$/)
   })
 
+  it("names the cause of a load's failures, and ends though its caller is left frozen", async () => {
+    const source = scenario(`await net.converged()
+      load({ from: bo, capability: 'ecko' })
+      await net.sleep(3000)
+      bo.freeze()`)
+    const { code, stdout } = await sim('slips.js', source)
+    assert.equal(code, 0)
+    assert.match(stdout, /The first NO_PROVIDER: No agent provides "ecko"/)
+  })
+
   it('gives the same JSON for the same seed, with nothing of what the scenario logs or leaves running', async () => {
     const source = scenario(`console.log('hello')
       setInterval(() => {}, 1000)

@@ -113,9 +113,12 @@ describe('the checker', () => {
       ['a call that ends late', ['calls-end'], ({ calls }) => (calls[0].end.at += calls[0].timeoutMs + 10)],
       ['a fourth attempt', ['attempts-bounded'], ({ calls }) => (calls[0].sends[0].attempt = 4)],
       [
-        'a retry of work whose nested call had failed',
+        'a retry of work whose nested call had failed after a retry',
         ['attempts-bounded'],
-        ({ runs }) => runs.push({ ...runs[2], attempt: 2, startedAt: runs[2].end.at + 1 })
+        ({ runs }) => {
+          runs[3].idempotent = true
+          runs.push({ ...runs[3], attempt: 2 }, { ...runs[2], attempt: 2, startedAt: runs[2].end.at + 1 })
+        }
       ],
       [
         'a nested call repeated by a second run of its parent',

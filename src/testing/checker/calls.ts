@@ -50,6 +50,8 @@ export function attemptsBounded(evidence: Evidence): Findings {
     if (!outerCall || !outer.end || outer.end.ok || outer.end.outcome === 'not-run') continue
     const failedAt = outer.end.at
     if (!call.end || call.end.ok || call.end.at > failedAt || runs.length === 0) continue
+    // A failure that had no retries has none to multiply, and the handler may have caught it.
+    if (runs.length < 2) continue
     const again = evidence.runsOf(outerCall).find((run) => run.attempt > outer.attempt && run.startedAt >= failedAt)
     // A caller that has lost sight of the provider fails over without having heard of the failure.
     if (!again || wasOutOfReach(history, [outerCall.node, outer.node], outerCall.startedAt, again.startedAt)) continue

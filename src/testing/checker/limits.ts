@@ -23,7 +23,7 @@ export function wasOutOfReach(history: History, pair: readonly [string, string],
   const since = from - MENDING_MS
   // A node that has been seen to agree with the rest needs no more time to join.
   const agreedAt = history.settlings.findLast(({ endedAt, difference }) => endedAt <= from && !difference)?.endedAt
-  const joinedBy = Math.max(since, agreedAt ?? -Infinity)
+  const joinedBy = Math.max(since, agreedAt ?? -Infinity, history.agreements.findLast((at) => at <= from) ?? -Infinity)
   const isUpThroughout = (name: string) =>
     history.lives.some(
       ({ node, startedAt, endedAt = Infinity }) => node === name && startedAt <= joinedBy && endedAt >= to
