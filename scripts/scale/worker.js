@@ -107,6 +107,6 @@ process.on('message', async ({ id, command, args }) => {
   if (process.connected) process.send({ id, value })
 })
 process.once('disconnect', end)
-// Ctrl-C ends the parent, and so this process by way of `end`, which removes its folder.
-process.on('SIGINT', () => {})
+// A signal to the whole group ends the parent, and so this process by way of `end`, which removes its folder.
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => {})
 process.send({ id: 'ready' })
