@@ -112,4 +112,18 @@ describe('what the random search found in tasks', () => {
     await worker.restart()
     assert.deepEqual(await net.until(Promise.all([first.result(), second.result()])), ['yes', 'yes'])
   })
+
+  it('a nested call that is canceled before it is routed does not deny what an earlier run did', async () => {
+    const worker = await net.add('worker', (node) => {
+      node.provide('charge', () => {})
+      node.provide('plan', { idempotent: true }, async (_, ctx) => {
+        const signal = new AbortController()
+        const charging = ctx.call('charge', 5, { signal: signal.signal, delayMs: 10 })
+        if (ctx.attempt === 1) return charging.then(() => assert.fail())
+        signal.abort()
+        return charging.catch(({ outcome }) => outcome)
+      })
+    })
+    assert.equal(await worker.call('plan'), 'unknown')
+  })
 })

@@ -48,6 +48,13 @@ export class KeyedCall extends Call {
     )
   }
 
+  /** Until a nested call has been routed, nothing says that an earlier run of its parent did not make it. */
+  override fail(failed: Failure, peer?: string): void {
+    const isUnrouted = this.key === undefined && !this.idempotentOnly
+    const isCutShort = ['CANCELED', 'DEADLINE', 'CLOSED'].includes(failed.code)
+    super.fail(isUnrouted && isCutShort ? { ...failed, outcome: 'unknown' } : failed, peer)
+  }
+
   override onOutOfReach(): void {
     if (!this.claim) super.onOutOfReach()
     else if (this.letMove()) this.seekAfter(0)
