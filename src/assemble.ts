@@ -23,7 +23,7 @@ import { EventStream, type ReachEvent } from './protocol/events.ts'
 import { Journal } from './protocol/journal.ts'
 import type { Clock, Gate, Network, PeerHint, Random, Store } from './protocol/ports.ts'
 import { RunningNode } from './running-node.ts'
-import { createGate, createIdentity, openCredential } from './trust/credentials.ts'
+import { createGate, createIdentity, rememberingCredentials, type openCredential } from './trust/credentials.ts'
 import type { Invite } from './trust/invites.ts'
 import { loadNodeSeed } from './trust/node-key.ts'
 import { openRecord } from './trust/signed-records.ts'
@@ -60,8 +60,13 @@ export interface Parts {
 
 const INCARNATION_BYTES = 10
 
+function ownVerifiers(): NonNullable<Parts['verifiers']> {
+  const open = rememberingCredentials()
+  return { createIdentity, openCredential: open, openRecord: (bytes) => openRecord(bytes, open) }
+}
+
 export async function assembleNode(parts: Parts): Promise<ReachNode> {
-  const { clock, random, invite, settings, verifiers = { openRecord, openCredential, createIdentity } } = parts
+  const { clock, random, invite, settings, verifiers = ownVerifiers() } = parts
   const store = new Journal(parts.store)
   const damaged = (cause: unknown): never => {
     if (cause instanceof ReachError) throw cause

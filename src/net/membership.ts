@@ -40,7 +40,7 @@ export function membersOnlyNoise(gate: Gate, principals: Principals) {
   function judge(peerId: string, bytes: Uint8Array): Principal | Refusal {
     const { version, credential, refusal, instance: theirs } = greetingSchema.parse(unpack(bytes))
     if (version !== WIRE_VERSION) return 'version'
-    if (peerId === ownId && theirs !== instance) return 'twin'
+    if (credential && peerId === ownId && theirs !== instance) return 'twin'
     return credential ? gate.admit(peerId, credential) : refusalSchema.catch('invalid').parse(refusal)
   }
 
@@ -51,8 +51,8 @@ export function membersOnlyNoise(gate: Gate, principals: Principals) {
     signal?: AbortSignal
   ): Promise<SecuredConnection> {
     const stream = lpStream(secured.connection, { maxDataLength: MAX_GREETING_BYTES })
-    const say = (greeting: object) => stream.write(pack({ version: WIRE_VERSION, instance, ...greeting }), { signal })
-    if (isDialler) await say({ credential: gate.credential })
+    const say = (greeting: object) => stream.write(pack({ version: WIRE_VERSION, ...greeting }), { signal })
+    if (isDialler) await say({ credential: gate.credential, instance })
     const verdict = judge(secured.remotePeer.toString(), (await stream.read({ signal })).subarray())
     if (typeof verdict === 'string') {
       if (!isDialler) {
@@ -62,7 +62,7 @@ export function membersOnlyNoise(gate: Gate, principals: Principals) {
       }
       throw new Error(REFUSED + verdict)
     }
-    if (!isDialler) await say({ credential: gate.credential })
+    if (!isDialler) await say({ credential: gate.credential, instance })
     principals.set(secured.remotePeer, verdict)
     return { ...secured, connection: stream.unwrap() }
   }

@@ -1,7 +1,8 @@
 /** A credential is an invite's certificate, plus the invite key's signature of one node's key. */
 import { z } from 'zod'
 import { bytesOf } from '../protocol/bytes-schema.ts'
-import { pack, unpack } from '../protocol/codec.ts'
+import { pack, sha256, unpack } from '../protocol/codec.ts'
+import { limits } from '../protocol/limits.ts'
 import type { Clock, Gate } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
 import { certificateSchema, openCertificate, type Invite } from './invites.ts'
@@ -54,5 +55,20 @@ export function createGate(self: Identity, clock: Clock, open = openCredential):
       if (principal.team !== self.principal.team) return 'other-team'
       return principal.expiresAt > clock.date() ? principal : 'expired'
     }
+  }
+}
+
+/** A member's credential comes with each of its records and connections, and is two of their three signatures. */
+export function rememberingCredentials(): typeof openCredential {
+  const opened = new Map<string, ReturnType<typeof openCredential>>()
+  return (bytes) => {
+    const digest = sha256(bytes).toString('base64')
+    let known = opened.get(digest)
+    if (!known) {
+      const { principal, nodeKey } = openCredential(bytes)
+      if (opened.size >= limits.catalogNodes) opened.clear()
+      opened.set(digest, (known = { principal, nodeKey: new Uint8Array(nodeKey) }))
+    }
+    return known
   }
 }

@@ -23,13 +23,13 @@ export function signRecord<Body extends RecordBody>(self: Identity, body: Body):
 }
 
 /** Returns nothing for a record that is malformed or forged. The team and the expiry are for the caller to judge. */
-export function openRecord(received: Uint8Array): SignedRecord | undefined {
+export function openRecord(received: Uint8Array, open = openCredential): SignedRecord | undefined {
   if (received.length > limits.manifestBytes) return undefined
   try {
     // A copy, since the record outlives the network buffer that it came in.
     const bytes = new Uint8Array(received)
     const [credential, content, signature] = envelopeSchema.parse(unpack(bytes))
-    const { principal, nodeKey } = openCredential(credential)
+    const { principal, nodeKey } = open(credential)
     if (!isSignedBy(nodeKey, 'record', content, signature)) return undefined
     return { author: principal, body: recordBodySchema.parse(unpack(content)), bytes }
   } catch {
