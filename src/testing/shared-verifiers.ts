@@ -7,7 +7,7 @@ const MAX_REMEMBERED = 50_000
 
 /** Does the work on each signature once for all virtual nodes. The outcome depends on nothing but the bytes. */
 export const sharedVerifiers: NonNullable<Parts['verifiers']> = {
-  openRecord: memoise(openRecord, digestOf),
+  openRecord: memoise((bytes: Uint8Array) => openRecord(bytes), digestOf),
   openCredential: memoise(openCredential, digestOf),
   createIdentity: memoise(createIdentity, (invite, seed) => digestOf(pack([invite.certificate, seed])))
 }
