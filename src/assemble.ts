@@ -120,6 +120,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     call: (...nested) => caller.call(...nested),
     callAll: (...nested) => callAll(caller, ...nested),
     send: (...nested) => tasks.send(...nested),
+    cancelChildren: (keyRecord) => outbox.cancelChildren(keyRecord),
     isWanted: (sender, task) => askIfWanted(caller, sender, task),
     tokenFor: (...work) => caller.parents.issue(...work)
   })

@@ -102,4 +102,53 @@ describe('canceling a task', () => {
     await team.run(() => ctx.signal.aborted, SECOND)
     await team.fails(child.result(), 'CANCELED', 'unknown')
   })
+
+  for (const [when, idempotent, options] of [
+    ['is down', false, {}],
+    ['is down', true, {}],
+    ['is down', false, { key: 'k' }],
+    ['has restarted', true, {}],
+    ['has restarted', true, { key: 'k' }]
+  ]) {
+    it(`cancels its children though its provider ${when}, with ${JSON.stringify({ idempotent, ...options })}`, async () => {
+      const children = []
+      await team.provide(team.worker, 'parent', { idempotent }, async ({ ctx }) => {
+        children.push((await ctx.send('pay')).id)
+        return untilAborted(ctx)
+      })
+      const id = await team.send('parent', 1, options)
+      await team.run(() => children.length === 1)
+      await team.send('parent', 2)
+      await team.run(() => children.length === 2)
+      team.worker.crash()
+      if (when === 'is down') await team.cancel(id)
+      await team.worker.restart()
+      await team.world.advance(5 * SECOND)
+      await team.cancel(id)
+      await team.world.advance(5 * SECOND)
+      const [canceled, other] = children.map((child) => team.worker.node.task(child))
+      await team.provide(team.caller, 'pay', {}, () => 'paid')
+      await team.fails(canceled.result(), 'CANCELED', 'not-run')
+      assert.equal(await team.run(other.result()), 'paid')
+      assert.ok(!foldersOf(team.worker).includes('child'))
+    })
+  }
+
+  it('spares the children of keyed work that has a result, which others may have been given', async () => {
+    let child
+    await team.provide(team.worker, 'parent', {}, async ({ ctx, sleep }) => {
+      child = await ctx.send('pay')
+      await sleep(SECOND)
+    })
+    const id = await team.send('parent', 1, { key: 'k' })
+    await team.started()
+    team.caller.crash()
+    await team.world.advance(2 * SECOND)
+    team.worker.crash()
+    await team.caller.restart()
+    assert.equal((await team.cancel(id)).state, 'canceled')
+    await team.worker.restart()
+    await team.world.advance(10 * SECOND)
+    assert.equal((await team.run(team.worker.node.task(child.id).status())).state, 'waiting')
+  })
 })

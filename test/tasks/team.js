@@ -43,7 +43,7 @@ function entriesOf({ disk, node }) {
   return disk.range({ from: prefix, before: `${prefix}~` }).map(([key, value]) => [key.slice(prefix.length), value])
 }
 
-const TASK_FOLDERS = /^(?:task|queue|delayed|dead|reading|updates|inbox|key|expiry)(?=\/)/
+const TASK_FOLDERS = /^(?:task|queue|delayed|dead|child|reading|updates|inbox|key|expiry)(?=\/)/
 
 /** The folders of the store that hold something for tasks. */
 export function foldersOf(machine) {

@@ -17,6 +17,8 @@ export interface Parent {
   path: Hop[]
   /** Only in idempotent work: names a nested call alike on every run of that work. */
   lineageOf: ((nested: string) => string) | undefined
+  /** Only in a task: its key record, by which a cancellation finds the tasks that it has sent, even after a restart. */
+  keyRecord?: string | undefined
   onFailure(): void
 }
 

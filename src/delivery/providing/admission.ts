@@ -9,8 +9,9 @@ import { decodeValue } from '../../protocol/values.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { storeFailure, type Retained } from '../retained.ts'
 import type { Capabilities } from './capabilities.ts'
+import type { Nesting } from './handler-context.ts'
 import type { Job } from './job.ts'
-import type { KeyRecords } from './key-records.ts'
+import { recordKey, type KeyRecords } from './key-records.ts'
 import type { Verdict } from './schemas.ts'
 import { ancestorsAt, loop } from '../chain.ts'
 import type { Inbox } from './inbox.ts'
@@ -22,6 +23,7 @@ export interface Door {
   capabilities: Capabilities
   keys: KeyRecords
   retained: Retained
+  nesting: Nesting
   isDraining: boolean
   heldInputBytes: number
   isClosedTo(job: Job): boolean
@@ -34,7 +36,7 @@ export interface Door {
 export type Ruling = Job | Answer | undefined
 type Step = (job: Job, door: Door) => Ruling | Promise<Ruling>
 
-export const ADMISSION: readonly Step[] = [authorize, dedup, awaitHandler, validate, awaitTurn, limit]
+export const ADMISSION: readonly Step[] = [authorize, cancelChildren, dedup, awaitHandler, validate, awaitTurn, limit]
 
 const agentOf = ({ node }: Door) => `"${node.self.principal.agent}"`
 
@@ -51,6 +53,16 @@ function authorize({ caller, capability, request }: Job, door: Door): Ruling {
     `${quote(request.capability)} needs the operator role. Run \`reach call\` where the team's key is, ` +
       'or join with an invite from `reach invite <agent> --role operator`.'
   )
+}
+
+/** An earlier run's children have no signal to hear. This is not awaited, as a cancellation has no time left to wait in. */
+function cancelChildren({ caller, request: { fingerprint, flags, key } }: Job, { keys, nesting }: Door): Ruling {
+  if (!(flags & CANCELS) || key === undefined) return undefined
+  keys
+    .isShared(caller, key, fingerprint)
+    .then((isShared) => (isShared ? undefined : nesting.cancelChildren(recordKey(caller, key))))
+    .catch(() => {})
+  return undefined
 }
 
 function dedup(job: Job, door: Door): Ruling | Promise<Ruling> {

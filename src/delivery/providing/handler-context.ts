@@ -19,6 +19,7 @@ export interface Nesting {
     parent: Parent
   ): Promise<AgentOutcome[]>
   send(capability: string, input: unknown, options: SendOptions | undefined, parent: Parent): Promise<Task>
+  cancelChildren(keyRecord: string): Promise<void>
   isWanted: IsWanted
   tokenFor(parent: Parent, whenEnded: (action: () => void) => void): string
 }
@@ -112,6 +113,7 @@ export class HandlerContext implements Context {
       deadline: job.deadline,
       signal: job.signal,
       lineageOf: job.definition?.offer.idempotent ? (nested) => this.#lineageOf(nested) : undefined,
+      keyRecord: job.isTask ? job.keyRecord : undefined,
       onFailure: () => (job.hasSpentRetries = true)
     }
   }

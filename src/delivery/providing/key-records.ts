@@ -29,7 +29,7 @@ const TAKEN_MEANWHILE = failure(
   'This key was used with other input. Give new work a new key.'
 )
 
-const recordKey = (caller: Principal, key: string) => `key/${keyPath(caller, key)}`
+export const recordKey = (caller: Principal, key: string) => `key/${keyPath(caller, key)}`
 
 export const logName = (keyRecord: string, run: number) => `${keyRecord}/${run}`
 
@@ -106,6 +106,14 @@ export class KeyRecords {
       if (stored && stored.value.fingerprint !== fingerprint) return TAKEN_MEANWHILE
       return stored && (stored.value.answer ?? this.interrupted())
     })
+  }
+
+  /** Whether other callers may be counting on the work under a key, so that one caller's cancellation must spare it. */
+  async isShared(caller: Principal, key: string, fingerprint: string | undefined): Promise<boolean> {
+    if (isTaskKey(key)) return false
+    const found = await this.look(caller, key, fingerprint)
+    if (found instanceof Uint8Array || found === TAKEN_MEANWHILE) return true
+    return found !== undefined && 'waiters' in found && found.waiters.some(({ isCanceled }) => !isCanceled)
   }
 
   /** Idempotent work that was cut short ties its key to nobody: it may have been finished elsewhere. */

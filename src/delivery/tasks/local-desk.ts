@@ -111,7 +111,7 @@ export class LocalDesk implements TaskDesk {
       const now = this.outbox.retained.ageMs()
       // A key that has an outcome would only give it again.
       const key = failure?.outcome === 'not-run' ? work!.key : undefined
-      const fresh = { ...work!, key, dueAt: now, deadline: now + work!.timeoutMs }
+      const fresh = { ...work!, key, parent: undefined, dueAt: now, deadline: now + work!.timeoutMs }
       const record: TaskRecord = {
         capability,
         state: 'waiting',

@@ -10,7 +10,7 @@ import { canceledUnsent, endedRecord, type Ending } from './ending.ts'
 import { HeldTasks } from './held-tasks.ts'
 import { persist } from './persist.ts'
 import { Scheduler, type SchedulerHost } from './scheduler.ts'
-import { StoredTask } from './stored-task.ts'
+import { childrenOf, StoredTask } from './stored-task.ts'
 import { TaskCall, type TaskCallHost } from './task-call.ts'
 import type { TaskRecord } from './task-record.ts'
 import { TaskUpdates, type UpdatesHost } from './task-updates.ts'
@@ -19,6 +19,7 @@ import { Watchers } from './watchers.ts'
 
 /** How long a closing node tries to get its tasks onto providers' disks. */
 const HANDOVER_MS = 2 * SECOND
+const CHILDREN_PAGE = 32
 
 export class Outbox implements SchedulerHost, TaskCallHost, UpdatesHost {
   readonly caller: Caller
@@ -117,6 +118,15 @@ export class Outbox implements SchedulerHost, TaskCallHost, UpdatesHost {
     if (task.call) task.call.cancel()
     else this.onEnded(task, canceledUnsent(task.record))
     await task.settled()
+  }
+
+  /** Cancels the unfinished tasks that were sent by the work under this key record, in any run of this node. */
+  async cancelChildren(keyRecord: string): Promise<void> {
+    for (let after: string | undefined = ''; after !== undefined && !this.stoppedBecause;) {
+      const ids: string[] = (await this.retained.entries(childrenOf(keyRecord), after, CHILDREN_PAGE)).map(([id]) => id)
+      await this.held.useAll(ids, (tasks) => Promise.all(tasks.map((task) => this.cancel(task))))
+      after = ids.at(-1)
+    }
   }
 
   /** Also for a task whose deadline has passed deep in a backlog, since its call is what ends it. */

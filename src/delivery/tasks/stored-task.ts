@@ -10,6 +10,7 @@ import type { TaskUpdates } from './task-updates.ts'
 
 export const TASKS = 'task/'
 export const DEAD = 'dead/'
+export const childrenOf = (keyRecord: string) => `child/${keyRecord}/`
 const NO_VALUE = new Uint8Array([0])
 /** The fields of a record besides its input and result. */
 const RECORD_BYTES = 200
@@ -108,6 +109,12 @@ export class StoredTask {
     }
     if ((record.state === 'dead') !== (saved?.state === 'dead'))
       also.push([DEAD + id, record.state === 'dead' ? NO_VALUE : undefined])
+    const parent = parentWhileWaiting(record)
+    const savedParent = parentWhileWaiting(saved)
+    if (parent !== savedParent) {
+      if (savedParent !== undefined) also.push([childrenOf(savedParent) + id, undefined])
+      if (parent !== undefined) also.push([childrenOf(parent) + id, NO_VALUE])
+    }
     const isKept = record.state === 'dead' || record.queued !== undefined
     return this.retained.put(TASKS + id, record, {
       size: this.weight + (record.result?.length ?? 0) + RECORD_BYTES,
@@ -118,4 +125,8 @@ export class StoredTask {
       tasks: Number(record.state === 'waiting') - Number(saved?.state === 'waiting')
     })
   }
+}
+
+function parentWhileWaiting(record: TaskRecord | undefined): string | undefined {
+  return record?.state === 'waiting' ? record.work?.parent : undefined
 }

@@ -122,6 +122,7 @@ export class TaskInterface {
     if (parent) {
       record.traceId = parent.traceId
       work.path = detached(parent.path)
+      if (parent.keyRecord !== undefined) work.parent = parent.keyRecord
     }
     // No provider need be known yet, so inside idempotent work a task always gets a key.
     const lineage = settings.key === undefined ? lineageOf(order) : undefined

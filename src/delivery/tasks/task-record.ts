@@ -21,6 +21,8 @@ const workSchema = z.object({
   affinity: z.string().optional(),
   key: z.string().optional(),
   lineage: z.string().optional(),
+  /** The key record of the task whose handler sent it. */
+  parent: z.string().optional(),
   path: pathSchema.optional(),
   attempts: z.int().optional(),
   backoff: z.object({ initialMs: z.number(), maxMs: z.number() }).optional(),
