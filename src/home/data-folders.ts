@@ -9,6 +9,9 @@ import { openLevelStore } from '../store/level-store.ts'
 /** The inbox, and the outbox's tasks that are due and delayed. */
 const UNFINISHED = ['inbox/', 'queue/', 'delayed/']
 
+/** What a folder holds, the most pressing first. A key's record may be a keyed task's outcome, collected or not. */
+const RANK = { unfinished: 0, uncollected: 1, keys: 2, nothing: 3 }
+
 export interface DataFolder {
   dir: string
   store: Store
@@ -24,13 +27,17 @@ export async function openFreeFolder(parent: string, team: string): Promise<Data
   const numbers = names.filter((name) => /^[1-9]\d*$/.test(name)).map(Number)
   const used = numbers.toSorted((a, b) => a - b).map((number) => join(parent, String(number)))
   if (used.length > 1) {
+    const ranks = new Map<string, number>()
     for (const dir of used) {
       // A damaged folder is reported when its turn comes below, and keeps nobody from a sound one.
-      const folder = await openIfUnfinished(dir, team).catch(() => undefined)
-      if (folder) return folder
+      const folder = await openFolder(dir).catch(() => undefined)
+      const rank = folder ? await rankOf(folder.store, team).catch(() => RANK.nothing) : RANK.nothing
+      if (folder && rank === RANK.unfinished) return folder
+      await folder?.store.close().catch(() => {})
+      ranks.set(dir, rank)
     }
     // A node that starts at the same time may be only looking into one, so they are tried once more than new ones.
-    for (const dir of used) {
+    for (const dir of used.toSorted((a, b) => ranks.get(a)! - ranks.get(b)!)) {
       const folder = await openIfFree(dir)
       if (folder) return folder
     }
@@ -50,14 +57,19 @@ async function openIfFree(dir: string): Promise<DataFolder | undefined> {
   }
 }
 
-async function openIfUnfinished(dir: string, team: string): Promise<DataFolder | undefined> {
-  const folder = await openFolder(dir)
-  let hasWork = false
-  try {
-    const firsts = UNFINISHED.map((name) => folder.store.range({ ...under(`${team}/${name}`), limit: 1 }))
-    hasWork = (await Promise.all(firsts)).flat().length > 0
-    return hasWork ? folder : undefined
-  } finally {
-    if (!hasWork) await folder.store.close()
+async function rankOf(store: Store, team: string): Promise<number> {
+  const firstKey = async (bounds: { from: string; before: string }) =>
+    (await store.range({ ...bounds, limit: 1 }))[0]?.[0]
+  for (const name of UNFINISHED) if (await firstKey(under(`${team}/${name}`))) return RANK.unfinished
+  if (await firstKey(under(`${team}/dead/`))) return RANK.uncollected
+  const keys = under(`${team}/key/`)
+  let key = await firstKey(keys)
+  if (!key) return RANK.nothing
+  // A task's own key, "t-…", lasts until its sender has the outcome. Each calling agent's keys are in one folder.
+  while (key) {
+    const agent = under(key.slice(0, key.lastIndexOf('/') + 1))
+    if (await firstKey({ from: `${agent.from}t-`, before: `${agent.from}t.` })) return RANK.uncollected
+    key = await firstKey({ from: agent.before, before: keys.before })
   }
+  return RANK.keys
 }
