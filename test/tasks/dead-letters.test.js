@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { foldersOf, ledgerOf, MINUTE, never, startTeam, times } from './team.js'
+import { foldersOf, ledgerOf, MINUTE, never, SECOND, startTeam, times } from './team.js'
 
 describe('dead letters', () => {
   async function startWithOneDead() {
@@ -87,4 +87,27 @@ describe('dead letters', () => {
     await team.fails(team.task(id).status(), 'NO_SUCH_TASK', 'unknown')
     assert.deepEqual([foldersOf(team.caller), ledgerOf(team.caller)], [[], { bytes: 0, tasks: 0 }])
   })
+
+  for (const [provider, outcome] of [
+    ['answers', 'not-run'],
+    ['is cut off', 'unknown']
+  ]) {
+    it(`are "${outcome}" if they expire in the queue of a provider that ${provider}`, async () => {
+      const team = await startTeam()
+      await team.provide(team.worker, 'work', { concurrency: 1 }, never)
+      await team.accepted(await team.send('work', 1))
+      const id = await team.send('work', 2, { timeoutMs: SECOND })
+      await team.accepted(id)
+      if (outcome === 'unknown') team.world.partition([team.worker])
+      await team.run(
+        team
+          .task(id)
+          .result()
+          .catch(() => {}),
+        4 * SECOND
+      )
+      await team.fails(team.task(id).result(), 'DEADLINE', outcome, /within 1000 ms/)
+      assert.deepEqual(team.inputs(), [1])
+    })
+  }
 })

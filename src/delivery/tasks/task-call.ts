@@ -17,6 +17,8 @@ import { orderFor } from './task-order.ts'
 import type { TaskUpdates } from './task-updates.ts'
 import type { Watchers } from './watchers.ts'
 
+/** How long past its deadline a queued task waits for its provider to say that it never started. */
+const LAST_WORD_MS = 2 * SECOND
 const ignore = () => {}
 
 export interface TaskCallHost {
@@ -36,6 +38,7 @@ export class TaskCall extends Call {
   /** The task is idempotent and its holder out of reach, so any provider will do. */
   private isLoose = false
   private isCanceled = false
+  private isOverdue = false
   private answered: Leg | undefined
 
   constructor(tasks: TaskCallHost, task: StoredTask) {
@@ -218,8 +221,17 @@ export class TaskCall extends Call {
     if (isHolder) this.mayBeHeld = !isFree
     if (outcome !== 'not-run') this.markRan(outcome)
     if (isFree) this.letGo(this.attempts - Number(outcome === 'not-run'))
+    if (this.isOverdue && outcome === 'not-run') return this.expire()
     // Past its deadline or canceled, it gets no further attempt.
     super.onFailure(route, this.inquiry ? { ...failed, final: true } : failed)
+  }
+
+  protected override expire(): void {
+    const isQueued = this.task.progress === 'accepted' && this.legs.some(({ link }) => link.state === 'up')
+    if (!isQueued || this.isOverdue) return super.expire()
+    this.isOverdue = true
+    this.timer?.cancel()
+    this.timer = this.host.node.clock.after(LAST_WORD_MS, () => this.expire())
   }
 
   /** The budget paces a task's retries, and never ends it. */
