@@ -110,4 +110,19 @@ describe('dead letters', () => {
       assert.deepEqual(team.inputs(), [1])
     })
   }
+
+  it('are replayed without their key, which still gives a call the old failure', async () => {
+    const team = await startTeam()
+    await team.provide(team.worker, 'work', {}, () => {
+      if (team.runs.length === 1) throw new Error('no')
+      return 'done'
+    })
+    const order = ['work', 1, { key: 'k' }]
+    const id = await team.send(...order)
+    await team.fails(team.task(id).result(), 'HANDLER_FAILED', 'failed')
+    await team.dead('replay', id)
+    assert.equal(await team.result(await team.send(...order)), 'done')
+    await team.fails(team.caller.node.call(...order), 'HANDLER_FAILED', 'failed')
+    assert.equal(team.runs.length, 2)
+  })
 })
