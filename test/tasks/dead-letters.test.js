@@ -125,4 +125,21 @@ describe('dead letters', () => {
     await team.fails(team.caller.node.call(...order), 'HANDLER_FAILED', 'failed')
     assert.equal(team.runs.length, 2)
   })
+
+  it('name the holder that was away, and the whole timeout though the sender has restarted', async () => {
+    const team = await startTeam()
+    await team.provide(team.worker, 'work', {}, never)
+    const id = await team.send('work', 1, { timeoutMs: 20 * SECOND })
+    await team.started()
+    team.worker.crash()
+    await team.world.advance(8 * SECOND)
+    await team.caller.restart()
+    await team.fails(team.task(id).result(), 'DEADLINE', 'unknown', /within 20000 ms\. It went to "worker1" .* away/)
+  })
+
+  it('that found no provider advise what `send` can do', async () => {
+    const team = await startTeam()
+    const id = await team.send('missing', 1, { timeoutMs: SECOND })
+    await team.fails(team.task(id).result(), 'NO_PROVIDER', 'not-run', /replay the task, or .* longer `timeoutMs`/)
+  })
 })

@@ -14,15 +14,17 @@ export function explainNoRoute(
   { capability, to, holder, idempotentOnly }: Want,
   routes: readonly Route[],
   discovery: Discovery,
-  isByAffinity: boolean
+  isByAffinity: boolean,
+  isTask: boolean
 ): Failure {
   const sentences = (...parts: string[]) => [...parts, discovery.describeIsolation()].join(' ').trim()
+  const patience = isTask ? 'a longer `timeoutMs`' : '`waitForProvider`'
   if (holder !== undefined) {
     const agent = discovery.catalog.get(holder)?.manifest.author.agent
     const where = agent ? `"${agent}" (${holder})` : holder
     const what = isByAffinity ? 'Work with this `affinity` goes' : 'This key went'
     const advice = isByAffinity
-      ? 'It moves once that instance has left; wait for that with `waitForProvider`.'
+      ? `It moves once that instance has left; wait for that with ${patience}.`
       : 'Start it again with its data folder, and repeat the key.'
     return refusal('UNREACHABLE', sentences(`${what} to ${where}, which cannot be reached.`, advice))
   }
@@ -56,7 +58,7 @@ export function explainNoRoute(
   const some = [...known].toSorted().slice(0, NAMES_SHOWN)
   const hint =
     names.length > 0 ? `The nearest names are ${listOf(names)}.` : `The names on offer include ${listOf(some)}.`
-  const advice = 'Start an agent that does, or wait for one with `waitForProvider`.'
+  const advice = `Start an agent that does${isTask ? ' and replay the task' : ''}, or wait for one with ${patience}.`
   const message = sentences(`No agent provides "${capability}".`, known.size > 0 ? `${hint} ${advice}` : advice)
   return refusal('NO_PROVIDER', message, { details: encodeValue({ nearest: names }) })
 }

@@ -69,7 +69,7 @@ export abstract class Search implements Seeker {
   giveUp(routes: readonly Route[]): void {
     const want = this.want()
     const isByAffinity = this.placed !== undefined && !this.isRepeat
-    const noRoute = explainNoRoute(want, routes, this.host.discovery, isByAffinity)
+    const noRoute = explainNoRoute(want, routes, this.host.discovery, isByAffinity, this.order.task !== undefined)
     this.fail(this.ran !== 'not-run' && this.lastFailure ? this.lastFailure : noRoute)
   }
 
@@ -178,12 +178,16 @@ export abstract class Search implements Seeker {
     else this.timer = clock.after(limits.timeoutMs, () => this.expireAfter(this.deadline - clock.now()))
   }
 
+  protected get allowedMs(): number {
+    return this.deadline - this.startedAt - (this.order.settings.delayMs ?? 0)
+  }
+
   protected expire(): void {
     const routes = this.host.dispatcher.routesFor(this.want())
     const isUnsent = this.legs.length === 0 && this.ran === 'not-run'
     if (isUnsent && routes.length === 0 && !this.isRepeat) return this.giveUp(routes)
     const { capability, settings } = this.order
-    const allowedMs = Math.round(this.deadline - this.startedAt - (settings.delayMs ?? 0))
+    const allowedMs = Math.round(this.allowedMs)
     if (allowedMs < 0 && settings.delayMs) {
       return this.fail(refusal('DEADLINE', `The \`delayMs\` of "${capability}" ends after its parent's deadline.`))
     }

@@ -1,5 +1,5 @@
 /** What is stored of a task once its call has ended. */
-import { refusal, type Answer } from '../../protocol/failure.ts'
+import { refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import type { Leg } from '../calling/link.ts'
 import type { TaskRecord } from './task-record.ts'
 
@@ -12,6 +12,14 @@ export interface Ending {
   /** Where the answer came from, if a provider gave it. */
   at: Leg | undefined
   isCanceled: boolean
+}
+
+export function holderAway(capability: string, holder: { agent: string; id: string }, allowedMs: number): Failure {
+  return refusal(
+    'DEADLINE',
+    `"${capability}" gave no result within ${Math.round(allowedMs)} ms. It went to "${holder.agent}" (${holder.id}), ` +
+      'which is away or not answering. Find out whether it took effect before you replay it.'
+  )
 }
 
 /** For a task that has no call in this process, though an earlier process may have sent it. */

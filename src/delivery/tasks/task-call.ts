@@ -11,7 +11,7 @@ import type { Leg, Link } from '../calling/link.ts'
 import { placeKey } from '../calling/place-key.ts'
 import { UpdateReader } from '../calling/update-reader.ts'
 import { isTaskKey, taskKey } from '../keys.ts'
-import { CANCELED, NO_BODY, type Ending } from './ending.ts'
+import { CANCELED, holderAway, NO_BODY, type Ending } from './ending.ts'
 import type { StoredTask } from './stored-task.ts'
 import { orderFor } from './task-order.ts'
 import type { TaskUpdates } from './task-updates.ts'
@@ -226,9 +226,18 @@ export class TaskCall extends Call {
     super.onFailure(route, this.inquiry ? { ...failed, final: true } : failed)
   }
 
+  /** From when it was due, which may have been in an earlier run of this node. */
+  protected override get allowedMs(): number {
+    const { deadline, dueAt } = this.task.record.work!
+    return deadline - dueAt
+  }
+
   protected override expire(): void {
-    const isQueued = this.task.progress === 'accepted' && this.legs.some(({ link }) => link.state === 'up')
-    if (!isQueued || this.isOverdue) return super.expire()
+    const { capability, holder } = this.task.record
+    const isInTouch = this.legs.some(({ link }) => link.state === 'up')
+    if (holder && !isInTouch && (this.mayBeHeld || this.legs.length > 0))
+      return this.fail(holderAway(capability, holder, this.allowedMs))
+    if (!isInTouch || this.task.progress !== 'accepted' || this.isOverdue) return super.expire()
     this.isOverdue = true
     this.timer?.cancel()
     this.timer = this.host.node.clock.after(LAST_WORD_MS, () => this.expire())
