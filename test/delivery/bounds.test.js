@@ -135,4 +135,14 @@ describe('promise 7: everything is bounded', () => {
     await team.world.advance(SECOND)
     assert.deepEqual(sizes(), before)
   })
+
+  it('takes a task at the limit on open calls, which tasks do not count towards', async () => {
+    const team = await startTeam()
+    await team.provideWork()
+    await withLimit('openCalls', 0, async () => {
+      await team.fails(team.caller.node.call('work'), 'BUSY', 'not-run')
+      const task = await team.run(team.caller.node.send('work'))
+      assert.equal(await team.run(task.result()), 'worker1')
+    })
+  })
 })

@@ -122,14 +122,20 @@ export class Caller implements KeyHost {
 
   /** Throws for all that can be refused before anything is sent. */
   prepare(capability: string, input: unknown, given: CallSettings, isOneWay: boolean, nestedIn?: Parent): Order {
+    const order = this.draft(capability, input, given, isOneWay, nestedIn)
+    const busy = this.refusalIfFull(order.body)
+    if (busy) throw this.refuse(unlessRepeated(busy, given), order.parent)
+    return order
+  }
+
+  /** As `prepare`, without the limit on open calls, which tasks do not count towards. */
+  draft(capability: string, input: unknown, given: CallSettings, isOneWay: boolean, nestedIn?: Parent): Order {
     const parent = nestedIn ?? (given.parent === undefined ? undefined : this.parents.open(given.parent))
     const refused = this.closedBecause(parent) ?? abortOf(given, parent) ?? (parent && tooDeep(parent.path, capability))
     if (refused) throw this.refuse(unlessRepeated(refused, given), parent)
     const body = encodeOrRefuse(input, 'input')
     if (!(body instanceof Uint8Array))
       throw this.refuse({ ...body, message: `Cannot call "${capability}": ${body.message}` }, parent)
-    const busy = this.refusalIfFull(body)
-    if (busy) throw this.refuse(unlessRepeated(busy, given), parent)
     const isToSelf = given.to === undefined && isOperatorCapability(capability)
     const settings = isToSelf ? { ...given, to: this.node.self.principal.id } : given
     const fingerprint = settings.key !== undefined || parent?.lineageOf ? fingerprintOf(input) : undefined

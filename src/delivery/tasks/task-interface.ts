@@ -59,7 +59,7 @@ export class TaskInterface {
     checkCapabilityName(capability)
     if (isOperatorCapability(capability))
       throw libraryError('INVALID_OPTION', `"${capability}" is an operator action. Use \`call\`.`)
-    const order = caller.prepare(capability, input, sendSettings(options), false, parent)
+    const order = caller.draft(capability, input, sendSettings(options), false, parent)
     const record = this.recordFor(order)
     const { onAsk } = order.settings
     const tie = (onAsk ?? order.parent) ? { onAsk, parentSignal: order.parent?.signal } : undefined
