@@ -34,7 +34,10 @@ export class Journal implements Store {
     }
     for (const change of changes) {
       const earlier = this.waiting.changes.get(change[0])
-      this.waiting.changes.set(change[0], earlier ? [change[0], change[1], earlier[2]] : change)
+      this.waiting.changes.set(
+        change[0],
+        earlier && earlier[2] !== change[2] ? [change[0], change[1], earlier[2]] : change
+      )
     }
     this.waiting.sync ||= sync
     return this.waiting.written

@@ -129,6 +129,10 @@ describe("a call that needs its own ancestor's slot", () => {
   it('goes to another provider while there is one', async () => {
     const team = await startTeam({ workers: 3 })
     await team.provide(team.workers, 'a', { concurrency: 1 }, again)
+    // Each must know of the others, and a crowd of changes spreads in steps.
+    for (const { node } of team.workers) {
+      while ((await team.run(node.find('a')))[0].providers.length < 3) await team.world.advance(100)
+    }
     for (const _ of times(5, Number)) await team.call('a', 2)
     await team.fails(team.caller.node.call('a', 3), 'LOOP', 'failed')
   })
