@@ -3,7 +3,7 @@ import type { NodeContext } from '../protocol/context.ts'
 import { PIECE, REQUEST } from '../protocol/envelopes.ts'
 import { decodeFrame, encodeFrame } from '../protocol/frame-codec.ts'
 import type { BodyFrame, Frame, Garbled, Piece } from '../protocol/envelopes.ts'
-import { frameMessage, MessageReader } from '../protocol/framing.ts'
+import { frameBefore, frameMessage, MessageReader } from '../protocol/framing.ts'
 import { limits } from '../protocol/limits.ts'
 import type { Channel } from '../protocol/ports.ts'
 
@@ -11,6 +11,9 @@ import type { Channel } from '../protocol/ports.ts'
 const BATCH_FRAMES = 32
 const BATCH_BYTES = 48 * 1024
 const PIECE_BYTES = 128 * 1024
+/** So that a piece fills two Noise messages, and does not spill into a third. */
+const PIECE_HEADROOM = 64
+const NO_BYTES = new Uint8Array()
 const BYTES_PER_TURN = 8 * PIECE_BYTES
 /** Far more than the open exchanges of a sound peer could need. */
 const MAX_UNREAD_FRAMES = 32 * limits.exchangesPerLink
@@ -175,15 +178,16 @@ export class Wire {
       this.write([encodeFrame(frame)])
       return PIECE_BYTES / 16
     }
-    transfer.sent = Math.min(body.length, offset + PIECE_BYTES)
-    const frames = [
-      encodeFrame({ kind: PIECE, totalBytes: body.length, offset, bytes: body.subarray(offset, transfer.sent) })
-    ]
+    transfer.sent = Math.min(body.length, offset + PIECE_BYTES - PIECE_HEADROOM)
+    const piece = body.subarray(offset, transfer.sent)
+    this.channel.send(
+      frameBefore([encodeFrame({ kind: PIECE, totalBytes: body.length, offset, bytes: NO_BYTES })], piece)
+    )
+    if (!this.channel.send(piece)) this.isCongested = true
     if (transfer.sent === body.length) {
       this.endTransfer(0)
-      frames.push(encodeFrame(frame, true))
+      this.write([encodeFrame(frame, true)])
     }
-    this.write(frames)
     return transfer.sent - offset
   }
 

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import fc from 'fast-check'
 import { Packr } from 'msgpackr'
 import { pack, unpack } from '../../dist/src/protocol/codec.js'
-import { frameMessage, MessageReader } from '../../dist/src/protocol/framing.js'
+import { frameBefore, frameMessage, MessageReader } from '../../dist/src/protocol/framing.js'
 import { limits } from '../../dist/src/protocol/limits.js'
 import { decodeValue, encodeValue } from '../../dist/src/protocol/values.js'
 import { holds, junk, mutated, values } from './arbitraries.js'
@@ -100,6 +100,19 @@ describe('MessageReader', () => {
   it('gives the same messages however the stream is cut', () => {
     holds([messages, fc.array(fc.nat(12), { maxLength: 60, size: 'max' })], (list, sizes) => {
       assert.deepEqual(readInChunks(streamOf(list), sizes), list)
+    })
+  })
+
+  it('keeps each message that ends in uncopied bytes whole until the next read', () => {
+    const tails = fc.array(fc.uint8Array({ maxLength: 40 }), { maxLength: 6 })
+    holds([tails, fc.array(fc.nat(60), { maxLength: 30, size: 'max' })], (list, sizes) => {
+      const stream = Buffer.concat(list.flatMap((tail) => [frameBefore([7, new Uint8Array()], tail), tail]))
+      const reader = new MessageReader()
+      let start = 0
+      const read = [...sizes, stream.length].flatMap((size) =>
+        reader.read(stream.subarray(start, (start += size))).map(([, tail]) => new Uint8Array(tail))
+      )
+      assert.deepEqual(read, list)
     })
   })
 
