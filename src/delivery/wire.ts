@@ -14,7 +14,7 @@ const PIECE_BYTES = 128 * 1024
 /** So that a piece fills two Noise messages, and does not spill into a third. */
 const PIECE_HEADROOM = 64
 const NO_BYTES = new Uint8Array()
-const BYTES_PER_TURN = 8 * PIECE_BYTES
+const BYTES_PER_TURN = 2 * PIECE_BYTES
 /** Far more than the open exchanges of a sound peer could need. */
 const MAX_UNREAD_FRAMES = 32 * limits.exchangesPerLink
 

@@ -29,7 +29,7 @@ export interface Libp2pOptions {
 
 export type Overlay = Awaited<ReturnType<typeof configureLibp2p>>
 
-const STREAM_WINDOW_BYTES = 4 * 1024 * 1024
+const STREAM_WINDOW_BYTES = 1024 * 1024
 const MAX_CONNECTIONS = 4096
 
 export const topicOf = (team: string) => `agent-reach/${team}/catalog`
