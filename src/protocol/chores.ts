@@ -60,3 +60,13 @@ export async function until(clock: Clock, limitMs: number, condition: () => bool
     await new Promise<void>((resolve) => clock.after(pause, resolve))
   }
 }
+
+/** Returns a function that runs each piece of work after the one before has ended, however that ended. */
+export function oneAtATime(): <T>(work: () => T | Promise<T>) => Promise<T> {
+  let last: Promise<unknown> = Promise.resolve()
+  return (work) => {
+    const result = last.then(work)
+    last = result.catch(() => {})
+    return result
+  }
+}

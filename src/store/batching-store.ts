@@ -7,6 +7,7 @@ import { bytesSchema } from '../protocol/bytes-schema.ts'
 import { pack, unpack } from '../protocol/codec.ts'
 import { under } from '../protocol/journal.ts'
 import type { Change, Store } from '../protocol/ports.ts'
+import { oneAtATime } from '../protocol/chores.ts'
 
 /** No team's id begins so. */
 const BATCHES = '!batch/'
@@ -33,7 +34,7 @@ class BatchingStore implements Store {
   private batchedBytes = 0
   /** Never used twice in one run, since a write that failed may have left its batch behind. */
   private serial = 0
-  private turn: Promise<unknown> = Promise.resolve()
+  private readonly inTurn = oneAtATime()
 
   constructor(store: Store) {
     this.store = store
@@ -117,12 +118,6 @@ class BatchingStore implements Store {
     this.pending = new Map()
     this.batchKeys = []
     this.batchedBytes = 0
-  }
-
-  private inTurn<T>(work: () => T | Promise<T>): Promise<T> {
-    const result = this.turn.then(work)
-    this.turn = result.catch(() => {})
-    return result
   }
 }
 

@@ -1,6 +1,7 @@
 import { rm } from 'node:fs/promises'
 import type { Store } from '../../protocol/ports.ts'
 import { openLevelStore } from '../../store/level-store.ts'
+import { oneAtATime } from '../../protocol/chores.ts'
 
 export type DiskCopy = ReadonlyArray<readonly [string, Uint8Array]>
 
@@ -10,7 +11,7 @@ const EVERYTHING = { from: '', before: '\u{10FFFF}' }
 export class Disk {
   readonly folder: string
   private store: Store | undefined
-  private turn: Promise<unknown> = Promise.resolve()
+  private readonly inTurn = oneAtATime()
 
   constructor(folder: string) {
     this.folder = folder
@@ -44,11 +45,5 @@ export class Disk {
         if (store !== this.store) await store.close()
       }
     })
-  }
-
-  private inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const outcome = this.turn.then(work)
-    this.turn = outcome.catch(() => {})
-    return outcome
   }
 }
