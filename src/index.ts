@@ -1,5 +1,6 @@
 export type * from './api.ts'
 export { createNode } from './create-node.ts'
+export { optionsSchema as capabilityOptionsSchema } from './delivery/providing/capabilities.ts'
 export type { InputOf, JsonSchema, ResultFor, Schema } from './delivery/providing/schema-types.ts'
 export { KEEPER_TAG } from './observe/outbox-actions.ts'
 export type { NodePeers } from './observe/peers.ts'

@@ -23,7 +23,7 @@ export const schemaOption = z
   )
   .optional()
 
-const optionsSchema = z.strictObject({
+export const optionsSchema = z.strictObject({
   description: z.string().max(limits.descriptionLength).default(''),
   input: schemaOption,
   output: schemaOption,
