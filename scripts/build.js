@@ -5,6 +5,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync
 import { join } from 'node:path'
 
 const SOURCE_FOLDERS = ['src', 'node']
+const BUNDLER = join('scripts', 'bundle.js')
 const STAMP = join('dist', 'sources.sha256')
 // Tools write to standard error, so that the output of `npm pack` and `npm run bench` stays parseable.
 const stdio = ['ignore', 2, 2]
@@ -41,15 +42,18 @@ function digestOf(files) {
 function compileIfStale() {
   const sources = SOURCE_FOLDERS.flatMap((folder) => filesUnder(folder, /\.ts$/))
   const outputs = sources.flatMap((source) => ['.js', '.d.ts'].map((end) => join('dist', source.slice(0, -3) + end)))
-  const digest = digestOf([...sources, 'tsconfig.json', 'package.json', 'package-lock.json'])
-  if (readIfPresent(STAMP) === digest && outputs.every((output) => existsSync(output))) return
+  const inputs = digestOf([...sources, 'tsconfig.json', 'package.json', 'package-lock.json', BUNDLER])
+  // Running the compiler by hand replaces the bundled files.
+  const digest = () => inputs + digestOf(filesUnder(join('dist', 'src', 'net'), /\.js$/))
+  if (readIfPresent(STAMP) === digest() && outputs.every((output) => existsSync(output))) return
 
   rmSync(STAMP, { force: true })
   // The compiler leaves the output of deleted sources behind, and it would be packed.
   for (const file of filesUnder('dist', /\.(js|d\.ts)$/)) if (!outputs.includes(file)) rmSync(file)
   execFileSync(process.execPath, [join('node_modules', 'typescript', 'bin', 'tsc')], { stdio })
+  execFileSync(process.execPath, [BUNDLER], { stdio })
   for (const program of Object.values(readJson('package.json').bin ?? {})) chmodSync(program, 0o755)
-  writeFileSync(STAMP, digest)
+  writeFileSync(STAMP, digest())
 }
 
 try {
