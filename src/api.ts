@@ -5,7 +5,30 @@ import type { ReachEvent } from './protocol/events.ts'
 import type { Principal } from './protocol/principal.ts'
 import type { Outcome, ReachError } from './protocol/errors.ts'
 
-export interface NodeOptions {
+/** Passes unless it returns false, throws, or is still going when `signal` aborts. */
+export type HealthCheck = (check: { signal: AbortSignal }) => unknown
+
+/** For one capability, or for a whole instance. */
+export interface ReadinessOptions {
+  /** With `false`, it gets no work until `setReady(true)`. */
+  ready?: boolean
+  /** It gets work only while this passes, and none before it first has. */
+  health?: HealthCheck
+  /** The pause between checks. Defaults to 2 s. */
+  healthEveryMs?: number
+}
+
+/** For one capability, or for a whole instance. Running work always finishes, and queued work goes back to its callers. */
+export interface Controls {
+  /** Callers are shown the reason. */
+  setReady(this: void, ready: boolean, reason?: string): void
+  /** Takes no new work until `resume`. Resolves once none is left, or on `resume`. */
+  drain(this: void): Promise<void>
+  resume(this: void): void
+  setWeight(this: void, weight: number): void
+}
+
+export interface NodeOptions extends ReadinessOptions {
   /** The agent's name. An invite has one already. */
   name?: string
   /** What `reach invite` printed. Defaults to `REACH_INVITE`, and without that the node joins its home's team. */
@@ -144,8 +167,18 @@ export interface DeadLetters {
 export interface CapabilityOptions<
   Input extends Schema | undefined = Schema,
   Output extends Schema | undefined = Schema
-> {
+> extends ReadinessOptions {
   description?: string
+  /** A semantic version, such as `1.4.0`. */
+  version?: string
+  /** Other names that call it. */
+  aliases?: readonly string[]
+  /** Added to the node's tags, which they override. */
+  tags?: Readonly<Record<string, string>>
+  /** Of one call, in any unit that the team agrees on. */
+  cost?: number
+  /** Multiplies the node's weight. Defaults to 1. */
+  weight?: number
   input?: Input
   output?: Output
   /** Running the work twice is harmless, so it may be retried and fail over. */
@@ -180,7 +213,7 @@ export interface Context {
 
 export type Handler<Input = any, Output = unknown> = (input: Input, ctx: Context) => Output | PromiseLike<Output>
 
-export interface CapabilityHandle<Input = any, Output = unknown> {
+export interface CapabilityHandle<Input = any, Output = unknown> extends Controls {
   readonly name: string
   /** Changes the given options, and the handler if one is given. Work that has been admitted keeps the old ones. */
   update(options: CapabilityOptions, handler?: Handler<Input, Output>): void
@@ -254,7 +287,7 @@ export interface EventInfo {
   subscribers: Array<{ agent: string; id: string; group?: string }>
 }
 
-export interface ReachNode {
+export interface ReachNode extends Controls {
   /** The peer ID, which lasts as long as the data folder. */
   readonly id: string
   /** The agent's name. */

@@ -99,15 +99,15 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     incarnation: randomHex(random, INCARNATION_BYTES)
   }
 
-  const capabilities = new Capabilities()
+  const capabilities = new Capabilities(clock, settings)
   const retained = new Retained(node, settings.maxStoredBytes)
   const discovery: Discovery = new Discovery(node, {
     seeds: parts.seeds,
     tags: settings.tags,
-    weight: settings.weight,
+    standing: () => capabilities.standing(),
     meetLocals: parts.meetLocals,
     openRecord: verifiers.openRecord,
-    offers: () => capabilities.offered().map(({ definition }) => definition.offer),
+    offers: () => capabilities.offers(),
     events: () => capabilities.eventEntries(),
     displaced: (error) => running.abandon(error)
   })
@@ -145,6 +145,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     discovery.presence.changed()
     jobs.onCapability(capability, isWithdrawn)
   }
+  capabilities.onStanding = () => discovery.presence.changed()
   let onLoaded!: () => void
   const host = { node, capabilities, closing: closing.signal, loaded: new Promise<void>((done) => (onLoaded = done)) }
   provideStatus(node, discovery, jobs, caller, tally)

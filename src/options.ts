@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { readinessOptions } from './delivery/providing/readiness.ts'
 import { defaults, limits } from './protocol/limits.ts'
 import { tagsSchema, weightSchema } from './protocol/records.ts'
 
@@ -14,6 +15,7 @@ export const graceSchema = z.number().min(0).max(limits.timeoutMs)
 export const settingsSchema = z.strictObject({
   tags: tagsSchema.default({}),
   weight: weightSchema.default(1),
+  ...readinessOptions,
   graceMs: graceSchema.default(defaults.graceMs),
   maxStoredBytes: z.number().positive().default(defaults.maxStoredBytes)
 })

@@ -83,6 +83,7 @@ export class RunningNode {
           ...optionsThenHandler<CapabilityOptions, Handler>('provide', second, third)
         )
       },
+      ...jobs.capabilities.controls,
       call: (capability, input, options) => caller.call(capability, input, options),
       callAll: (capability, input, options) => callAll(caller, capability, input, options),
       send: (capability, input, options) => tasks.send(capability, input, options),
@@ -172,6 +173,7 @@ export class RunningNode {
 
   private async stopParts(): Promise<void> {
     const { node, discovery, caller, jobs, provider, outbox, publisher, subscriptions, afterClose } = this.parts
+    jobs.capabilities.stop()
     publisher.stop()
     subscriptions.stop()
     this.parts.closing.abort()

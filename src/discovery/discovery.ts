@@ -4,6 +4,7 @@ import { Chores, until } from '../protocol/chores.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { libraryError, type ReachError } from '../protocol/errors.ts'
 import { SECOND } from '../protocol/limits.ts'
+import { namesOf } from '../protocol/offers.ts'
 import type { PeerHint } from '../protocol/ports.ts'
 import type { Suspicion } from '../protocol/records.ts'
 import { signRecord, type openRecord } from '../trust/signed-records.ts'
@@ -56,7 +57,7 @@ export class Discovery {
       isSeed: (id) => this.seeds.isSeed(id)
     })
     this.seeds = new Seeds(node, this.catalog, this.neighbours, options.seeds)
-    this.advertiser = new Advertiser(node, () => options.offers().map(({ name }) => name))
+    this.advertiser = new Advertiser(node, () => options.offers().flatMap(namesOf))
     this.presence = new Presence(node, this.catalog, {
       ...options,
       published: (record, isRenewal) => {

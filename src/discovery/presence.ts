@@ -15,7 +15,8 @@ const LAST_SEQUENCE_FOLLOWED = MAX_SEQUENCE / 2
 
 export interface PresenceOptions {
   tags: Record<string, string>
-  weight: number
+  /** What may change while the node runs. */
+  standing(): Pick<Manifest, 'weight' | 'unavailable'>
   offers(): Offer[]
   events(): Offer[]
   published(record: SignedRecord<Manifest>, isRenewal: boolean): void
@@ -69,7 +70,7 @@ export class Presence {
   publish({ isRenewal = false } = {}): void {
     if (this.chores.stopped) return
     const { clock, incarnation, network, random, self, store } = this.node
-    const { tags, weight } = this.options
+    const { tags } = this.options
     const events = this.left ? [] : this.options.events()
     const record = signRecord<Manifest>(self, {
       kind: 'manifest',
@@ -77,7 +78,7 @@ export class Presence {
       incarnation,
       addresses: network.addresses(),
       tags,
-      weight,
+      ...this.options.standing(),
       offers: this.left ? [] : this.options.offers(),
       ...(events.length > 0 && { events }),
       left: this.left,

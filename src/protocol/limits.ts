@@ -54,6 +54,9 @@ export const limits = {
   capabilitiesPerNode: 1000,
   addressesPerNode: 16,
   descriptionLength: 4096,
+  aliases: 16,
+  /** Why a provider is not ready. */
+  reasonLength: 200,
   inlineSchemaBytes: 1 * KiB,
   schemaBytes: 1 * MiB
 } as const
@@ -64,6 +67,8 @@ export const defaults = {
   backoff: { initialMs: 100, maxMs: 5 * SECOND },
   waitForProviderMs: 2 * SECOND,
   concurrency: 256,
+  healthEveryMs: 2 * SECOND,
+  healthTimeoutMs: 5 * SECOND,
   graceMs: 10 * SECOND,
   keyRetentionMs: DAY,
   taskTimeoutMs: DAY,

@@ -1,4 +1,5 @@
 /** The bodies of the signed records that make up the catalog. */
+import validVersion from 'semver/functions/valid.js'
 import { z } from 'zod'
 import { INCARNATION } from './envelopes.ts'
 import { limits } from './limits.ts'
@@ -16,11 +17,33 @@ const schemaReference = z.union([
   z.object({ hash: z.string().regex(/^[0-9a-f]{32}$/) })
 ])
 
-const offerSchema = z.object({
-  name: z
+const offeredName = z
+  .string()
+  .regex(CAPABILITY_NAME, 'expected a capability name, such as "invoice.verify"')
+  .refine((name) => !isBuiltIn(name), 'names that begin with "reach." are reserved')
+
+/** What callers match and score a capability by. Each is left out unless its provider gives it. */
+export const traits = {
+  version: z
     .string()
-    .regex(CAPABILITY_NAME)
-    .refine((name) => !isBuiltIn(name)),
+    .refine((text) => /^\d\S*$/.test(text) && validVersion(text) !== null, 'expected a version such as "1.4.0"')
+    .optional(),
+  aliases: z.array(offeredName).max(limits.aliases).optional(),
+  tags: tagsSchema.optional(),
+  cost: z.number().min(0).optional(),
+  weight: weightSchema.optional()
+}
+
+/** Why a capability, or a whole instance, takes no new work. */
+const unavailableSchema = z.object({
+  state: z.enum(['not-ready', 'draining']),
+  reason: z.string().max(limits.reasonLength).optional()
+})
+
+const offerSchema = z.object({
+  name: offeredName,
+  ...traits,
+  unavailable: unavailableSchema.optional(),
   description: z.string().max(limits.descriptionLength),
   idempotent: z.boolean(),
   concurrency: z.int().positive(),
@@ -48,6 +71,7 @@ const manifestSchema = z.object({
   addresses: z.array(z.string().max(512)).max(limits.addressesPerNode),
   tags: tagsSchema,
   weight: weightSchema,
+  unavailable: unavailableSchema.optional(),
   offers: listOf(offerSchema),
   /** The events that it declares, each with its schema as `output`, and its subscriptions, with theirs as `input`. */
   events: listOf(eventEntrySchema).optional(),
@@ -67,6 +91,7 @@ const suspicionSchema = z.object({
 export const recordBodySchema = z.discriminatedUnion('kind', [manifestSchema, suspicionSchema])
 
 export type SchemaReference = z.infer<typeof schemaReference>
+export type Unavailable = z.infer<typeof unavailableSchema>
 export type Offer = z.infer<typeof offerSchema>
 export type Manifest = z.infer<typeof manifestSchema>
 export type Suspicion = z.infer<typeof suspicionSchema>

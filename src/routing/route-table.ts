@@ -2,6 +2,7 @@
 import type { Catalog, Entry } from '../discovery/catalog.ts'
 import { defaults } from '../protocol/limits.ts'
 import { eventRoleOf, isBuiltIn, isEventEntry } from '../protocol/names.ts'
+import { namesOf, offerOf } from '../protocol/offers.ts'
 import type { Manifest, Offer } from '../protocol/records.ts'
 import { Route } from './route.ts'
 
@@ -14,7 +15,7 @@ export function impliedOffer(name: string): Offer {
 
 const isEverywhere = (name: string) => isBuiltIn(name) && !isEventEntry(name)
 const namesIn = (manifest: Manifest | undefined) =>
-  [...(manifest?.offers ?? []), ...(manifest?.events ?? [])].map(({ name }) => name)
+  [...(manifest?.offers ?? []), ...(manifest?.events ?? [])].flatMap(namesOf)
 
 export class RouteTable {
   private readonly catalog: Catalog
@@ -86,15 +87,18 @@ export class RouteTable {
   }
 
   private updated(routes: Route[], capability: string, { id, listed, manifest }: Entry): Route[] {
-    const { offers, events, weight } = manifest.body
-    const listing = isEventEntry(capability) ? events : offers
-    const offer = isEverywhere(capability) ? impliedOffer(capability) : listing?.find(({ name }) => name === capability)
+    const offer = isEverywhere(capability)
+      ? impliedOffer(capability)
+      : isEventEntry(capability)
+        ? manifest.body.events?.find(({ name }) => name === capability)
+        : offerOf(manifest.body, capability)
     const known = routes.find((route) => route.peer === id)
     if (!listed || !offer) {
       if (known?.inFlight) this.unlisted.add(known)
       return routes.filter((route) => route !== known)
     }
     const { agent } = manifest.author
+    const weight = manifest.body.weight * (offer.weight ?? 1)
     const route = known ?? this.relist(id, capability) ?? new Route(id, agent, offer, weight)
     Object.assign(route, { agent, offer, weight })
     return known ? [...routes] : [...routes, route]

@@ -27,7 +27,10 @@ type Tasks = 'send' | 'task' | 'tasks' | 'deadLetters'
 /** A node, or its name. */
 export type NodeRef = TestNode | string
 
-export interface AddOptions extends Pick<NodeOptions, 'tags' | 'weight' | 'graceMs' | 'maxStoredBytes'> {
+export interface AddOptions extends Pick<
+  NodeOptions,
+  'tags' | 'weight' | 'ready' | 'health' | 'healthEveryMs' | 'graceMs' | 'maxStoredBytes'
+> {
   /** Replicas share an agent name. Defaults to the node's name. */
   agent?: string
   roles?: readonly string[]

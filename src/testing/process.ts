@@ -62,6 +62,7 @@ export class Process {
         publish: (value) => publish(event, value)
       }),
       find: (query) => this.wait(node.find(query)),
+      drain: () => this.wait(node.drain()),
       sleep: (ms, signal) => this.wait(sleepOn(clock, ms, signal)),
       close
     })
@@ -129,7 +130,8 @@ export class Process {
     if (!life.provided.includes(name)) life.provided.push(name)
     let isWithdrawn = false
     return {
-      name,
+      ...handle,
+      drain: () => this.wait(handle.drain()),
       update: (options, handler) => {
         handle.update(options, watched(handler))
         declare(options)

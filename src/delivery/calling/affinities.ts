@@ -62,10 +62,12 @@ export class Affinities {
   }
 
   /**
-   * A key stays where it is while that instance is listed, even if a newcomer would rank above it. Its capabilities
+   * A key stays where it is while that instance takes work, even if a newcomer would rank above it. Its capabilities
    * share an instance where they can, and one that is provided elsewhere does not draw the others there.
    */
-  place(key: string, routes: readonly Route[]): Route {
+  place(key: string, listed: readonly Route[]): Route {
+    const available = listed.filter(({ offer }) => !offer.unavailable)
+    const routes = available.length > 0 ? available : listed
     const ofCapability = `${key} ${routes[0]!.offer.name}`
     const known = (name: string) => {
       const peer = this.places.get(name) ?? this.olderPlaces.get(name)

@@ -172,11 +172,13 @@ export class Dispatcher {
   }
 
   /** Also dials providers that have no link, so that they are ready for the calls to come. */
-  private ready(routes: readonly Route[], { needs }: Want, now: number): Route[] {
+  private ready(routes: readonly Route[], { needs, holder }: Want, now: number): Route[] {
     const ready: Route[] = []
     let dials = 0
     this.prospect = 'none'
     for (const route of routes) {
+      // A holder is asked all the same: it may have the answer, or else says that the key is free.
+      if (route.offer.unavailable && holder === undefined) continue
       const known = this.links.peek(route.peer)
       if (!known && ++dials > SCORED_AT_MOST) continue
       const link = known ?? this.links.to(route.peer)

@@ -17,9 +17,11 @@ export async function placeKey(
 ): Promise<{ peer: string; isHeld: boolean; isIdempotent: boolean } | undefined> {
   const isIdempotent = routes.every(({ offer }) => offer.idempotent)
   const eligible = isIdempotent ? routes.filter(({ peer }) => links.mayReach(peer)) : routes
-  const [first, ...rest] = ranked ?? rankForKey(eligible, key)
+  const order = ranked ?? rankForKey(eligible, key)
+  const first = order.find(({ offer }) => !offer.unavailable)
   if (!first) return undefined
-  const others = rest.slice(0, RUNNERS_UP)
+  // Those that take no work now may have taken the key before.
+  const others = order.slice(0, order.indexOf(first) + 1 + RUNNERS_UP).filter((route) => route !== first)
   const [isReached, ...holds] = await Promise.all([
     links.reach(first.peer),
     ...others.map(({ peer }) => links.holdsKey(peer, key))

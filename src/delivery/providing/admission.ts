@@ -130,6 +130,7 @@ function limit(job: Job, door: Door): Ruling {
   if (!capability || door.isClosedTo(job) || isOutOfDate || door.capabilities.get(request.capability) !== capability) {
     return notOffered(job, door)
   }
+  if (capability.unavailable && !job.isRestored && isShutOut(job, door)) return notOffered(job, door)
   const { path } = request
   if (
     path &&
@@ -150,9 +151,19 @@ function limit(job: Job, door: Door): Ruling {
   return job.keyRecord === undefined ? undefined : door.retained.refusalIfFull()
 }
 
+/** Of a capability that is unavailable. In a drain the node still serves its own handlers, or they could not finish. */
+export function isShutOut({ capability, caller, request }: Job, { node }: Door): boolean {
+  return !capability!.isAble || request.path === undefined || caller.id !== node.self.principal.id
+}
+
 export function notOffered({ request }: Job, door: Door): Failure {
-  const state = door.isDraining ? 'is shutting down, and takes no more calls of' : 'does not provide'
-  return refusal('NO_PROVIDER', `${agentOf(door)} ${state} ${quote(request.capability)}.`)
+  const { state, reason } = door.capabilities.get(request.capability)?.unavailable ?? {}
+  const words = door.isDraining
+    ? 'is shutting down, and takes no more calls of'
+    : { draining: 'is draining, and takes no calls of', 'not-ready': 'is not ready for', absent: 'does not provide' }[
+        state ?? 'absent'
+      ]
+  return refusal('NO_PROVIDER', `${agentOf(door)} ${words} ${quote(request.capability)}${reason ? `: ${reason}` : ''}.`)
 }
 
 export function busy(door: Door, limitReached: string): Failure {

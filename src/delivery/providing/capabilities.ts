@@ -1,20 +1,27 @@
 /** What this node provides. */
 import { z } from 'zod'
-import type { CapabilityHandle, CapabilityOptions, Handler } from '../../api.ts'
+import type { CapabilityHandle, CapabilityOptions, Controls, Handler } from '../../api.ts'
 import { checkOptions } from '../../protocol/check-options.ts'
+import { until } from '../../protocol/chores.ts'
 import { digestOf, pack } from '../../protocol/codec.ts'
 import { libraryError, messageOf } from '../../protocol/errors.ts'
 import { defaults, inMiB, limits } from '../../protocol/limits.ts'
 import { checkCapabilityName, isBuiltIn, isEventEntry, SCHEMA_CAPABILITY } from '../../protocol/names.ts'
-import { timeoutSchema, type Offer, type SchemaReference } from '../../protocol/records.ts'
+import { namesOf } from '../../protocol/offers.ts'
+import type { Clock } from '../../protocol/ports.ts'
+import { timeoutSchema, traits, weightSchema } from '../../protocol/records.ts'
+import type { Manifest, Offer, SchemaReference, Unavailable } from '../../protocol/records.ts'
 import { PriorityQueue } from '../priority-queue.ts'
 import type { Job } from './job.ts'
+import { Readiness, readinessOptions, type ReadinessSettings } from './readiness.ts'
 import type { Schema } from './schema-types.ts'
 import { compileSchema, type Side, type Validator } from './schemas.ts'
 import type { Session } from './session.ts'
 
 /** The rest of a manifest is the credential, the addresses and the tags. */
 const OFFER_BYTES = limits.manifestBytes - 64 * 1024
+/** Kept free for each offer, so that becoming unavailable cannot fail. */
+const STATE_BYTES = 32
 
 export const schemaOption = z
   .custom<Schema>(
@@ -29,7 +36,9 @@ export const optionsSchema = z.strictObject({
   output: schemaOption,
   idempotent: z.boolean().default(false),
   concurrency: z.int().positive().default(defaults.concurrency),
-  timeoutMs: timeoutSchema.optional()
+  timeoutMs: timeoutSchema.optional(),
+  ...traits,
+  ...readinessOptions
 })
 
 /** Replaced whole on an update, so that admitted work keeps the one that it was checked against. */
@@ -40,6 +49,7 @@ export interface Definition {
   output: Validator | undefined
   /** An event's, which judges each value and not the call that carries them. */
   eventSchema?: Validator | undefined
+  readiness?: ReadinessSettings
 }
 
 /** Who may call a `reach.*` capability, besides operators: nobody, the node's own agent, or its whole team. */
@@ -49,6 +59,12 @@ export class Capability {
   audience: Audience = 'operators'
   definition: Definition
   running = 0
+  /** Only what a user provides has one. */
+  readiness: Readiness | undefined
+  /** Its own state, or its instance's. */
+  unavailable: Unavailable | undefined
+  /** False while it, or its instance, cannot do the work. */
+  isAble = true
   readonly queue = new PriorityQueue<Job>()
   /** Callers with work queued elsewhere, who want to hear of a free slot. */
   readonly watchers = new Set<Session>()
@@ -62,7 +78,7 @@ export class Capability {
   }
 
   get freeSlots(): number {
-    return Math.max(0, this.definition.offer.concurrency - this.running)
+    return this.isAble ? Math.max(0, this.definition.offer.concurrency - this.running) : 0
   }
 }
 
@@ -72,15 +88,61 @@ const builtIns = new Map<string, Definition>()
 export class Capabilities {
   /** Hears of each capability that is added, updated or withdrawn. */
   onChange: (capability: Capability, isWithdrawn: boolean) => void = () => {}
+  /** Hears of a change to the instance's weight or readiness. */
+  onStanding: () => void = () => {}
+  /** Those of the whole instance. */
+  readonly controls: Controls
+  private readonly clock: Clock
+  private readonly readiness: Readiness
   private readonly byName = new Map<string, Capability>()
+  private readonly byAlias = new Map<string, Capability>()
   private offerBytes = 0
+  private weight: number
+  private isStopped = false
 
-  constructor() {
+  constructor(clock: Clock, settings: ReadinessSettings & { weight: number }) {
+    this.clock = clock
+    this.weight = settings.weight
+    this.readiness = new Readiness(clock)
+    this.readiness.configure(settings)
+    this.readiness.onChange = () => {
+      for (const capability of this.offered()) this.refresh(capability)
+      this.onStanding()
+    }
+    this.controls = this.controlsOf(
+      this.readiness,
+      () => this.offered(),
+      (weight) => {
+        this.weight = weight
+        this.onStanding()
+      }
+    )
     this.provideBuiltIn(SCHEMA_CAPABILITY, {}, (hash: unknown) => this.schemaText(hash))
   }
 
   get(name: string): Capability | undefined {
-    return this.byName.get(name)
+    return this.byName.get(name) ?? this.byAlias.get(name)
+  }
+
+  standing(): Pick<Manifest, 'weight' | 'unavailable'> {
+    const { unavailable } = this.readiness
+    return { weight: this.weight, ...(unavailable && { unavailable }) }
+  }
+
+  /** For the manifest. Reasons are given while there is room for them. */
+  offers(): Offer[] {
+    let room = OFFER_BYTES - this.offerBytes
+    return this.offered().map(({ definition: { offer }, readiness }) => {
+      const unavailable = readiness?.unavailable
+      if (!unavailable) return offer
+      room -= pack(unavailable).length
+      return { ...offer, unavailable: room >= 0 ? unavailable : { state: unavailable.state } }
+    })
+  }
+
+  stop(): void {
+    this.isStopped = true
+    for (const { readiness } of [{ readiness: this.readiness }, ...this.offered()]) readiness?.stop()
   }
 
   offered(): Capability[] {
@@ -104,26 +166,33 @@ export class Capabilities {
       throw invalid(name, 'is reserved: names that begin with "reach." belong to the operator actions')
     if (this.byName.has(name))
       throw invalid(name, 'is provided already. Use the handle that `provide` returned to update it')
-    const capability = this.add(define(name, options, handler))
+    const readiness = new Readiness(this.clock)
+    const capability = this.add(define(name, options, handler), readiness)
+    readiness.onChange = () => this.refresh(capability)
 
     let current = options
-    return {
-      name,
-      update: (changes, newHandler = capability.definition.handler) => {
-        if (this.byName.get(name) !== capability) throw invalid(name, 'has been withdrawn. Provide it again')
-        if (typeof changes !== 'object') throw invalid(name, 'is updated with update(options, handler?)')
-        const definition = define(name, { ...current, ...changes }, newHandler)
-        this.account(definition.offer, capability.definition.offer)
-        current = { ...current, ...changes }
-        capability.definition = definition
-        this.onChange(capability, false)
-      },
-      withdraw: () => this.remove(capability)
+    const update: CapabilityHandle['update'] = (changes, newHandler = capability.definition.handler) => {
+      if (this.byName.get(name) !== capability) throw invalid(name, 'has been withdrawn. Provide it again')
+      if (typeof changes !== 'object') throw invalid(name, 'is updated with update(options, handler?)')
+      // `ready` is said once: an update must not undo a `setReady` that came after it.
+      const next = { ...current, ready: undefined, ...changes }
+      const definition = define(name, next, newHandler)
+      this.account(capability, definition.offer, capability.definition.offer)
+      current = next
+      capability.definition = definition
+      if (!this.isStopped) readiness.configure(definition.readiness!)
+      this.refresh(capability)
     }
+    const controls = this.controlsOf(
+      readiness,
+      () => [capability],
+      (weight) => update({ weight })
+    )
+    return { name, update, withdraw: () => this.remove(capability), ...controls }
   }
 
   /** Lists it in the manifest. Its name must be free. */
-  add(definition: Definition): Capability {
+  add(definition: Definition, readiness?: Readiness): Capability {
     const { offer } = definition
     const [listed, what] = isEventEntry(offer.name)
       ? [this.eventEntries(), 'events and subscriptions']
@@ -131,22 +200,56 @@ export class Capabilities {
     if (listed.length >= limits.capabilitiesPerNode)
       throw libraryError('TOO_LARGE', `A node provides at most ${limits.capabilitiesPerNode} ${what}. Start another.`)
     const capability = new Capability(definition)
-    this.account(offer, undefined)
+    this.account(capability, offer, undefined)
     this.byName.set(offer.name, capability)
-    this.onChange(capability, false)
+    capability.readiness = readiness
+    readiness?.configure(definition.readiness!)
+    this.refresh(capability)
     return capability
   }
 
   remove(capability: Capability): void {
     const { offer } = capability.definition
     if (this.byName.get(offer.name) !== capability) return
-    this.account(undefined, offer)
+    this.account(capability, undefined, offer)
+    capability.readiness?.stop()
     this.byName.delete(offer.name)
     this.onChange(capability, true)
   }
 
-  private account(added: Offer | undefined, removed: Offer | undefined): void {
-    const total = this.offerBytes + (added ? pack(added).length : 0) - (removed ? pack(removed).length : 0)
+  private controlsOf(readiness: Readiness, covered: () => Capability[], setWeight: Controls['setWeight']): Controls {
+    const isDrained = () =>
+      this.isStopped || readiness.unavailable?.state !== 'draining' || covered().every(({ load }) => load === 0)
+    return {
+      setReady: (ready, reason) => readiness.setReady(ready, reason),
+      drain: () => {
+        readiness.setDraining(true)
+        return until(this.clock, Infinity, isDrained)
+      },
+      resume: () => readiness.setDraining(false),
+      setWeight: (weight) => setWeight(checkOptions('setWeight', z.object({ weight: weightSchema }), { weight }).weight)
+    }
+  }
+
+  private refresh(capability: Capability): void {
+    const { readiness, definition } = capability
+    if (this.byName.get(definition.offer.name) !== capability) return
+    if (readiness) {
+      capability.unavailable = this.readiness.unavailable ?? readiness.unavailable
+      capability.isAble = this.readiness.isAble && readiness.isAble
+    }
+    this.onChange(capability, false)
+  }
+
+  /** Takes the offer's names, and its room in the manifest. Changes nothing if it throws. */
+  private account(capability: Capability, added: Offer | undefined, removed: Offer | undefined): void {
+    for (const name of added ? namesOf(added) : []) {
+      const owner = this.get(name) ?? capability
+      if (owner !== capability)
+        throw invalid(added!.name, `cannot take the name "${name}", which calls "${owner.definition.offer.name}" here`)
+    }
+    const sizeOf = (offer: Offer | undefined) => (offer ? pack(offer).length + STATE_BYTES : 0)
+    const total = this.offerBytes + sizeOf(added) - sizeOf(removed)
     if (total > OFFER_BYTES) {
       throw libraryError(
         'TOO_LARGE',
@@ -155,6 +258,8 @@ export class Capabilities {
       )
     }
     this.offerBytes = total
+    for (const alias of removed?.aliases ?? []) this.byAlias.delete(alias)
+    for (const alias of added?.aliases ?? []) this.byAlias.set(alias, capability)
   }
 
   private schemaText(hash: unknown): string | undefined {
@@ -179,6 +284,9 @@ function define(name: string, options: CapabilityOptions, handler: Handler): Def
   const {
     input: inputSchema,
     output: outputSchema,
+    ready,
+    health,
+    healthEveryMs,
     ...settings
   } = checkOptions(`provide("${name}")`, optionsSchema, options)
   const compile = (schema: Schema | undefined, side: Side) => {
@@ -193,7 +301,8 @@ function define(name: string, options: CapabilityOptions, handler: Handler): Def
     offer: { name, ...settings, input: refer(name, input), output: refer(name, output) },
     handler,
     input,
-    output
+    output,
+    readiness: { ready, health, healthEveryMs }
   }
 }
 

@@ -70,6 +70,10 @@ export class Job {
     return this.request.task !== undefined
   }
 
+  get hasCaller(): boolean {
+    return this.waiters.some(({ session }) => session.wire)
+  }
+
   /** Names its caller's affinity key, under which one job runs at a time. */
   get turn(): string {
     return this.request.affinity === undefined ? '' : this.caller.id + this.request.affinity

@@ -5,9 +5,10 @@ import { CANCELS, type Request } from '../../protocol/envelopes.ts'
 import { libraryError } from '../../protocol/errors.ts'
 import { failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { SECOND } from '../../protocol/limits.ts'
+import { namesOf } from '../../protocol/offers.ts'
 import { encodeValue } from '../../protocol/values.ts'
 import type { Retained } from '../retained.ts'
-import { ADMISSION, notOffered, notStarted, type Ruling } from './admission.ts'
+import { ADMISSION, isShutOut, notOffered, notStarted, type Ruling } from './admission.ts'
 import type { Capabilities, Capability } from './capabilities.ts'
 import type { Nesting } from './handler-context.ts'
 import { Job } from './job.ts'
@@ -83,7 +84,9 @@ export class Jobs implements RunnerHost {
   /** Hears of each capability that is added, updated or withdrawn. */
   onCapability(capability: Capability, isWithdrawn: boolean): void {
     if (isWithdrawn) return this.evict(capability)
-    this.inbox.unpark(capability.definition.offer.name)
+    for (const name of namesOf(capability.definition.offer)) this.inbox.unpark(name)
+    // A task whose sender is away has nobody to go back to, so it waits here.
+    if (capability.unavailable) this.evict(capability, (job) => isShutOut(job, this) && job.hasCaller)
     this.advance(capability)
   }
 
@@ -146,7 +149,7 @@ export class Jobs implements RunnerHost {
       job.acknowledge()
     }
     this.advancing = outer
-    if (capability.watchers.size === 0 || capability.freeSlots === 0) return
+    if (capability.watchers.size === 0 || capability.freeSlots === 0 || capability.unavailable) return
     for (const session of capability.watchers) session.reportVacancy(capability)
     capability.watchers.clear()
   }
@@ -214,8 +217,7 @@ export class Jobs implements RunnerHost {
 
   /** A closing node keeps a task whose sender is not here to take it back. */
   private turnAway(job: Job): void {
-    if (!this.isDraining || !job.inbox || job.waiters.some(({ session }) => session.wire))
-      return this.refuse(job, notOffered(job, this))
+    if (!this.isDraining || !job.inbox || job.hasCaller) return this.refuse(job, notOffered(job, this))
     this.end(
       job,
       failure('UNREACHABLE', 'unknown', 'The provider has shut down, and keeps the task for its next start.')

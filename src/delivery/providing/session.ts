@@ -4,6 +4,7 @@ import { ACCEPTED, ANSWER, CONFIRM, READS_UPDATES, RELEASE, REPLY, REQUEST } fro
 import type { Frame, Garbled, Hello, Request } from '../../protocol/envelopes.ts'
 import { refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { limits } from '../../protocol/limits.ts'
+import { namesOf } from '../../protocol/offers.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import type { Receipt } from '../retained.ts'
 import type { Wire } from '../wire.ts'
@@ -196,7 +197,9 @@ export class Session {
 
   reportVacancy(capability: Capability): void {
     this.watching.delete(capability)
-    this.wire?.send({ kind: 'vacant', capability: capability.definition.offer.name, slots: capability.freeSlots })
+    // A caller ignores the names that it does not watch.
+    for (const name of namesOf(capability.definition.offer))
+      this.wire?.send({ kind: 'vacant', capability: name, slots: capability.freeSlots })
   }
 
   /** Writes the answers that the caller is slow to confirm. Returns whether any is left to review. */
