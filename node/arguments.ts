@@ -11,10 +11,17 @@ const MS_PER_UNIT = new Map([
   ['d', 86_400_000]
 ])
 
+export const DURATION = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)$/
+
+/** Gives NaN for what is not a duration. */
+export function millisecondsOf(text: string): number {
+  const [, amount, unit = ''] = DURATION.exec(text) ?? []
+  return Math.round(Number(amount) * (MS_PER_UNIT.get(unit) ?? 0))
+}
+
 /** Gives milliseconds. A bare number is refused, since it could mean seconds as well. */
 export function parseDuration(text: string): number {
-  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) ?([a-z]+)$/.exec(text) ?? []
-  const ms = Math.round(Number(amount) * (MS_PER_UNIT.get(unit) ?? 0))
+  const ms = millisecondsOf(text)
   if (ms > 0) return ms
   throw new InvalidArgumentError('Give a number above zero and a unit (ms, s, m, h or d), as in 30s or 7d.')
 }

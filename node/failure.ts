@@ -19,7 +19,15 @@ const FLAGS = new Map([
 ])
 
 /** Something wrong with the command as it was given. The message says how to mend it. */
-export class UsageError extends Error {}
+export class UsageError extends Error {
+  /** Further faults, a line each. */
+  readonly more: readonly string[]
+
+  constructor(message: string, { more = [], ...options }: ErrorOptions & { more?: readonly string[] } = {}) {
+    super(message, options)
+    this.more = more
+  }
+}
 
 /** The command has certainly started no work. */
 export class Refusal extends Error {}
@@ -49,6 +57,7 @@ const headline = (error: unknown) => (isReachError(error) ? `${error.code}: ${wi
 
 export function describeFailure(error: unknown): string[] {
   const lines = [`error: ${headline(error)}`]
+  if (error instanceof UsageError) return [...lines, ...error.more.map((fault) => `error: ${fault}`)]
   if (!isReachError(error) || !belongsToCall(error)) return lines
   lines.push(`  outcome: ${error.outcome}`, `  trace: ${error.traceId}`)
   if (error.retryAfterMs !== undefined) lines.push(`  retry after: ${error.retryAfterMs}ms`)

@@ -5,14 +5,15 @@ import { messageOf, UsageError } from './failure.ts'
 const MAX_MIB = 16
 
 /** Reads UTF-8, without its byte order mark. It stops at the limit, even on a stream that never ends. */
-export async function readText(stream: Readable, source: string): Promise<string> {
+export async function readText(stream: Readable, source: string, maxMiB = MAX_MIB): Promise<string> {
   const chunks: Buffer[] = []
   let bytes = 0
   try {
     for await (const chunk of stream as AsyncIterable<Buffer>) {
       bytes += chunk.length
-      if (bytes > MAX_MIB * 2 ** 20) {
-        throw new Error(`It is over the limit of ${MAX_MIB} MiB. Send it in parts, or by reference`)
+      if (bytes > maxMiB * 2 ** 20) {
+        const advice = maxMiB === MAX_MIB ? '. Send it in parts, or by reference' : ''
+        throw new Error(`It is over the limit of ${maxMiB} MiB${advice}`)
       }
       chunks.push(chunk)
     }
@@ -22,6 +23,6 @@ export async function readText(stream: Readable, source: string): Promise<string
   }
 }
 
-export function readTextFile(file: string): Promise<string> {
-  return readText(createReadStream(file), `the file "${file}"`)
+export function readTextFile(file: string, maxMiB?: number): Promise<string> {
+  return readText(createReadStream(file), `the file "${file}"`, maxMiB)
 }
