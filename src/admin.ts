@@ -10,6 +10,7 @@ import { DAY, defaults } from './protocol/limits.ts'
 import { checkShortName } from './protocol/names.ts'
 import { parseInvite } from './trust/invites.ts'
 
+export { writePrivateFile } from './home/files.ts'
 export { ReachError } from './protocol/errors.ts'
 export { OPERATOR_ROLE } from './protocol/principal.ts'
 
@@ -83,6 +84,11 @@ export function inspectInvite(invite: string): InviteInfo {
   const { terms, bootstrap } = parseInvite(invite)
   const { id, agent, roles, expiresAt } = terms
   return { id, team: { id: terms.team, name: terms.teamName }, agent, roles, expiresAt: new Date(expiresAt), bootstrap }
+}
+
+/** The home's path. */
+export function homeFolder({ home }: { home?: string | undefined } = {}): string {
+  return new Home(home).path
 }
 
 /** Where a home keeps the data folders of an invite's agent. */

@@ -1,0 +1,95 @@
+/** Errors as RFC 9457 problems. */
+import { STATUS_CODES } from 'node:http'
+import type { Outcome, ReachError } from 'agent-reach'
+import { z } from 'zod'
+import { isReachError, messageOf } from '../failure.ts'
+
+export const PROBLEM_TYPE = 'application/problem+json'
+const MAX_CAUSES = 8
+
+/** A request that the API refuses before any work starts. */
+export class HttpProblem extends Error {
+  readonly status: number
+  readonly code: string
+  readonly headers: Record<string, string>
+
+  constructor(status: number, code: string, detail: string, headers: Record<string, string> = {}) {
+    super(detail)
+    this.status = status
+    this.code = code
+    this.headers = headers
+  }
+}
+
+const outcome = z.enum(['not-run', 'failed', 'unknown'])
+
+export const problemSchema = z
+  .object({
+    type: z.literal('about:blank'),
+    title: z.string(),
+    status: z.int(),
+    detail: z.string().describe('What went wrong, and what to do.'),
+    code: z.string().describe("The error's code, such as NO_PROVIDER. A handler may use codes of its own."),
+    outcome: outcome.describe('not-run: certain. failed: a handler ran and ended in error. unknown: it may have run.'),
+    traceId: z.string().optional(),
+    final: z.literal(true).optional().describe('Another attempt would end the same way.'),
+    retryAfterMs: z.number().optional(),
+    details: z.unknown().optional(),
+    causes: z
+      .array(z.object({ code: z.string().optional(), detail: z.string(), outcome: outcome.optional() }))
+      .optional()
+      .describe('The errors of nested calls, outermost first.')
+  })
+  .meta({ id: 'Problem' })
+
+export type Problem = z.infer<typeof problemSchema>
+
+const REFUSALS = new Map([
+  ['INVALID_OPTION', 400],
+  ['DENIED', 403],
+  ['NO_PROVIDER', 404],
+  ['NO_SUCH_TASK', 404],
+  ['CANCELED', 409],
+  ['KEY_CONFLICT', 409],
+  ['LOOP', 409],
+  ['NO_QUESTION', 409],
+  ['TOO_LARGE', 413],
+  ['INVALID_INPUT', 422],
+  ['BUSY', 429]
+])
+
+/** The outcome comes first, so that a client that retries a 429 or a 503 by itself never runs work twice. */
+function statusOf({ code, outcome }: ReachError): number {
+  if (outcome === 'failed') return 500
+  if (outcome === 'unknown') return code === 'DEADLINE' ? 504 : 502
+  return REFUSALS.get(code) ?? 503
+}
+
+function basic(status: number, code: string, detail: string, outcome: Outcome): Problem {
+  return { type: 'about:blank', title: STATUS_CODES[status] ?? 'Error', status, detail, code, outcome }
+}
+
+function causesOf({ cause }: Error, depth = 0): NonNullable<Problem['causes']> {
+  if (!(cause instanceof Error) || depth === MAX_CAUSES) return []
+  const known = isReachError(cause) && { code: cause.code, outcome: cause.outcome }
+  return [{ ...known, detail: cause.message }, ...causesOf(cause, depth + 1)]
+}
+
+export function problemOf(error: unknown): Problem {
+  if (error instanceof HttpProblem) return basic(error.status, error.code, error.message, 'not-run')
+  if (!isReachError(error)) return basic(500, 'INTERNAL', messageOf(error), 'unknown')
+  const problem = basic(statusOf(error), error.code, error.message, error.outcome)
+  const causes = causesOf(error)
+  if (/[^0]/.test(error.traceId)) problem.traceId = error.traceId
+  if (error.final) problem.final = true
+  if (error.retryAfterMs !== undefined) problem.retryAfterMs = error.retryAfterMs
+  if (error.details !== undefined) problem.details = error.details
+  if (causes.length > 0) problem.causes = causes
+  return problem
+}
+
+export function headersOfProblem(error: unknown): Record<string, string> {
+  if (error instanceof HttpProblem) return error.headers
+  if (!isReachError(error) || error.retryAfterMs === undefined) return {}
+  return { 'retry-after': String(Math.ceil(error.retryAfterMs / 1000)) }
+}
