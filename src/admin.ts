@@ -12,6 +12,8 @@ import { parseInvite } from './trust/invites.ts'
 
 export { writePrivateFile } from './home/files.ts'
 export { ReachError } from './protocol/errors.ts'
+export { administer, type AdministerOptions, type Administration } from './home/administer.ts'
+export type { Confirmation } from './observe/record-actions.ts'
 export { OPERATOR_ROLE } from './protocol/principal.ts'
 
 export interface TeamOptions {

@@ -12,6 +12,7 @@ import { Retained } from './delivery/retained.ts'
 import { Discovery } from './discovery/discovery.ts'
 import { provideOutboxActions } from './observe/outbox-actions.ts'
 import { providePeers } from './observe/peers.ts'
+import { provideRecordActions } from './observe/record-actions.ts'
 import { RemoteDesk } from './observe/remote-desk.ts'
 import { provideStatus } from './observe/status.ts'
 import { askIfWanted, provideTaskActions } from './observe/task-actions.ts'
@@ -26,6 +27,7 @@ import { RunningNode } from './running-node.ts'
 import { createGate, createIdentity, rememberingCredentials, type openCredential } from './trust/credentials.ts'
 import type { Invite } from './trust/invites.ts'
 import { loadNodeSeed } from './trust/node-key.ts'
+import { Roster } from './trust/roster.ts'
 import { openRecord } from './trust/signed-records.ts'
 import { Outbox } from './delivery/tasks/outbox.ts'
 import { TaskInterface } from './delivery/tasks/task-interface.ts'
@@ -40,6 +42,8 @@ export interface Parts {
   /** Where the store is, for error messages. */
   storeName?: string
   invite: Invite
+  /** Signed by the team's key and kept in the home, perhaps while no node was up to take them. */
+  teamRecords?: Uint8Array[]
   /** Multiaddrs with no peer ID. */
   seeds: string[]
   settings: Settings
@@ -81,7 +85,6 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
 
   const self = verifiers.createIdentity(invite, seed)
   const { id, team } = self.principal
-  const network = parts.createNetwork({ id, team, seed, gate: createGate(self, clock, verifiers.openCredential) })
   const events = new EventStream((cause) =>
     parts.onProblem?.(
       libraryError('LISTENER_FAILED', `A listener given to \`observe\` threw: ${messageOf(cause)}`, { cause })
@@ -89,6 +92,8 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   )
   events.onProblem = parts.onProblem
   if (parts.observe) events.subscribe(parts.observe)
+  const roster = new Roster(self.principal, store, events)
+  const network = parts.createNetwork({ id, team, seed, gate: createGate(self, clock, verifiers.openCredential) })
   const node: NodeContext = {
     clock,
     random,
@@ -96,6 +101,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     network,
     self,
     events,
+    roster,
     incarnation: randomHex(random, INCARNATION_BYTES)
   }
 
@@ -150,11 +156,13 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   const host = { node, capabilities, closing: closing.signal, loaded: new Promise<void>((done) => (onLoaded = done)) }
   provideStatus(node, discovery, jobs, caller, tally)
   providePeers(host, discovery)
+  provideRecordActions(host, discovery.catalog, caller)
   provideTaskActions(host, tasks.local)
   provideOutboxActions(host, tasks, settings.tags)
 
   try {
-    await Promise.all([retained.load(), discovery.load()]).catch(damaged)
+    await Promise.all([retained.load(), discovery.load(), roster.load()]).catch(damaged)
+    for (const record of parts.teamRecords ?? []) roster.own.take(record)
     await jobs.load().catch(damaged)
     await network.start({
       channel: (protocol, channel) =>

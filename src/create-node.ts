@@ -21,6 +21,7 @@ export async function createNode(options: NodeOptions = {}): Promise<ReachNode> 
   const home = new Home(checked.home)
   const invite = await resolveInvite(checked, home)
   const seeds = [...new Set([...bootstrap, ...invite.bootstrap])]
+  const teamRecords = await home.records(invite.terms.team).read()
 
   const nodesFolder = home.nodesFolder(invite.terms.team)
   const { dir, store } = checked.dir
@@ -37,6 +38,7 @@ export async function createNode(options: NodeOptions = {}): Promise<ReachNode> 
     createNetwork: (self) =>
       createLibp2pNetwork({ ...self, listen: listen.length > 0 ? listen : defaultListen(seeds), announce }),
     invite,
+    teamRecords,
     seeds,
     settings: checked,
     meetLocals: addressBook?.meet.bind(addressBook),

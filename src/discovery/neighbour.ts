@@ -2,6 +2,7 @@ import type { NodeContext } from '../protocol/context.ts'
 import { frameMessage, MessageReader } from '../protocol/framing.ts'
 import { limits } from '../protocol/limits.ts'
 import type { Channel } from '../protocol/ports.ts'
+import { RecordExchange, type RecordMessage } from '../trust/record-exchange.ts'
 import { catalogMessageSchema, type CatalogMessage, type Partner, type Reconciler } from './reconciler.ts'
 
 /** In ticks of a second. Ticks are counted, not time, so that a pause of this node is not blamed on the other. */
@@ -21,6 +22,7 @@ export class Neighbour implements Partner {
   private readonly channel: Channel
   private readonly reconciler: Reconciler
   private readonly ended: (onPurpose: boolean) => void
+  private readonly teamRecords: RecordExchange
   private quietTicks = 0
   private backlogBytes = 0
   private isOpen = true
@@ -31,6 +33,9 @@ export class Neighbour implements Partner {
     this.channel = channel
     this.reconciler = reconciler
     this.ended = ended
+    const { own } = node.roster
+    const send = (message: RecordMessage) => this.send(message)
+    this.teamRecords = new RecordExchange(node.events, { peer: this.id, offers: own, takes: own, send })
     const reader = new MessageReader()
     channel.listen({
       data: (chunk) => {
@@ -42,15 +47,19 @@ export class Neighbour implements Partner {
           node.events.emit?.({ type: 'peer.garbled', peer: this.id })
           this.end('close', true)
         }
-        for (const raw of messages) this.receive(catalogMessageSchema.safeParse(raw).data)
+        for (const raw of messages) {
+          if (!this.teamRecords.receive(raw)) this.receive(catalogMessageSchema.safeParse(raw).data)
+        }
       },
       drain: () => (this.backlogBytes = 0),
       closed: () => this.end('close', false)
     })
+    // First, so that revocations arrive ahead of manifests.
+    this.teamRecords.begin()
     if (chosen) reconciler.begin(this)
   }
 
-  send(message: CatalogMessage): void {
+  send(message: CatalogMessage | RecordMessage): void {
     // A neighbour that asks and does not read is dropped at the next tick.
     if (!this.isOpen || this.backlogBytes > limits.catalogBytes) return
     const bytes = frameMessage(message)
@@ -62,6 +71,7 @@ export class Neighbour implements Partner {
   }
 
   tick(): void {
+    this.teamRecords.tick()
     if (++this.quietTicks > SILENT_AFTER_TICKS || this.backlogBytes > limits.catalogBytes) this.end('sever', false)
     else if (++this.ticks % RECONCILE_EVERY_TICKS === 0 && this.chosen) this.beginRound()
   }
@@ -86,6 +96,7 @@ export class Neighbour implements Partner {
   private end(how: 'close' | 'sever', onPurpose: boolean): void {
     if (!this.isOpen) return
     this.isOpen = false
+    this.teamRecords.stop()
     this.channel[how]()
     this.ended(onPurpose)
   }

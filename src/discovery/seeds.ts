@@ -102,7 +102,13 @@ const EXPLANATIONS: Record<DialFailure, string> = {
     "finds this node's invite expired, or has an expired one itself. Check both dates, and renew with `reach invite`",
   invalid: 'and this node cannot verify each other. Join with a new invite from `reach invite`',
   version: 'runs a version of agent-reach with another wire protocol. Upgrade the older one',
-  twin: "has this node's own key, so a data folder was copied. Give each instance a folder of its own"
+  twin: "has this node's own key, so a data folder was copied. Give each instance a folder of its own",
+  revoked: "says that this node's invite is revoked. Join with a new one from `reach invite`",
+  suspended: 'says that this agent is suspended. `reach resume <agent>` ends that',
+  retired: "says that the team key that signed this node's invite is retired. Join with a new one from `reach invite`",
+  surplus:
+    "says that this node's invite has all the instances that it may. Stop one, or use `reach invite --instances`",
+  shunned: 'has been shut out of the team'
 }
 
 const REFUSAL_CODES: Partial<Record<DialFailure, string>> = {
@@ -110,5 +116,9 @@ const REFUSAL_CODES: Partial<Record<DialFailure, string>> = {
   expired: 'INVALID_INVITE',
   invalid: 'INVALID_INVITE',
   version: 'INCOMPATIBLE',
-  twin: 'DUPLICATE_IDENTITY'
+  twin: 'DUPLICATE_IDENTITY',
+  revoked: 'REVOKED',
+  suspended: 'SUSPENDED',
+  retired: 'REVOKED',
+  surplus: 'TOO_MANY_INSTANCES'
 }

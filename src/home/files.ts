@@ -23,7 +23,7 @@ export async function readIfPresent(path: string): Promise<string | undefined> {
 /** Readers see all of the text or none. Without `replace`, returns false if another writer came first. */
 export async function writePrivateFile(
   path: string,
-  text: string,
+  text: string | Uint8Array,
   { replace, sync = true }: { replace: boolean; sync?: boolean }
 ): Promise<boolean> {
   await makePrivateFolder(dirname(path))

@@ -8,7 +8,9 @@ import { checkShortName, SHORT_NAME } from '../protocol/names.ts'
 import { systemRandom } from '../system.ts'
 import { issueInvite, teamIdOf, type InviteRequest } from '../trust/invites.ts'
 import { SEED_BYTES, SigningKey } from '../trust/keys.ts'
+import type { TeamKey } from '../trust/team-key.ts'
 import { readIfPresent, writePrivateFile } from './files.ts'
+import { RecordFiles } from './record-files.ts'
 
 const PERSONAL_TEAM = 'personal'
 const TEAM_FILE_VERSION = 1
@@ -25,6 +27,7 @@ export interface HeldTeam {
   name: string
   bootstrap: string[]
   file: string
+  key: TeamKey
   invite(request: Omit<InviteRequest, 'teamName'>): string
 }
 
@@ -38,6 +41,10 @@ export class Home {
   /** Where a team's nodes keep their data and address files. */
   nodesFolder(teamId: string): string {
     return join(this.path, 'nodes', teamId)
+  }
+
+  records(teamId: string): RecordFiles {
+    return new RecordFiles(join(this.path, 'records', teamId))
   }
 
   /** The named team, or else the current one. The personal team is made on first use. */
@@ -99,7 +106,8 @@ export class Home {
       name,
       bootstrap,
       file,
-      invite: (request) => issueInvite(key, { teamName: name, ...request }, systemRandom)
+      key,
+      invite: (request) => issueInvite(key, { teamName: name, serial: Date.now(), ...request }, systemRandom)
     }
   }
 

@@ -2,7 +2,7 @@ import type { Connection, Libp2p } from '@libp2p/interface'
 import { peerIdFromString } from '@libp2p/peer-id'
 import { multiaddr } from '@multiformats/multiaddr'
 import { messageOf } from '../protocol/errors.ts'
-import { DialError, type DialFailure, type Target } from '../protocol/ports.ts'
+import { BARS, DialError, type DialFailure, type Target } from '../protocol/ports.ts'
 import { isLoopback, isTcpAddress, withoutPeerId } from './addresses.ts'
 import { refusalIn } from './membership.ts'
 
@@ -16,6 +16,9 @@ const MOST_TELLING_FIRST: DialFailure[] = [
   'twin',
   'other-team',
   'expired',
+  ...BARS,
+  'surplus',
+  'shunned',
   'version',
   'invalid',
   'silent',

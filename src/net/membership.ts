@@ -9,12 +9,12 @@ import { bytesSchema } from '../protocol/bytes-schema.ts'
 import { pack, unpack } from '../protocol/codec.ts'
 import { messageOf } from '../protocol/errors.ts'
 import { WIRE_VERSION } from '../protocol/limits.ts'
-import type { Gate, Refusal } from '../protocol/ports.ts'
+import { asShunning, REFUSALS, type Gate, type Refusal } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
 import { readWithoutThrowing, writeWhole } from './fast-path.ts'
 
-const MAX_GREETING_BYTES = 8 * 1024
-const refusalSchema = z.enum(['other-team', 'expired', 'invalid', 'version', 'twin'])
+const MAX_GREETING_BYTES = 32 * 1024
+const refusalSchema = z.enum(REFUSALS)
 const greetingSchema = z.object({
   version: z.int(),
   credential: bytesSchema.optional(),
@@ -37,11 +37,13 @@ export function membersOnlyNoise(gate: Gate, principals: Principals) {
   const instance = randomUUID()
   let ownId: string
 
-  function judge(peerId: string, bytes: Uint8Array): Principal | Refusal {
+  function judge(peerId: string, bytes: Uint8Array, isDialler: boolean): Principal | Refusal {
     const { version, credential, refusal, instance: theirs } = greetingSchema.parse(unpack(bytes))
     if (version !== WIRE_VERSION) return 'version'
     if (credential && peerId === ownId && theirs !== instance) return 'twin'
-    return credential ? gate.admit(peerId, credential) : refusalSchema.catch('invalid').parse(refusal)
+    if (!credential) return refusalSchema.catch('invalid').parse(refusal)
+    const verdict = gate.admit(peerId, credential)
+    return isDialler && typeof verdict === 'string' ? asShunning(verdict) : verdict
   }
 
   /** The dialler speaks first, so a stranger learns nothing but the reason for its refusal. */
@@ -53,7 +55,7 @@ export function membersOnlyNoise(gate: Gate, principals: Principals) {
     const stream = lpStream(secured.connection, { maxDataLength: MAX_GREETING_BYTES })
     const say = (greeting: object) => stream.write(pack({ version: WIRE_VERSION, ...greeting }), { signal })
     if (isDialler) await say({ credential: gate.credential, instance })
-    const verdict = judge(secured.remotePeer.toString(), (await stream.read({ signal })).subarray())
+    const verdict = judge(secured.remotePeer.toString(), (await stream.read({ signal })).subarray(), isDialler)
     if (typeof verdict === 'string') {
       if (!isDialler) {
         await say({ refusal: verdict })

@@ -1,4 +1,5 @@
 import type { Identity } from '../trust/credentials.ts'
+import type { Roster } from '../trust/roster.ts'
 import type { EventStream } from './events.ts'
 import type { Ports } from './ports.ts'
 
@@ -8,4 +9,5 @@ export interface NodeContext extends Ports {
   /** Names this run of the process. */
   incarnation: string
   events: EventStream
+  roster: Roster
 }

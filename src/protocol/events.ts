@@ -1,4 +1,5 @@
 import type { Outcome, ReachError } from './errors.ts'
+import type { Refusal } from './ports.ts'
 import type { Principal } from './principal.ts'
 
 interface AboutCall {
@@ -58,8 +59,16 @@ type NodeEvent =
   /** Something that a person must mend. */
   | { type: 'problem'; error: ReachError }
 
+type TrustEvent =
+  /** A record signed by the key of this team, or of a partner, has come into force here. */
+  | { type: 'team.changed'; team: string; kind: string; name: string; version: number; removed: boolean }
+  /** `principal` is missing unless the peer has proved who it is. */
+  | { type: 'peer.refused'; peer: string; reason: Refusal; principal?: Principal }
+  /** `peer` passed it on, and need not be its author. */
+  | { type: 'record.refused'; peer: string; reason: 'forged' | 'retired' | 'full' }
+
 /** Events never hold inputs or results. */
-export type ReachEvent = CallerEvent | ProviderEvent | TaskEvent | DropEvent | NodeEvent
+export type ReachEvent = CallerEvent | ProviderEvent | TaskEvent | DropEvent | NodeEvent | TrustEvent
 
 export class EventStream {
   private listeners: Array<(event: ReachEvent) => void> = []

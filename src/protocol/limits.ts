@@ -48,6 +48,14 @@ export const limits = {
   eventQueueBytes: 16 * MiB,
   allEventQueuesBytes: 256 * MiB,
 
+  /** Records signed by the team's key: the size of one, and the count and size of all. Revocations always fit. */
+  teamRecordBytes: 768 * KiB,
+  teamRecords: 50_000,
+  allTeamRecordBytes: 64 * MiB,
+  keyRotations: 64,
+  /** Names in an invite's list of what it may provide, or call. */
+  invitePatterns: 32,
+
   catalogNodes: 20_000,
   catalogBytes: 128 * MiB,
   manifestBytes: 256 * KiB,
@@ -76,7 +84,8 @@ export const defaults = {
   /** How long past its deadline a provider keeps a task's outcome for a sender that has not come for it. */
   uncollectedMs: 7 * DAY,
   maxStoredBytes: 1024 * MiB,
-  inviteLifeMs: 365 * DAY
+  inviteLifeMs: 365 * DAY,
+  instancesPerInvite: 1000
 } as const
 
 export function inMiB(bytes: number): string {

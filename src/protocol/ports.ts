@@ -56,8 +56,21 @@ export interface PeerHint extends Target {
   id: string
 }
 
-/** `twin`: the peer is another process with this node's own key. */
-export type Refusal = 'other-team' | 'expired' | 'invalid' | 'version' | 'twin'
+/** Why its team has shut a member out. `retired`: the key that signed its invite is. */
+export const BARS = ['revoked', 'suspended', 'retired'] as const
+export type Bar = (typeof BARS)[number]
+
+/**
+ * `twin`: the peer is another process with this node's own key. `surplus`: its invite has all the instances that it
+ * may. A dialler is given a bar only if it is its own, and `shunned` if it is the other end's.
+ */
+export const REFUSALS = ['other-team', 'expired', 'invalid', 'version', 'twin', 'surplus', 'shunned', ...BARS] as const
+export type Refusal = (typeof REFUSALS)[number]
+
+/** What a dialler reports when it is the one that refuses. */
+export function asShunning(refusal: Refusal): Refusal {
+  return refusal === 'surplus' || BARS.includes(refusal as Bar) ? 'shunned' : refusal
+}
 
 /** The membership check. A network runs it on both ends of each connection, before any protocol. */
 export interface Gate {

@@ -10,6 +10,20 @@ export interface Principal {
   readonly invite: string
   /** When that invite ends, in milliseconds since 1970. */
   readonly expiresAt: number
+  /** Orders the invite among the revocations of its agent's name. */
+  readonly serial: number
+  /** The hashes of the team's keys, from its first to the one that signed the invite. */
+  readonly lineage: readonly string[]
+  readonly limits?: InviteLimits | undefined
+}
+
+/** Each list has names, in which a last `*` stands for any ending. A list that is left out allows everything. */
+export interface InviteLimits {
+  /** The capabilities that it may provide, and the events that it may publish. */
+  readonly provide?: readonly string[] | undefined
+  /** The capabilities that it may call, and the events that it may subscribe to. */
+  readonly call?: readonly string[] | undefined
+  readonly instances?: number | undefined
 }
 
 export const OPERATOR_ROLE = 'operator'

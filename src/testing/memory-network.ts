@@ -1,6 +1,6 @@
-import { DialError, reasonOf } from '../protocol/ports.ts'
+import { asShunning, DialError, reasonOf } from '../protocol/ports.ts'
 import type { Channel, DialFailure, Gate, Network, NetworkListener } from '../protocol/ports.ts'
-import type { PeerHint, Protocol, Target } from '../protocol/ports.ts'
+import type { PeerHint, Protocol, Refusal, Target } from '../protocol/ports.ts'
 import { ConnectionEnd } from './connection-end.ts'
 import { MemoryChannel } from './memory-channel.ts'
 import { MemoryDht } from './memory-dht.ts'
@@ -133,7 +133,7 @@ export class MemoryNetwork implements Network {
       reply(failure ? 0 : other.gate.credential.length, failure ?? other)
       if (failure) end.far.hangUp()
     })
-    const failure = typeof answer === 'string' ? answer : this.judge(end, answer)
+    const failure = typeof answer === 'string' ? answer : this.judge(end, answer, asShunning)
     if (failure) {
       end.hangUp()
       throw new DialError(failure)
@@ -142,9 +142,13 @@ export class MemoryNetwork implements Network {
     return end
   }
 
-  private judge(end: ConnectionEnd, other: MemoryNetwork): DialFailure | undefined {
+  private judge(
+    end: ConnectionEnd,
+    other: MemoryNetwork,
+    report = (refusal: Refusal) => refusal
+  ): DialFailure | undefined {
     const verdict = this.gate.admit(other.id, other.gate.credential)
-    if (typeof verdict === 'string') return verdict
+    if (typeof verdict === 'string') return report(verdict)
     end.admit(verdict)
     return undefined
   }

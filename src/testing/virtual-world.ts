@@ -2,8 +2,11 @@ import type { z } from 'zod'
 import type { Parts } from '../assemble.ts'
 import { settingsSchema } from '../options.ts'
 import { defaults } from '../protocol/limits.ts'
+import type { InviteLimits } from '../protocol/principal.ts'
+import { Administrator } from '../trust/administrator.ts'
 import { issueInvite, parseInvite, type Invite } from '../trust/invites.ts'
 import { SEED_BYTES, SigningKey } from '../trust/keys.ts'
+import type { TeamKey } from '../trust/team-key.ts'
 import { addressOf, MemoryHub, type ResetOptions } from './memory-hub.ts'
 import { SeededRandom, type Seed } from './seeded-random.ts'
 import { sharedVerifiers } from './shared-verifiers.ts'
@@ -20,6 +23,9 @@ export interface InviteOptions {
   lifeMs?: number
   /** Fixes the invite's own key, whatever was issued before it. */
   seed?: Seed
+  limits?: InviteLimits
+  /** In place of the team's first. */
+  key?: TeamKey
 }
 
 export interface StartOptions extends MachineOptions, Pick<Parts, 'observe' | 'meetLocals'> {
@@ -59,13 +65,37 @@ export class VirtualWorld {
     return this.timeline.now
   }
 
+  teamKey(team = 'virtual'): TeamKey {
+    return new SigningKey(this.random.fork(`team ${team}`).bytes(SEED_BYTES))
+  }
+
+  /** Signs with the team's key, and acts through the machine's node, which must have the operator role. */
+  administrator(machine: VirtualMachine, key = this.teamKey(machine.node.team.name)): Promise<Administrator> {
+    return this.run(Administrator.through(machine.node, { key, date: () => machine.clock.date() }))
+  }
+
   invite(
     agent: string,
-    { team = 'virtual', roles = [], lifeMs = defaults.inviteLifeMs, seed }: InviteOptions = {}
+    {
+      team = 'virtual',
+      roles = [],
+      lifeMs = defaults.inviteLifeMs,
+      seed,
+      limits,
+      key = this.teamKey(team)
+    }: InviteOptions = {}
   ): Invite {
-    const teamKey = new SigningKey(this.random.fork(`team ${team}`).bytes(SEED_BYTES))
-    const request = { teamName: team, agent, roles, expiresAt: VIRTUAL_EPOCH + this.now + lifeMs, bootstrap: [] }
-    return parseInvite(issueInvite(teamKey, request, seed === undefined ? this.inviteRandom : new SeededRandom(seed)))
+    const serial = Math.ceil(VIRTUAL_EPOCH + this.now)
+    const request = {
+      teamName: team,
+      agent,
+      roles,
+      expiresAt: VIRTUAL_EPOCH + this.now + lifeMs,
+      bootstrap: [],
+      serial,
+      ...(limits && { limits })
+    }
+    return parseInvite(issueInvite(key, request, seed === undefined ? this.inviteRandom : new SeededRandom(seed)))
   }
 
   /** Adds a machine, and lets time pass until its node is up. */

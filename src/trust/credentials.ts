@@ -27,7 +27,17 @@ export function createIdentity(invite: Invite, nodeSeed: Uint8Array): Identity {
 /** Throws unless the chain of signatures holds. The team and the expiry are for the caller to judge. */
 export function openCredential(bytes: Uint8Array): { principal: Principal; nodeKey: Uint8Array } {
   const { certificate, nodeKey, signature } = credentialSchema.parse(unpack(bytes))
-  const { team, agent, roles, id: invite, expiresAt, key } = openCertificate(certificate)
+  const {
+    team,
+    agent,
+    roles,
+    id: invite,
+    expiresAt,
+    key,
+    serial,
+    lineage,
+    limits: allowed
+  } = openCertificate(certificate)
   if (!isSignedBy(key, 'instance', nodeKey, signature)) throw new Error('the invite did not certify this node')
   // Handlers see this very object, and it decides their callers' rights.
   const principal = Object.freeze({
@@ -36,7 +46,10 @@ export function openCredential(bytes: Uint8Array): { principal: Principal; nodeK
     agent,
     roles: Object.freeze(roles),
     invite,
-    expiresAt
+    expiresAt,
+    serial,
+    lineage,
+    ...(allowed && { limits: allowed })
   })
   return { principal, nodeKey }
 }

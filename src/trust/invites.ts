@@ -2,11 +2,16 @@
 import { z } from 'zod'
 import { bytesOf, bytesSchema } from '../protocol/bytes-schema.ts'
 import { randomHex } from '../protocol/chance.ts'
-import { digestOf, pack, sha256, unpack } from '../protocol/codec.ts'
+import { pack, sha256, unpack } from '../protocol/codec.ts'
 import { libraryError, type ReachError } from '../protocol/errors.ts'
 import { SHORT_NAME } from '../protocol/names.ts'
 import type { Random } from '../protocol/ports.ts'
-import { isSignedBy, SEED_BYTES, SigningKey } from './keys.ts'
+import type { InviteLimits } from '../protocol/principal.ts'
+import { inviteLimitsSchema } from './invite-limits.ts'
+import { SEED_BYTES, SigningKey } from './keys.ts'
+import { openSeal, seal, sealSchema, type Lineage, type TeamKey } from './team-key.ts'
+
+export { teamIdOf } from './team-key.ts'
 
 const shortName = z.string().regex(SHORT_NAME)
 
@@ -16,15 +21,13 @@ const termsSchema = z.object({
   agent: shortName,
   roles: z.array(shortName).max(32),
   expiresAt: z.number().min(0).max(8e15),
+  serial: z.int().min(0).default(0),
+  limits: inviteLimitsSchema.optional(),
   key: bytesOf(32)
 })
 
 /** The public half of an invite. */
-export const certificateSchema = z.object({
-  teamKey: bytesOf(32),
-  terms: bytesSchema,
-  signature: bytesOf(64)
-})
+export const certificateSchema = sealSchema.extend({ terms: bytesSchema })
 const inviteSchema = z.object({
   certificate: certificateSchema,
   seed: bytesOf(SEED_BYTES),
@@ -32,7 +35,7 @@ const inviteSchema = z.object({
 })
 
 export type Certificate = z.infer<typeof certificateSchema>
-export type Terms = z.infer<typeof termsSchema> & { team: string }
+export type Terms = z.infer<typeof termsSchema> & { team: string; lineage: Lineage }
 export type Invite = z.infer<typeof inviteSchema> & { terms: Terms }
 
 export interface InviteRequest {
@@ -41,6 +44,9 @@ export interface InviteRequest {
   roles: readonly string[]
   expiresAt: number
   bootstrap: readonly string[]
+  /** Without one, any revocation of the agent's name covers the invite, even an earlier one. */
+  serial?: number
+  limits?: InviteLimits | undefined
 }
 
 const PREFIX = 'reach1_'
@@ -48,22 +54,18 @@ const CHECKSUM_BYTES = 4
 const MAX_INVITE_LENGTH = 64 * 1024
 const checksumOf = (body: Uint8Array) => sha256(body).subarray(0, CHECKSUM_BYTES)
 
-export function teamIdOf(teamKey: Uint8Array): string {
-  return digestOf(teamKey)
-}
-
-export function issueInvite(teamKey: SigningKey, { bootstrap, ...request }: InviteRequest, random: Random): string {
+export function issueInvite(teamKey: TeamKey, { bootstrap, ...request }: InviteRequest, random: Random): string {
   const seed = random.bytes(SEED_BYTES)
   const terms = pack({ id: randomHex(random, 8), ...request, key: new SigningKey(seed).publicKey })
-  const certificate = { teamKey: teamKey.publicKey, terms, signature: teamKey.sign('invite', terms) }
+  const certificate = { ...seal(teamKey, 'invite', terms), terms }
   const body = pack({ certificate, seed, bootstrap })
   return PREFIX + Buffer.concat([body, checksumOf(body)]).toString('base64url')
 }
 
 /** Throws unless the team key in the certificate signed it. Whose team that is, the caller must check. */
-export function openCertificate({ teamKey, terms, signature }: Certificate): Terms {
-  if (!isSignedBy(teamKey, 'invite', terms, signature)) throw new Error('the team did not sign this certificate')
-  return { ...termsSchema.parse(unpack(terms)), team: teamIdOf(teamKey) }
+export function openCertificate(certificate: Certificate): Terms {
+  const lineage = openSeal(certificate, 'invite', certificate.terms)
+  return { ...termsSchema.parse(unpack(certificate.terms)), team: lineage[0]!, lineage }
 }
 
 /** No message quotes the text, which is a secret. */

@@ -4,6 +4,7 @@ import type { NodeContext } from '../../protocol/context.ts'
 import { HIGH_PRIORITY, LOW_PRIORITY, REQUEST } from '../../protocol/envelopes.ts'
 import { decodeFrame, encodeFrame } from '../../protocol/frame-codec.ts'
 import { pack, unpack } from '../../protocol/codec.ts'
+import { inviteLimitsSchema } from '../../trust/invite-limits.ts'
 import type { Found, Receipt, Retained } from '../retained.ts'
 import { Job } from './job.ts'
 
@@ -18,7 +19,10 @@ const entrySchema = z.object({
     agent: z.string(),
     roles: z.array(z.string()),
     invite: z.string(),
-    expiresAt: z.number()
+    expiresAt: z.number(),
+    serial: z.number(),
+    lineage: z.array(z.string()).readonly(),
+    limits: inviteLimitsSchema.optional()
   }),
   /** By the node's age. */
   deadline: z.number()

@@ -1,0 +1,17 @@
+import type { Confirmation } from 'agent-reach/admin'
+import { note, print } from './terminal.ts'
+
+const NODES_SHOWN = 10
+
+/** Says what a command has changed in the team, and how far that has come. */
+export function printChange(change: string, { confirmed, unconfirmed }: Confirmation): void {
+  const nodes = confirmed + unconfirmed.length
+  print(`${change} Confirmed by ${confirmed} of ${nodes} ${nodes === 1 ? 'node' : 'nodes'}.`)
+  for (const { agent, id, reason } of unconfirmed.slice(0, NODES_SHOWN)) note(`warning: ${agent} ${id}: ${reason}`)
+  if (confirmed === 0) {
+    note(
+      'warning: No node has this change yet. It is kept in this home, and the next node or command that starts here ' +
+        'brings it to the team. If the team runs elsewhere, repeat this with --bootstrap <host:port>.'
+    )
+  } else if (unconfirmed.length > 0) note('The others learn it from the first member that they meet.')
+}
