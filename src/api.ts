@@ -61,6 +61,8 @@ export interface NotifyOptions {
   timeoutMs?: number
   /** How long to wait while no provider is known or reachable: 2 s by default, and `true` for the whole timeout. */
   waitForProvider?: number | boolean
+  /** The W3C id of a trace to join, in place of a new one. */
+  traceId?: string
 }
 
 export interface SendOptions {
@@ -81,6 +83,8 @@ export interface SendOptions {
   affinity?: string
   /** A token from `ctx.parent`, which carries on that work's trace, deadline and chain. */
   parent?: string
+  /** The W3C id of a trace to join, in place of a new one. A parent's trace comes first. */
+  traceId?: string
   /** Answers the handler's `ctx.ask`. A task's questions can also be answered with `task.answer`. */
   onAsk?: (question: any) => unknown
 }
@@ -121,7 +125,7 @@ export interface TaskStatus {
   /** The instance that has it, or that last had it. */
   provider?: { agent: string; id: string }
   /** Present while the handler awaits an answer. */
-  asks?: { question: unknown }
+  asks?: { id: string; question: unknown }
   error?: { code: string; message: string; outcome: Outcome }
 }
 
@@ -129,17 +133,31 @@ export interface DeadLetter extends TaskStatus {
   input: unknown
 }
 
+export interface WaitOptions {
+  /** Ends the wait, and leaves the task alone. */
+  signal?: AbortSignal
+}
+
+/** `id` says where the event stands among its task's. A question's is also the one that `answer` takes. */
+export type TaskStreamEvent = { id: string } & (
+  | { type: 'progress'; update: any }
+  | { type: 'restart' }
+  | { type: 'ask'; question: any }
+)
+
 export interface Task<Result = any> {
   readonly id: string
   /** Resolves once a provider has the task on its disk. Rejects if the task ends without one having taken it. */
-  accepted(): Promise<void>
+  accepted(options?: WaitOptions): Promise<void>
   /** Rejects with the reason if the task is dead or canceled. */
-  result(): Promise<Result>
+  result(options?: WaitOptions): Promise<Result>
   status(): Promise<TaskStatus>
   /** The values given to `ctx.progress`, in order, from the first. Ends when the task does. */
   updates(options?: { onRestart?: () => unknown }): AsyncIterable<any>
-  /** Answers the oldest open question. */
-  answer(value: unknown): Promise<void>
+  /** Updates, restarts and the questions that are still open, from the first or after a given one. Ends when the task does. */
+  events(options?: WaitOptions & { after?: string }): AsyncIterable<TaskStreamEvent>
+  /** Answers the open question with this id, or else the oldest. */
+  answer(value: unknown, options?: { question?: string }): Promise<void>
   /** Does nothing to a task that has ended. Resolves with the state that it is then in. */
   cancel(): Promise<TaskStatus>
 }
@@ -295,6 +313,8 @@ export interface ReachNode extends Controls {
   readonly team: { readonly id: string; readonly name: string }
   /** Multiaddrs, usable as another node's `bootstrap`. */
   readonly addresses: string[]
+  /** The data folder, for a node that has one. */
+  readonly dir?: string
 
   provide<Input = any, Output = unknown>(name: string, handler: Handler<Input, Output>): CapabilityHandle<Input, Output>
   provide<const Input extends Schema | undefined = undefined, const Output extends Schema | undefined = undefined>(

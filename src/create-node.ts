@@ -1,6 +1,6 @@
 /** A node on the real ports. */
 import { existsSync } from 'node:fs'
-import { join } from 'node:path'
+import { join, resolve } from 'node:path'
 import type { NodeOptions, ReachNode } from './api.ts'
 import { assembleNode } from './assemble.ts'
 import { AddressBook } from './home/address-book.ts'
@@ -30,7 +30,7 @@ export async function createNode(options: NodeOptions = {}): Promise<ReachNode> 
   // A server with an invite and a folder of its own has no need of a home, and may have none to write to.
   const addressBook = existsSync(home.path) ? new AddressBook(nodesFolder) : undefined
 
-  return assembleNode({
+  const node = await assembleNode({
     clock: systemClock,
     random: systemRandom,
     store,
@@ -45,4 +45,5 @@ export async function createNode(options: NodeOptions = {}): Promise<ReachNode> 
     afterClose: addressBook?.leave.bind(addressBook),
     onProblem: ({ code, message }) => process.emitWarning(message, { type: 'ReachWarning', code })
   })
+  return Object.assign(node, { dir: resolve(dir) })
 }

@@ -49,8 +49,8 @@ export class RemoteDesk implements TaskDesk {
     return this.waitFor('updates', { id, ...bookmark }, signal)
   }
 
-  async answer(id: string, value: unknown): Promise<void> {
-    await this.ask('change', 'reach.task.answer', { id, value })
+  async answer(id: string, value: unknown, question?: string): Promise<void> {
+    await this.ask('change', 'reach.task.answer', { id, value, question })
   }
 
   cancel(id: string): Promise<TaskStatus> {

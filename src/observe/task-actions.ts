@@ -116,8 +116,11 @@ export function provideTaskActions({ node, capabilities, loaded, closing }: Task
   )
   provide(
     'reach.task.answer',
-    { description: "Answers a task's oldest open question", input: byId.extend({ value: z.unknown().optional() }) },
-    ({ id, value }) => desk.answer(id, value)
+    {
+      description: "Answers one of a task's open questions, by default the oldest",
+      input: byId.extend({ value: z.unknown().optional(), question: z.string().optional() })
+    },
+    ({ id, value, question }) => desk.answer(id, value, question)
   )
   provide('reach.task.cancel', { description: 'Cancels a task', input: byId, output: taskStatusSchema }, ({ id }) =>
     desk.cancel(id)

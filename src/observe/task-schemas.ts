@@ -18,14 +18,20 @@ export const taskStatusSchema = z.object({
   attempts: z.int(),
   sentAt: z.string(),
   provider: z.object({ agent: z.string(), id: z.string() }).optional(),
-  asks: z.object({ question: z.unknown() }).optional(),
+  asks: z.object({ id: z.string(), question: z.unknown() }).optional(),
   error: failureSchema.pick({ code: true, message: true, outcome: true }).optional()
 }) satisfies z.ZodType<TaskStatus>
 
 export const deadLetterSchema = taskStatusSchema.extend({ input: z.unknown() })
 
 export const updatePageSchema = z.object({
-  items: z.array(z.union([z.object({ restart: z.literal(true) }), z.object({ update: z.unknown() })])),
+  items: z.array(
+    z.discriminatedUnion('type', [
+      z.object({ id: z.string(), type: z.literal('progress'), update: z.unknown() }),
+      z.object({ id: z.string(), type: z.literal('restart') }),
+      z.object({ id: z.string(), type: z.literal('ask'), question: z.unknown() })
+    ])
+  ),
   next: z.int(),
   edition: z.string(),
   isOver: z.boolean()

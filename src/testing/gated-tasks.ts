@@ -7,16 +7,19 @@ export type Gate = <T>(work: () => Promise<T>) => Promise<T>
 export function gateTask(id: string, find: () => Task, gate: Gate): Task {
   return {
     id,
-    accepted: () => gate(() => find().accepted()),
-    result: () => gate(() => find().result()),
+    accepted: (options) => gate(() => find().accepted(options)),
+    result: (options) => gate(() => find().result(options)),
     status: () => gate(() => find().status()),
-    answer: (value) => gate(() => find().answer(value)),
+    answer: (value, options) => gate(() => find().answer(value, options)),
     cancel: () => gate(() => find().cancel()),
-    async *updates(options) {
-      const updates = await gate(async () => find().updates(options)[Symbol.asyncIterator]())
-      yield* { [Symbol.asyncIterator]: () => ({ next: () => gate(() => updates.next()) }) }
-    }
+    updates: (options) => gateItems(() => find().updates(options), gate),
+    events: (options) => gateItems(() => find().events(options), gate)
   }
+}
+
+async function* gateItems<Item>(find: () => AsyncIterable<Item>, gate: Gate): AsyncIterable<Item> {
+  const items = await gate(async () => find()[Symbol.asyncIterator]())
+  yield* { [Symbol.asyncIterator]: () => ({ next: () => gate(() => items.next()) }) }
 }
 
 export function gateDeadLetters(find: () => DeadLetters, gate: Gate, handle: (task: Task) => Task): DeadLetters {

@@ -52,16 +52,17 @@ export class TaskWitness {
     const { id } = task
     const watched: Task = {
       id,
-      accepted: () => task.accepted(),
-      result: async () => {
+      accepted: (options) => task.accepted(options),
+      result: async (options) => {
         const askedAt = this.recorder.now
-        const result = await task.result()
+        const result = await task.result(options)
         this.report({ task: id, askedAt, state: 'done', result: fingerprint(result) })
         return result
       },
       status: () => this.hear(task.status()),
       cancel: () => this.hear(task.cancel()),
-      answer: (value) => this.answer(task, value),
+      answer: (value, options) => this.answer(task, value, options),
+      events: (options) => task.events(options),
       updates: (options) => this.read(task, options)
     }
     return gateTask(id, () => watched, this.gate)
@@ -137,11 +138,11 @@ export class TaskWitness {
     return told
   }
 
-  private async answer(task: Task, value: unknown): Promise<void> {
+  private async answer(task: Task, value: unknown, options: Parameters<Task['answer']>[1]): Promise<void> {
     const { history, settings, now: at } = this.recorder
     const given: AnswerRecord = { at, task: task.id, answer: fingerprint(value) }
     if (settings.calls) history.answers.push(given)
-    await task.answer(value)
+    await task.answer(value, options)
     given.storedAt = this.recorder.now
   }
 

@@ -29,7 +29,7 @@ describe("another node's task", () => {
     const updates = collect(task.updates())
     await team.run(task.accepted())
     await team.world.advance(SECOND)
-    assert.deepEqual((await team.run(task.status())).asks, { question: 'Go on?' })
+    assert.equal((await team.run(task.status())).asks.question, 'Go on?')
     await team.run(task.answer('yes'))
     assert.deepEqual(await team.run(task.result()), ['yes', 2n ** 60n])
     assert.deepEqual(await team.run(updates), ['one', { restart: true }])

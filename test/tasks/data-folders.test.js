@@ -46,7 +46,7 @@ describe('the data folders of store version 1', () => {
 
   it('go on where they stopped', async () => {
     const team = await startAfter(HOUR - MINUTE)
-    assert.deepEqual((await team.status(tasks.asking)).asks, { question: 'go on?' })
+    assert.equal((await team.status(tasks.asking)).asks.question, 'go on?')
     for (const name of ['echo', 'serial', 'later', 'safe'])
       await team.provide(team.worker, name, { idempotent: name === 'safe' }, ({ input }) => input)
     await assertEndingsKept(team)

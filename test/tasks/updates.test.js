@@ -55,6 +55,43 @@ describe("a task's updates", () => {
     assert.deepEqual(await team.updates(id), [...times(10, Number), 'restart', ...times(20, Number)])
   })
 
+  const eventsOf = (id, options, most = Infinity) =>
+    team.run(
+      (async () => {
+        const events = []
+        for await (const event of team.task(id).events(options)) if (events.push(event) === most) break
+        return events
+      })()
+    )
+
+  it('can be resumed after any event, across a restart', async () => {
+    await provideCount(team.workers, { idempotent: true })
+    const id = await team.send('count', 15)
+    const { machine } = await team.started()
+    await team.world.advance(50)
+    machine.crash()
+    const events = await eventsOf(id)
+    assert.equal(events[10].type, 'restart')
+    await team.caller.restart()
+    for (const [at, { id: after }] of events.entries())
+      assert.deepEqual(await eventsOf(id, { after }), events.slice(at + 1))
+  })
+
+  it('show the questions that are open, each of which can be answered once by its id', async () => {
+    await team.provide(team.worker, 'both', {}, async ({ ctx }) => {
+      await ctx.progress('asking')
+      return Promise.all([ctx.ask('same'), ctx.ask('same')])
+    })
+    const id = await team.send('both')
+    const [, first, second] = await eventsOf(id, {}, 3)
+    await team.run(team.task(id).answer(2, { question: second.id }))
+    await assert.rejects(team.run(team.task(id).answer(3, { question: second.id })), { code: 'NO_QUESTION' })
+    assert.deepEqual((await team.status(id)).asks, { id: first.id, question: 'same' })
+    await team.run(team.task(id).answer(1, { question: first.id }))
+    assert.deepEqual(await team.result(id), [1, 2])
+    assert.deepEqual(await eventsOf(id), [{ id: '1', type: 'progress', update: 'asking' }])
+  })
+
   describe('that are questions', () => {
     beforeEach(() => team.provide(team.worker, 'ask', {}, async ({ ctx }) => [await ctx.ask(1), await ctx.ask(2)]))
 

@@ -26,6 +26,7 @@ export interface CallSettings extends Pick<
   CallOptions,
   'to' | 'timeoutMs' | 'signal' | 'key' | 'priority' | 'delayMs' | 'parent' | 'onProgress' | 'onAsk' | 'onRestart'
 > {
+  traceId?: string | undefined
   /** A digest of the user's. */
   affinity?: string | undefined
   attempts: number
@@ -39,6 +40,10 @@ const pause = z.number().min(0).max(limits.timeoutMs)
 const notifySchema = z.strictObject({
   to: z.string().regex(SHORT_NAME, 'expected an agent name or a peer ID').optional(),
   timeoutMs: timeoutSchema.optional(),
+  traceId: z
+    .string()
+    .regex(/^(?!0{32})[0-9a-f]{32}$/, 'expected 32 hex digits in lower case, not all zero')
+    .optional(),
   waitForProvider: z
     .union([pause, z.boolean().transform((wait) => (wait ? Infinity : 0))], 'expected milliseconds, true or false')
     .default(defaults.waitForProviderMs)
@@ -77,6 +82,9 @@ const callSchema = workSchema.extend({
 const sendSchema = workSchema.omit({ waitForProvider: true })
 
 const callAllSchema = callSchema.omit({ to: true, affinity: true, delayMs: true })
+
+/** For programs that take the options in some other form, such as a query string. */
+export const callOptionsSchemas = { call: callSchema, send: sendSchema, notify: notifySchema, callAll: callAllSchema }
 
 const DEFAULT_SETTINGS: CallSettings = callSchema.parse({})
 

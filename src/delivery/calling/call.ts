@@ -36,7 +36,8 @@ export class Call extends Search implements LegOwner, ReaderHost {
   }
 
   get traceId(): string {
-    return this.order.parent?.traceId ?? this.order.task ?? callId(this.host.node.incarnation, this.id)
+    const { parent, settings, task } = this.order
+    return parent?.traceId ?? settings.traceId ?? task ?? callId(this.host.node.incarnation, this.id)
   }
 
   begin(): void {
@@ -132,7 +133,7 @@ export class Call extends Search implements LegOwner, ReaderHost {
       timeLeftMs,
       attempt: this.attempts,
       flags: this.flags | (this.isIdempotent ? AS_IDEMPOTENT : 0),
-      traceId: parent?.traceId,
+      traceId: parent?.traceId ?? settings.traceId,
       key: this.key,
       fingerprint: this.key && fingerprint,
       firstId: this.hasBeenSent ? this.id : undefined,

@@ -85,7 +85,7 @@ export class Caller implements KeyHost {
       const deadlock =
         order.parent &&
         waitsForOwnTurn(order.parent.path, capability, this.node.self.principal.id, order.settings.affinity)
-      if (deadlock) throw this.refuse(deadlock, order.parent)
+      if (deadlock) throw this.refuse(deadlock, order.parent!)
       this.begin(order, resolve, reject)
     })
   }
@@ -124,7 +124,7 @@ export class Caller implements KeyHost {
   prepare(capability: string, input: unknown, given: CallSettings, isOneWay: boolean, nestedIn?: Parent): Order {
     const order = this.draft(capability, input, given, isOneWay, nestedIn)
     const busy = this.refusalIfFull(order.body)
-    if (busy) throw this.refuse(unlessRepeated(busy, given), order.parent)
+    if (busy) throw this.refuse(unlessRepeated(busy, given), order.parent ?? given)
     return order
   }
 
@@ -132,10 +132,10 @@ export class Caller implements KeyHost {
   draft(capability: string, input: unknown, given: CallSettings, isOneWay: boolean, nestedIn?: Parent): Order {
     const parent = nestedIn ?? (given.parent === undefined ? undefined : this.parents.open(given.parent))
     const refused = this.closedBecause(parent) ?? abortOf(given, parent) ?? (parent && tooDeep(parent.path, capability))
-    if (refused) throw this.refuse(unlessRepeated(refused, given), parent)
+    if (refused) throw this.refuse(unlessRepeated(refused, given), parent ?? given)
     const body = encodeOrRefuse(input, 'input')
     if (!(body instanceof Uint8Array))
-      throw this.refuse({ ...body, message: `Cannot call "${capability}": ${body.message}` }, parent)
+      throw this.refuse({ ...body, message: `Cannot call "${capability}": ${body.message}` }, parent ?? given)
     const isToSelf = given.to === undefined && isOperatorCapability(capability)
     const settings = isToSelf ? { ...given, to: this.node.self.principal.id } : given
     const fingerprint = settings.key !== undefined || parent?.lineageOf ? fingerprintOf(input) : undefined
@@ -146,7 +146,7 @@ export class Caller implements KeyHost {
   carryOn(order: Order, resolve: (result: any) => void, reject: (error: Error) => void, Kind?: typeof Call): Call {
     const { body, parent, settings } = order
     const refused = abortOf(settings, parent) ?? this.refusalIfFull(body)
-    if (refused) throw this.refuse(unlessRepeated(refused, settings), parent)
+    if (refused) throw this.refuse(unlessRepeated(refused, settings), parent ?? settings)
     return this.begin(order, resolve, reject, Kind)
   }
 
@@ -156,8 +156,8 @@ export class Caller implements KeyHost {
     return refusal('BUSY', `This node is at its limit of ${limit}. Await some before making more.`)
   }
 
-  private refuse(failed: Failure, parent: Parent | undefined): Error {
-    return toError(failed, parent?.traceId ?? callId(this.node.incarnation, this.nextId()))
+  private refuse(failed: Failure, trace: { traceId?: string | undefined }): Error {
+    return toError(failed, trace.traceId ?? callId(this.node.incarnation, this.nextId()))
   }
 
   private begin(

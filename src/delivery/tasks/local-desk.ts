@@ -8,7 +8,7 @@ import { storeFailure } from '../retained.ts'
 import { PROGRESS, RESTART, UpdateLog } from '../update-log.ts'
 import type { Outbox } from './outbox.ts'
 import { DEAD, TASKS, type StoredTask } from './stored-task.ts'
-import type { Bookmark, TaskDesk, UpdatePage } from './task-desk.ts'
+import { eventIdAt, type Bookmark, type TaskDesk, type UpdatePage } from './task-desk.ts'
 import { recordSchema, statusOf, type TaskRecord } from './task-record.ts'
 import { logNameOf, noQuestion } from './task-updates.ts'
 import { limits } from '../../protocol/limits.ts'
@@ -47,28 +47,37 @@ export class LocalDesk implements TaskDesk {
   async updates(id: string, bookmark: Bookmark, signal?: AbortSignal): Promise<UpdatePage> {
     const { position } = bookmark
     const isRenewed = ({ edition = '' }: TaskRecord) => position > 0 && edition !== (bookmark.edition ?? edition)
-    const record = await this.waitFor(id, signal, ({ saved, updates }) =>
-      saved.state !== 'waiting' || isRenewed(saved) || (updates?.reading?.logged ?? 0) > position ? saved : undefined
-    )
+    let open: string[] = []
+    const record = await this.waitFor(id, signal, ({ saved, updates }) => {
+      if (saved.state !== 'waiting' || isRenewed(saved)) return saved
+      if (!updates?.reading || updates.reading.logged <= position) return undefined
+      open = updates.openQuestions.map((question) => question.id)
+      return saved
+    })
     const { edition = '' } = record
-    if (isRenewed(record)) return { items: [{ restart: true }], next: 0, edition, isOver: false }
+    if (isRenewed(record))
+      return { items: [{ id: eventIdAt(0, edition), type: 'restart' }], next: 0, edition, isOver: false }
     const log = new UpdateLog(this.outbox.retained, logNameOf(id, record))
     const { entries, next } = await this.guarded(id, () => log.read(position))
     // A replay clears the log, and may have done so under this read.
     if ((this.outbox.held.peek(id)?.saved ?? record).edition !== record.edition)
       return this.updates(id, bookmark, signal)
-    const items = entries.flatMap(([kind, body]): UpdatePage['items'] =>
-      kind === PROGRESS ? [{ update: decodeValue(body) }] : kind === RESTART ? [{ restart: true }] : []
-    )
+    const items = entries.flatMap(([kind, body], at): UpdatePage['items'] => {
+      const eventId = eventIdAt(next - entries.length + at + 1, edition)
+      if (kind === PROGRESS) return [{ id: eventId, type: 'progress', update: decodeValue(body) }]
+      if (kind === RESTART) return [{ id: eventId, type: 'restart' }]
+      return open.includes(eventId) ? [{ id: eventId, type: 'ask', question: decodeValue(body) }] : []
+    })
     return { items, next, edition, isOver: entries.length === 0 }
   }
 
-  async answer(id: string, value: unknown): Promise<void> {
+  async answer(id: string, value: unknown, question?: string): Promise<void> {
     const body = encodeOrRefuse(value, 'answer')
     if (!(body instanceof Uint8Array)) throw toError(body, id)
-    await this.withTask(id, ({ record, updates }) => {
-      if (record.state !== 'waiting' || !updates) throw noQuestion(id)
-      return updates.answer(body)
+    await this.withTask(id, async ({ record, updates }) => {
+      const isAnswered =
+        record.state === 'waiting' && (await updates?.answer(body, (open) => open.id === (question ?? open.id)))
+      if (!isAnswered) throw noQuestion(id, question)
     })
   }
 
@@ -227,8 +236,11 @@ export class LocalDesk implements TaskDesk {
 
 function liveStatus({ id, saved, progress, updates }: Saved): TaskStatus {
   if (saved.state !== 'waiting') return statusOf(id, saved)
-  const question = updates?.openQuestion
-  return { ...statusOf(id, saved, progress), ...(question && { asks: { question: decodeValue(question.body) } }) }
+  const question = updates?.openQuestions[0]
+  return {
+    ...statusOf(id, saved, progress),
+    ...(question && { asks: { id: question.id, question: decodeValue(question.body) } })
+  }
 }
 
 function errorOf(id: string, { failure, traceId = id }: TaskRecord): ReachError {

@@ -1,6 +1,14 @@
 /** `send`, task handles and dead letters, as users see them. */
 import { z } from 'zod'
-import type { DeadLetters, SendOptions, Task, TaskListOptions, TaskStatus } from '../../api.ts'
+import type {
+  DeadLetters,
+  SendOptions,
+  Task,
+  TaskListOptions,
+  TaskStatus,
+  TaskStreamEvent,
+  WaitOptions
+} from '../../api.ts'
 import { checkOptions } from '../../protocol/check-options.ts'
 import { digestOf } from '../../protocol/codec.ts'
 import { libraryError, quote } from '../../protocol/errors.ts'
@@ -13,7 +21,7 @@ import { detached } from '../chain.ts'
 import { agentKey, derivedKey, keyConflict, keyPath } from '../keys.ts'
 import { LocalDesk } from './local-desk.ts'
 import type { Outbox } from './outbox.ts'
-import type { Bookmark, TaskDesk } from './task-desk.ts'
+import { bookmarkAfter, EVENT_ID, type Bookmark, type TaskDesk } from './task-desk.ts'
 import { idPrefixOf, TASK_ID, type TaskRecord, type Work } from './task-record.ts'
 import type { Tie } from './ties.ts'
 
@@ -26,6 +34,10 @@ export const listSchema = deadListSchema.extend({
   state: z.enum(['waiting', 'accepted', 'running', 'done', 'dead', 'canceled']).optional()
 })
 const replaySchema = z.strictObject({ force: z.boolean().default(false) })
+const eventId = z.string().regex(EVENT_ID, "expected the id of one of the task's events").optional()
+const waitSchema = z.strictObject({ signal: z.instanceof(AbortSignal).optional() })
+const eventsSchema = waitSchema.extend({ after: eventId })
+const answerSchema = z.strictObject({ question: eventId })
 const updatesSchema = z.strictObject({
   onRestart: z.custom<() => unknown>((value) => typeof value === 'function', 'expected a function').optional()
 })
@@ -119,6 +131,7 @@ export class TaskInterface {
     if (attempts !== defaults.attempts) work.attempts = attempts
     if (backoff.initialMs !== defaults.backoff.initialMs || backoff.maxMs !== defaults.backoff.maxMs)
       work.backoff = backoff
+    if (settings.traceId !== undefined) record.traceId = settings.traceId
     if (parent) {
       record.traceId = parent.traceId
       work.path = detached(parent.path)
@@ -142,12 +155,13 @@ class TaskHandle implements Task {
     this.#desk = desk
   }
 
-  accepted(): Promise<void> {
-    return this.#desk.accepted(this.id)
+  async accepted(options: WaitOptions = {}): Promise<void> {
+    return this.#desk.accepted(this.id, checkOptions('accepted', waitSchema, options).signal)
   }
 
-  result(): Promise<any> {
-    return this.#desk.result(this.id)
+  result(options?: WaitOptions): Promise<any> {
+    if (options === undefined) return this.#desk.result(this.id)
+    return Promise.resolve().then(() => this.#desk.result(this.id, checkOptions('result', waitSchema, options).signal))
   }
 
   status(): Promise<TaskStatus> {
@@ -156,19 +170,30 @@ class TaskHandle implements Task {
 
   async *updates(options = {}): AsyncIterable<any> {
     const { onRestart } = checkOptions('updates', updatesSchema, options)
-    for (let bookmark: Bookmark = { position: 0 }; ;) {
-      const { items, next, edition, isOver } = await this.#desk.updates(this.id, bookmark)
-      for (const item of items) {
-        if ('update' in item) yield item.update
-        else await onRestart?.()
+    for await (const page of this.#pages({ position: 0 }, undefined)) {
+      for (const event of page) {
+        if (event.type === 'progress') yield event.update
+        else if (event.type === 'restart') await onRestart?.()
       }
+    }
+  }
+
+  async *events(options = {}): AsyncIterable<TaskStreamEvent> {
+    const { after = '0', signal } = checkOptions('events', eventsSchema, options)
+    for await (const page of this.#pages(bookmarkAfter(after), signal)) yield* page
+  }
+
+  async *#pages(from: Bookmark, signal: AbortSignal | undefined): AsyncIterable<TaskStreamEvent[]> {
+    for (let bookmark = from; ;) {
+      const { items, next, edition, isOver } = await this.#desk.updates(this.id, bookmark, signal)
+      yield items
       if (isOver) return
       bookmark = { position: next, edition }
     }
   }
 
-  answer(value: unknown): Promise<void> {
-    return this.#desk.answer(this.id, value)
+  async answer(value: unknown, options = {}): Promise<void> {
+    return this.#desk.answer(this.id, value, checkOptions('answer', answerSchema, options).question)
   }
 
   cancel(): Promise<TaskStatus> {

@@ -9,6 +9,7 @@ import { Serial } from '../serial.ts'
 import { QUESTION, UpdateLog } from '../update-log.ts'
 import { persist } from './persist.ts'
 import type { StoredTask } from './stored-task.ts'
+import { eventIdAt } from './task-desk.ts'
 import { readingSchema, type Reading, type TaskRecord } from './task-record.ts'
 import type { Ties } from './ties.ts'
 import type { Watchers } from './watchers.ts'
@@ -18,6 +19,13 @@ export interface UpdatesHost {
   chores: Chores
   ties: Ties
   watchers: Watchers
+}
+
+interface OpenQuestion {
+  id: string
+  run: number
+  index: number
+  body: Uint8Array
 }
 
 export const logNameOf = (id: string, { edition }: TaskRecord) => (edition === undefined ? id : `${id}-${edition}`)
@@ -42,8 +50,18 @@ export class TaskUpdates implements Sink {
     this.log = new UpdateLog(host.retained, name)
   }
 
-  get openQuestion(): Reading['questions'][number] | undefined {
-    return this.reading?.questions.find(({ reply }) => !reply)
+  /** Oldest first. A run's entries are the last in the log, which gives each question its place there. */
+  get openQuestions(): OpenQuestion[] {
+    if (!this.reading) return []
+    const { run, count, logged, questions } = this.reading
+    return questions
+      .filter(({ reply }) => !reply)
+      .map(({ index, body }) => ({
+        id: eventIdAt(logged - count + index + 1, this.task.record.edition),
+        run,
+        index,
+        body
+      }))
   }
 
   async load(): Promise<void> {
@@ -84,28 +102,30 @@ export class TaskUpdates implements Sink {
     for (const question of questions.filter((asked) => !asked.reply && !this.put.has(asked))) {
       this.put.add(question)
       void answerWith(onAsk, question.body).then((answer) =>
-        persist(this.host.chores, async () => isOver() || this.answer(answer, { run, index: question.index }))
+        persist(
+          this.host.chores,
+          async () => isOver() || this.answer(answer, (open) => open.run === run && open.index === question.index)
+        )
       )
     }
   }
 
-  /** Synced before it is sent, so that the question is never put twice. Without `which`, answers the oldest. */
-  answer(reply: Answer, which?: { run: number; index: number }): Promise<void> {
+  /** Synced before it is sent, so that the question is never put twice. Resolves with false if none that is open is meant. */
+  answer(reply: Answer, isMeant: (open: OpenQuestion) => boolean): Promise<boolean> {
     return this.inTurn(async () => {
       const { reading } = this
-      const question = reading?.questions.find(
-        (asked) => !asked.reply && (!which || (which.run === reading.run && which.index === asked.index))
-      )
-      if (!reading || !question) {
-        if (which) return
-        throw noQuestion(this.task.id)
-      }
+      const question = this.openQuestions.find(isMeant)
+      if (!reading || !question) return false
       await this.save(
-        { ...reading, questions: reading.questions.map((other) => (other === question ? { ...other, reply } : other)) },
+        {
+          ...reading,
+          questions: reading.questions.map((other) => (other.index === question.index ? { ...other, reply } : other))
+        },
         true
       )
       this.task.call?.reply(reading.run, question.index, reply)
       this.host.watchers.wake(this.task.id, undefined)
+      return true
     })
   }
 
@@ -114,7 +134,7 @@ export class TaskUpdates implements Sink {
       await Promise.all([this.log.clear(), this.host.retained.delete(this.key, this.receipt, { sync: false })])
   }
 
-  private inTurn(work: () => Promise<void>): Promise<void> {
+  private inTurn<T>(work: () => Promise<T>): Promise<T> {
     return this.writes.run(this.key, work)
   }
 
@@ -138,6 +158,8 @@ export class TaskUpdates implements Sink {
   }
 }
 
-export function noQuestion(id: string): Error {
-  return libraryError('NO_QUESTION', `The task ${id} has no open question. Its status shows one while it does.`)
+export function noQuestion(id: string, question?: string): Error {
+  const fault =
+    question === undefined ? '. Its status shows one while it does' : ` ${question}. It may have been answered`
+  return libraryError('NO_QUESTION', `The task ${id} has no open question${fault}.`)
 }
