@@ -1,6 +1,7 @@
 /** Keys as they travel: a digest, with a letter for whose it is. */
 import { digestOf } from '../protocol/codec.ts'
 import { refusal, type Failure } from '../protocol/failure.ts'
+import { unqualified } from '../protocol/names.ts'
 import type { Principal } from '../protocol/principal.ts'
 
 /** A user's key belongs to the calling agent and the capability. JSON keeps odd strings apart. */
@@ -26,6 +27,7 @@ export function keyConflict(capability: string): Failure {
   return refusal('KEY_CONFLICT', `This key was used for "${capability}" with other input. Give new work a new key.`)
 }
 
+/** Without this team's name for a partner, which may change while the key lasts. */
 export function keyPath({ team, agent }: Principal, key: string): string {
-  return `${team}/${key.startsWith('d-') ? '' : agent}/${key}`
+  return `${team}/${key.startsWith('d-') ? '' : unqualified(agent)}/${key}`
 }

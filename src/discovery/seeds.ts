@@ -97,6 +97,7 @@ const EXPLANATIONS: Record<DialFailure, string> = {
   absent: 'has no node listening',
   silent: 'does not answer',
   self: 'is this node',
+  barred: 'may not be dialled',
   'other-team': "belongs to another team. Join with an invite from that team, or give an address of this team's",
   expired:
     "finds this node's invite expired, or has an expired one itself. Check both dates, and renew with `reach invite`",

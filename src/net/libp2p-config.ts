@@ -70,7 +70,8 @@ export function configureLibp2p(options: Libp2pOptions, principals: Principals) 
     // An address is never renewed, even while in use. Identify replaces a peer's addresses on each connection.
     peerStore: { maxAddressAge: Infinity, maxPeerAge: DAY },
     services: {
-      identify: identify(),
+      // Partners are not identified, so `confinePartners` starts it for each member.
+      identify: identify({ runOnConnectionOpen: false }),
       // The DHT uses whichever service is named `ping`.
       ping: contactCheck,
       pingResponder: ping(),

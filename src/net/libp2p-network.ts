@@ -3,18 +3,21 @@ import type { Connection, Stream } from '@libp2p/interface'
 import { Chores } from '../protocol/chores.ts'
 import { libraryError, messageOf } from '../protocol/errors.ts'
 import { DAY, HOUR, limits, WIRE_VERSION } from '../protocol/limits.ts'
-import { DialError } from '../protocol/ports.ts'
+import { DialError, OPEN_TO_PARTNERS } from '../protocol/ports.ts'
 import type { Channel, Clock, Network, NetworkListener, PeerHint, Protocol, Target, Timer } from '../protocol/ports.ts'
 import { systemClock } from '../system.ts'
 import { advertise, findPeer, findProviders, neverRedial, stopAdvertising } from './dht.ts'
 import { DIAL_TIMEOUT_MS, Dialler } from './dialler.ts'
 import { configureLibp2p, topicOf, type Libp2pOptions, type Overlay } from './libp2p-config.ts'
 import type { Principals } from './membership.ts'
+import { confinePartners } from './partner-connections.ts'
+import { withinRanges } from './ranges.ts'
 import { StreamChannel } from './stream-channel.ts'
 
 const PROTOCOLS: Record<Protocol, string> = {
   link: `/agent-reach/link/${WIRE_VERSION}`,
-  catalog: `/agent-reach/catalog/${WIRE_VERSION}`
+  catalog: `/agent-reach/catalog/${WIRE_VERSION}`,
+  partner: `/agent-reach/partner/${WIRE_VERSION}`
 }
 const SWEEP_INTERVAL_MS = 5000
 /** A connection that is seen with no channel this many times running is closed. */
@@ -52,7 +55,13 @@ class Libp2pNetwork implements Network {
     const libp2p = (this.libp2p = await configureLibp2p(this.options, this.principals))
     this.dialler = new Dialler(libp2p)
     neverRedial(libp2p)
-    for (const protocol of ['link', 'catalog'] as const) {
+    confinePartners(libp2p, {
+      team: this.options.team,
+      principals: this.principals,
+      protocols: OPEN_TO_PARTNERS.map((protocol) => PROTOCOLS[protocol]),
+      refused: (peer, protocol) => listener.refused?.(peer, protocol)
+    })
+    for (const protocol of Object.keys(PROTOCOLS) as Protocol[]) {
       await libp2p.handle(PROTOCOLS[protocol], (...inbound) => listener.channel(protocol, this.toChannel(...inbound)))
     }
     try {
@@ -83,7 +92,9 @@ class Libp2pNetwork implements Network {
 
   async open(target: Target, protocol: Protocol, { fresh = false } = {}): Promise<Channel> {
     const existing = target.id === undefined || fresh ? undefined : this.dialler.existing(target.id)
-    const connection = existing ?? (await this.dialler.dial(target))
+    const connection = existing ?? (await this.dial(target))
+    if (this.principals.get(connection.remotePeer)?.team !== (target.partner?.team ?? this.options.team))
+      throw new DialError('other-team')
     const signal = AbortSignal.timeout(DIAL_TIMEOUT_MS)
     this.idleSweeps.delete(connection)
     try {
@@ -127,6 +138,10 @@ class Libp2pNetwork implements Network {
     await Promise.all(this.libp2p.getConnections().map(hangUp))
     await this.libp2p.stop()
     cancelAddressUpdate(this.libp2p)
+  }
+
+  private async dial({ id, addresses, partner }: Target): Promise<Connection> {
+    return this.dialler.dial({ id, addresses: partner ? await withinRanges(addresses, partner.ranges) : addresses })
   }
 
   private toChannel(stream: Stream, connection: Connection): Channel {

@@ -51,6 +51,18 @@ export interface DropEvent {
   message?: string
 }
 
+/** `partner` is this team's name for it. */
+type PartnerEvent = { partner: string } & (
+  | ({ type: 'partner.call'; caller: Principal } & AboutCall)
+  /** `capability` and `protocol` are as the partner asked for them, so they may name nothing. */
+  | { type: 'partner.refused'; caller: Principal; reason: PartnerRefusal; capability?: string; protocol?: string }
+  /** An error whose message the partner was not given. */
+  | { type: 'partner.withheld'; peer: string; code: string; message: string }
+)
+
+/** `former`: the partner has been removed, or has revoked the caller. `forged`: it passed on an unsound record. */
+export type PartnerRefusal = 'not-granted' | 'former' | 'limit' | 'protocol' | 'forged'
+
 type NodeEvent =
   | { type: 'peer.listed' | 'peer.unlisted'; peer: string; agent: string }
   | { type: 'link.up' | 'link.silent' | 'link.down'; peer: string }
@@ -68,7 +80,7 @@ type TrustEvent =
   | { type: 'record.refused'; peer: string; reason: 'forged' | 'retired' | 'full' }
 
 /** Events never hold inputs or results. */
-export type ReachEvent = CallerEvent | ProviderEvent | TaskEvent | DropEvent | NodeEvent | TrustEvent
+export type ReachEvent = CallerEvent | ProviderEvent | TaskEvent | DropEvent | NodeEvent | TrustEvent | PartnerEvent
 
 export class EventStream {
   private listeners: Array<(event: ReachEvent) => void> = []

@@ -66,7 +66,28 @@ export const limits = {
   /** Why a provider is not ready. */
   reasonLength: 200,
   inlineSchemaBytes: 1 * KiB,
-  schemaBytes: 1 * MiB
+  schemaBytes: 1 * MiB,
+
+  partners: 64,
+  /** What one partner team can take up at one node. */
+  partner: {
+    grants: 256,
+    ranges: 16,
+    connections: 512,
+    channels: 1024,
+    sessions: 1024,
+    /** Its calls that are queued or running, and those of them that wait for one capability. */
+    jobs: 4096,
+    queuedJobs: 512,
+    /** Each of: its inputs held, those still arriving, and the results that it has yet to take. */
+    heldBytes: 128 * MiB,
+    /** Once the store is this full, it takes nothing more for any partner. */
+    storeShare: 0.5,
+    nodes: 1024,
+    manifestBytes: 16 * MiB,
+    /** Its nodes whose addresses are kept on disk. */
+    contacts: 32
+  }
 } as const
 
 export const defaults = {

@@ -44,12 +44,17 @@ export interface Store {
   close(): Promise<void>
 }
 
-export type Protocol = 'link' | 'catalog'
+export type Protocol = 'link' | 'catalog' | 'partner'
+
+/** Besides these, a partner reaches nothing: not the catalog, gossip or the DHT. */
+export const OPEN_TO_PARTNERS: readonly Protocol[] = ['link', 'partner']
 
 /** Where to dial. Without `id`, any member found at the addresses will do. */
 export interface Target {
   id?: string
   addresses: readonly string[]
+  /** For a node of another team. Its private and loopback addresses are dialled only within `ranges`. */
+  partner?: { team: string; ranges: readonly string[] }
 }
 
 export interface PeerHint extends Target {
@@ -82,9 +87,10 @@ export interface Gate {
 
 /**
  * Why a channel could not be opened. `absent`: the address answered, and the peer is not there. `silent`: nothing
- * answered, so the peer may be alive. `self`: the address is this node's own.
+ * answered, so the peer may be alive. `self`: the address is this node's own. `barred`: a partner's
+ * addresses lie outside its ranges.
  */
-export type DialFailure = 'absent' | 'silent' | 'self' | Refusal
+export type DialFailure = 'absent' | 'silent' | 'self' | 'barred' | Refusal
 
 export class DialError extends Error {
   override readonly name = 'DialError'
@@ -126,6 +132,8 @@ export interface NetworkListener {
   channel(protocol: Protocol, channel: Channel): void
   /** Returns whether the message is sound, and so may be passed on. */
   gossip(message: Uint8Array): boolean
+  /** A partner has asked for a protocol that is for members. */
+  refused?(peer: Principal, protocol: string): void
 }
 
 /** Every wait here ends by itself. The network closes connections that carry no channel. */
@@ -133,7 +141,7 @@ export interface Network {
   start(listener: NetworkListener): Promise<void>
   /** Multiaddrs that end in this node's peer ID. */
   addresses(): string[]
-  /** Reuses a connection to `target.id` unless `fresh` is set. Rejects with a `DialError`. */
+  /** Reuses a connection to `target.id` unless `fresh` is set. Rejects with a `DialError`, for a node of the wrong team too. */
   open(target: Target, protocol: Protocol, options?: { fresh?: boolean }): Promise<Channel>
   /** Best effort, to every member that is connected now, directly or not. */
   gossip(message: Uint8Array): void

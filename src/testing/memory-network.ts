@@ -1,4 +1,5 @@
-import { asShunning, DialError, reasonOf } from '../protocol/ports.ts'
+import { withinRanges } from '../net/ranges.ts'
+import { asShunning, DialError, OPEN_TO_PARTNERS, reasonOf } from '../protocol/ports.ts'
 import type { Channel, DialFailure, Gate, Network, NetworkListener } from '../protocol/ports.ts'
 import type { PeerHint, Protocol, Refusal, Target } from '../protocol/ports.ts'
 import { ConnectionEnd } from './connection-end.ts'
@@ -13,9 +14,15 @@ export interface MemoryNetworkOptions {
   host: Host
   clock: VirtualClock
   id: string
+  team: string
   gate: Gate
   /** A free one by default. */
   port?: number
+}
+
+/** No name resolves here. */
+async function vetted({ id, addresses }: Target, ranges: readonly string[]): Promise<Target> {
+  return { id, addresses: await withinRanges(addresses, ranges, async () => []) }
 }
 
 export class MemoryNetwork implements Network {
@@ -24,6 +31,7 @@ export class MemoryNetwork implements Network {
   readonly clock: VirtualClock
   /** The living ones, oldest first. */
   readonly ends = new Set<ConnectionEnd>()
+  private readonly team: string
   private readonly hub: MemoryHub
   private readonly gate: Gate
   private readonly port: number
@@ -32,11 +40,12 @@ export class MemoryNetwork implements Network {
   private listener: NetworkListener | undefined
   private address = ''
 
-  constructor({ hub, host, clock, id, gate, port = 0 }: MemoryNetworkOptions) {
+  constructor({ hub, host, clock, id, team, gate, port = 0 }: MemoryNetworkOptions) {
     this.hub = hub
     this.host = host
     this.clock = clock
     this.id = id
+    this.team = team
     this.gate = gate
     this.port = port
     this.dht = new MemoryDht(hub, this)
@@ -54,7 +63,9 @@ export class MemoryNetwork implements Network {
   async open(target: Target, protocol: Protocol, { fresh = false } = {}): Promise<Channel> {
     const existing = fresh ? undefined : [...this.ends].findLast(({ peer }) => peer && peer.id === target.id)
     try {
-      return await this.openOn(existing ?? (await this.dial(target)), protocol)
+      const end = existing ?? (await this.dial(target.partner ? await vetted(target, target.partner.ranges) : target))
+      if (end.peer!.team !== (target.partner?.team ?? this.team)) throw new DialError('other-team')
+      return await this.openOn(end, protocol)
     } catch (error) {
       // That an old connection has ended says nothing about the peer.
       if (existing && reasonOf(error) === 'absent') return this.open(target, protocol, { fresh: true })
@@ -138,7 +149,7 @@ export class MemoryNetwork implements Network {
       end.hangUp()
       throw new DialError(failure)
     }
-    if (end.far.owner) this.dht.meet(end.far.owner.dht)
+    if (end.far.owner?.team === this.team) this.dht.meet(end.far.owner.dht)
     return end
   }
 
@@ -156,6 +167,10 @@ export class MemoryNetwork implements Network {
   private openOn(end: ConnectionEnd, protocol: Protocol): Promise<Channel> {
     const near = new MemoryChannel(end, end.peer!, this.hub.random)
     return end.ask<Channel>(protocol.length, (other, reply) => {
+      if (other.team !== this.team && !OPEN_TO_PARTNERS.includes(protocol)) {
+        other.listener?.refused?.(end.far.peer!, protocol)
+        return end.far.hangUp()
+      }
       near.far = new MemoryChannel(end.far, end.far.peer!, this.hub.random)
       near.far.far = near
       reply(protocol.length, near)
@@ -165,7 +180,7 @@ export class MemoryNetwork implements Network {
 
   private spread(rumour: Rumour, source?: ConnectionEnd): void {
     for (const end of this.ends) {
-      if (!end.peer || end === source) continue
+      if (end.peer?.team !== this.team || end === source) continue
       if (end.far.owner && rumour.heardBy.has(end.far.owner)) end.pipe.count(rumour.message.length)
       else end.send(rumour.message.length, (other) => other.hear(rumour, end.far))
     }

@@ -83,8 +83,8 @@ export class VirtualMachine {
       clock,
       random,
       store: wrapStore?.(store) ?? store,
-      createNetwork: ({ id, gate }) => {
-        const network = (this.network = new MemoryNetwork({ hub, host, clock, id, gate, port }))
+      createNetwork: ({ id, team, gate }) => {
+        const network = (this.network = new MemoryNetwork({ hub, host, clock, id, team, gate, port }))
         return wrapNetwork?.(network) ?? network
       },
       onProblem: (error) => this.problems.push(error)

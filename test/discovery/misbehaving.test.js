@@ -37,7 +37,14 @@ describe('a misbehaving member', () => {
     rogue = identity('rogue')
     const clock = new VirtualClock(world.timeline)
     const { id } = rogue.principal
-    network = new MemoryNetwork({ hub: world.hub, host: new Host(), clock, id, gate: createGate(rogue, clock) })
+    network = new MemoryNetwork({
+      hub: world.hub,
+      host: new Host(),
+      clock,
+      id,
+      team: rogue.principal.team,
+      gate: createGate(rogue, clock)
+    })
     await network.start({ channel: (_, channel) => channel.close(), gossip: () => false })
   })
 

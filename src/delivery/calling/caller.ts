@@ -7,7 +7,7 @@ import { isLibraryError, messageOf } from '../../protocol/errors.ts'
 import { refusal, toError, type Failure } from '../../protocol/failure.ts'
 import { inMiB, limits } from '../../protocol/limits.ts'
 import type { Channel } from '../../protocol/ports.ts'
-import { checkCapabilityName, isOperatorCapability, SCHEMA_CAPABILITY } from '../../protocol/names.ts'
+import { checkCalledName, isOperatorCapability, SCHEMA_CAPABILITY } from '../../protocol/names.ts'
 import { fingerprintOf } from '../../protocol/values.ts'
 import { RouteTable } from '../../routing/route-table.ts'
 import type { Retained } from '../retained.ts'
@@ -80,7 +80,7 @@ export class Caller implements KeyHost {
 
   call(capability: string, input: unknown, options: CallOptions | undefined, parent?: Parent): Promise<any> {
     return new Promise((resolve, reject) => {
-      checkCapabilityName(capability)
+      checkCalledName(capability)
       const order = this.prepare(capability, input, callSettings(options), false, parent)
       const deadlock =
         order.parent &&
@@ -91,7 +91,7 @@ export class Caller implements KeyHost {
   }
 
   notify(capability: string, input: unknown, options: NotifyOptions | undefined): void {
-    checkCapabilityName(capability)
+    checkCalledName(capability)
     this.begin(this.prepare(capability, input, notifySettings(options), true, undefined), ignore, ignore)
   }
 

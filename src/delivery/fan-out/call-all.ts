@@ -1,7 +1,7 @@
 /** `callAll`: one ordinary call to each agent that provides the capability. */
 import type { AgentOutcome, CallAllOptions } from '../../api.ts'
 import type { ReachError } from '../../protocol/errors.ts'
-import { checkCapabilityName } from '../../protocol/names.ts'
+import { checkCalledName } from '../../protocol/names.ts'
 import type { Route } from '../../routing/route.ts'
 import { callAllSettings, type CallSettings, type Parent } from '../calling/call-options.ts'
 import { Call } from '../calling/call.ts'
@@ -30,7 +30,7 @@ export async function callAll(
   options: CallAllOptions | undefined,
   parent?: Parent
 ): Promise<AgentOutcome[]> {
-  checkCapabilityName(capability)
+  checkCalledName(capability)
   const { clock } = caller.node
   const settings = callAllSettings(options)
   const order = caller.prepare(capability, input, settings, false, parent)

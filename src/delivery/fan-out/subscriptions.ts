@@ -4,7 +4,7 @@ import type { EventContext, EventHandler, SubscribeOptions, Subscription } from 
 import { checkOptions } from '../../protocol/check-options.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { libraryError, messageOf } from '../../protocol/errors.ts'
-import { checkEventName, SHORT_NAME, type EventRole } from '../../protocol/names.ts'
+import { checkSubscribedName, SHORT_NAME, type EventRole } from '../../protocol/names.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import { decodeValue } from '../../protocol/values.ts'
 import { schemaOption, type Capabilities, type Definition } from '../providing/capabilities.ts'
@@ -46,7 +46,7 @@ export class Subscriptions {
   }
 
   add(event: string, options: SubscribeOptions, handler: EventHandler): Subscription {
-    checkEventName(event)
+    checkSubscribedName(event)
     const { group, schema } = checkOptions(`subscribe("${event}")`, optionsSchema, options)
     if (typeof handler !== 'function')
       throw libraryError('INVALID_OPTION', `"${event}" needs a handler: subscribe(event, options?, (value, ctx) => …).`)

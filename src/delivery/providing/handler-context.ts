@@ -122,6 +122,7 @@ export class HandlerContext implements Context {
     const job = this.#job
     const count = ((this.#made ??= new Map()).get(nested) ?? 0) + 1
     this.#made.set(nested, count)
-    return digestOf([job.request.lineage ?? job.keyRecord ?? job.callId, nested, count].join('\n'))
+    // A partner chooses its own ids, and could otherwise pose as this team's work.
+    return digestOf([job.caller.team, job.request.lineage ?? job.keyRecord ?? job.callId, nested, count].join('\n'))
   }
 }

@@ -14,7 +14,7 @@ import { digestOf } from '../../protocol/codec.ts'
 import { libraryError, quote } from '../../protocol/errors.ts'
 import { toError } from '../../protocol/failure.ts'
 import { defaults } from '../../protocol/limits.ts'
-import { checkCapabilityName, isOperatorCapability } from '../../protocol/names.ts'
+import { checkCalledName, isOperatorCapability } from '../../protocol/names.ts'
 import { sendSettings, type Parent } from '../calling/call-options.ts'
 import { lineageOf, type Order } from '../calling/order.ts'
 import { detached } from '../chain.ts'
@@ -68,7 +68,7 @@ export class TaskInterface {
 
   async send(capability: string, input: unknown, options: SendOptions | undefined, parent?: Parent): Promise<Task> {
     const { caller, node, retained } = this.outbox
-    checkCapabilityName(capability)
+    checkCalledName(capability)
     if (isOperatorCapability(capability))
       throw libraryError('INVALID_OPTION', `"${capability}" is an operator action. Use \`call\`.`)
     const order = caller.draft(capability, input, sendSettings(options), false, parent)

@@ -22,7 +22,8 @@ export function gateNetwork(network: Network, clock: ProcessClock): Network & { 
         return (starting = network.start({
           channel: (protocol, channel) => clock.run(() => listener.channel(protocol, gateChannel(channel, clock))),
           // This cannot wait for a thaw. It is at most what libp2p had already read, and reconciling repeats it.
-          gossip: (message) => clock.isRunning && listener.gossip(message)
+          gossip: (message) => clock.isRunning && listener.gossip(message),
+          refused: (...what) => clock.run(() => listener.refused?.(...what))
         }))
       }),
     addresses: () => network.addresses(),
