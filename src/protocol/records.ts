@@ -17,7 +17,7 @@ const schemaReference = z.union([
   z.object({ hash: z.string().regex(/^[0-9a-f]{32}$/) })
 ])
 
-const offeredName = z
+export const offeredName = z
   .string()
   .regex(CAPABILITY_NAME, 'expected a capability name, such as "invoice.verify"')
   .refine((name) => !isBuiltIn(name), 'names that begin with "reach." are reserved')

@@ -1,0 +1,129 @@
+/** An agent's URL, and the connections to it. Nothing is ever sent twice, and no redirect is followed. */
+import http, { type ClientRequest, type IncomingMessage, type RequestOptions } from 'node:http'
+import https from 'node:https'
+import { connect, type Socket } from 'node:net'
+import { urlToHttpOptions } from 'node:url'
+import { signWebhook } from '../http/webhooks.ts'
+
+/** Gives the secrets that sign a post now. */
+export type Secrets = () => readonly string[]
+
+export interface Post {
+  id: string
+  body: string
+  /** Called just before the first byte can leave. Until then the agent certainly has nothing. */
+  onConnected?: () => void
+  onResponse: (response: IncomingMessage) => void
+  onError: (error: NodeJS.ErrnoException) => void
+}
+
+/**
+ * A server that closes an idle connection just as a request is sent looks the same as one that took the request and
+ * died, so the job would end as `unknown`. This side therefore closes first: common servers wait 2 s or more.
+ */
+const IDLE_MS = 500
+/** For a server that turns out to be quicker than that, connections are used once, for a time that doubles. */
+const SINGLE_USE = { firstMs: 5000, mostMs: 3_600_000 }
+const CONNECT_MS = 3000
+const NO_SECRET = 'no webhook secret to sign with'
+
+export const codeOf = (error: NodeJS.ErrnoException): string => error.code ?? error.message
+
+export class Endpoint {
+  private readonly target: RequestOptions
+  private readonly client: typeof http | typeof https
+  private readonly agent: http.Agent
+  private readonly headers: Record<string, string>
+  private readonly secrets: Secrets
+  private singleUseMs = SINGLE_USE.firstMs
+  private singleUseUntil = 0
+
+  constructor(url: string, headers: Record<string, string> | undefined, secrets: Secrets) {
+    const { protocol, hostname, port, path, auth } = urlToHttpOptions(new URL(url))
+    this.target = { protocol, hostname, port, path, auth }
+    this.client = protocol === 'https:' ? https : http
+    this.agent = new this.client.Agent({ keepAlive: true, timeout: IDLE_MS, maxFreeSockets: 1024 })
+    this.headers = { ...headers, 'content-type': 'application/json' }
+    this.secrets = secrets
+  }
+
+  post({ id, body, onConnected, onResponse, onError }: Post): ClientRequest {
+    const secrets = this.secrets()
+    const request = this.client.request(
+      {
+        ...this.target,
+        method: 'POST',
+        agent: performance.now() < this.singleUseUntil ? false : this.agent,
+        headers: { ...this.headers, ...signWebhook(secrets, id, body) }
+      },
+      onResponse
+    )
+    request.on('error', onError)
+    if (secrets.length === 0) return request.destroy(new Error(NO_SECRET))
+    // Nothing is written until the connection stands.
+    const send = () => {
+      if (request.destroyed) return
+      onConnected?.()
+      request.end(body)
+    }
+    request.once('socket', (socket) => {
+      if (request.reusedSocket) return send()
+      const timer = setTimeout(() => request.destroy(new Error(`no connection in ${CONNECT_MS} ms`)), CONNECT_MS)
+      socket.once('close', () => clearTimeout(timer))
+      socket.once(this.client === https ? 'secureConnect' : 'connect', () => {
+        clearTimeout(timer)
+        this.watch(socket)
+        send()
+      })
+    })
+    return request
+  }
+
+  /** Resolves with the status of a GET, or else with the error's code, which is `ABORT_ERR` if time ran out. */
+  status(timeoutMs: number): Promise<number | string> {
+    return new Promise((resolve) => {
+      const options = { ...this.target, headers: this.headers, agent: false, signal: AbortSignal.timeout(timeoutMs) }
+      this.client
+        .get(options, (response) => resolve(response.resume().statusCode!))
+        .on('error', (error) => resolve(codeOf(error)))
+    })
+  }
+
+  /** Resolves with the reason if nothing accepts a connection there. */
+  probe(): Promise<string | undefined> {
+    if (this.secrets().length === 0) return Promise.resolve(NO_SECRET)
+    const port = Number(this.target.port ?? (this.client === https ? 443 : 80))
+    return new Promise((resolve) => {
+      const socket = connect({ host: this.target.hostname!, port, timeout: CONNECT_MS })
+      const conclude = (fault?: string) => {
+        socket.destroy()
+        resolve(fault)
+      }
+      socket.once('connect', () => conclude())
+      socket.once('timeout', () => conclude('ETIMEDOUT'))
+      socket.once('error', (error) => {
+        // The server had stopped, which says nothing of how it keeps connections.
+        this.singleUseMs = SINGLE_USE.firstMs
+        this.singleUseUntil = 0
+        conclude(codeOf(error))
+      })
+    })
+  }
+
+  private watch(socket: Socket): void {
+    // Only the kernel's probes can tell a host that has vanished from an agent that is slow.
+    socket.setKeepAlive(true, 5000)
+    socket.prependOnceListener('end', () => {
+      const isIdle = Object.values(this.agent.freeSockets).some((idle) => idle?.includes(socket))
+      if (isIdle) this.distrustIdleConnections()
+    })
+  }
+
+  /** The server has closed a connection that it had offered to keep. */
+  distrustIdleConnections(): void {
+    const now = performance.now()
+    if (now < this.singleUseUntil) return
+    this.singleUseUntil = now + this.singleUseMs
+    this.singleUseMs = Math.min(2 * this.singleUseMs, SINGLE_USE.mostMs)
+  }
+}

@@ -1,0 +1,126 @@
+/** Posts each job to the agent's URL. */
+import type { IncomingMessage } from 'node:http'
+import { ReachError, type CapabilityOptions, type ReachErrorOptions } from 'agent-reach'
+import { formatJson } from '../json.ts'
+import type { Way } from './adapter.ts'
+import type { WaySettings } from './config.ts'
+import { codeOf, Endpoint, type Secrets } from './endpoint.ts'
+import type { Job } from './job.ts'
+import { errorIn, type Reply } from './messages.ts'
+import { asJson, asText, gather, readReports, succeedWith } from './read.ts'
+
+const DEFAULT_PAUSE_MS = 1000
+const EXCERPT_LENGTH = 300
+/** Within the library's own limit on a health check. */
+const HEALTH_MS = 3000
+
+function pauseIn(retryAfter: string | undefined): number | undefined {
+  if (retryAfter === undefined) return undefined
+  const ms = /^\d+(\.\d+)?$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now()
+  return Number.isFinite(ms) ? Math.max(0, ms) : DEFAULT_PAUSE_MS
+}
+
+function meaningOf({ statusCode: status = 0, headers }: IncomingMessage): [code: string, ReachErrorOptions] {
+  const retryAfterMs = pauseIn(headers['retry-after'])
+  if (status === 429 || (status === 503 && retryAfterMs !== undefined))
+    return ['BUSY', { outcome: 'not-run', retryAfterMs: retryAfterMs ?? DEFAULT_PAUSE_MS }]
+  // What a proxy says when it has lost the agent, before or after passing the job on.
+  if (status >= 502 && status <= 504) return ['UNREACHABLE', { outcome: 'unknown' }]
+  return status === 400 || status === 422 ? ['INVALID_INPUT', { final: true }] : ['HANDLER_FAILED', {}]
+}
+
+function failureIn(job: Job, response: IncomingMessage, text: string): ReachError {
+  const status = response.statusCode
+  const [code, options] = meaningOf(response)
+  // A framework's error page may hold a stack, which stays at home.
+  const excerpt = text.trimStart().startsWith('<') ? '' : text.trim().split('\n')[0]!.slice(0, EXCERPT_LENGTH)
+  const message = `The agent behind "${job.capability}" answered with status ${status}${excerpt ? `: ${excerpt}` : '.'}`
+  return errorIn(text) ?? new ReachError(code, message, { ...options, details: { status } })
+}
+
+export class UrlWay implements Way {
+  readonly defaults: CapabilityOptions
+  isHealthy: boolean
+  private readonly settings: WaySettings
+  private readonly endpoint: Endpoint
+  private answers = 0
+  private running = 0
+
+  constructor(settings: WaySettings & { url: string }, secrets: Secrets) {
+    const { url, headers, health } = settings
+    this.settings = settings
+    this.isHealthy = health === undefined
+    this.endpoint = new Endpoint(url, headers, secrets)
+    const healthEndpoint = health === undefined ? undefined : new Endpoint(health, headers, secrets)
+    this.defaults = healthEndpoint ? { health: () => this.checkHealth(healthEndpoint) } : {}
+  }
+
+  async probe(): Promise<string | undefined> {
+    const fault = await this.endpoint.probe()
+    return fault && `cannot be reached (${fault})`
+  }
+
+  start(job: Job): void {
+    let isConnected = false
+    let response: IncomingMessage | undefined
+    const isBare = this.settings.body === 'input'
+    const request = this.endpoint.post({
+      id: job.id,
+      body: formatJson(isBare ? job.input : job.message(), 0),
+      onConnected() {
+        isConnected = true
+        job.reached()
+      },
+      onResponse: (given) => this.read(job, (response = given)),
+      onError: (error) => {
+        if (request.reusedSocket && !response && !job.isEnded && !job.cancel) this.endpoint.distrustIdleConnections()
+        job.lose(`${isConnected ? 'dropped the connection' : 'cannot be reached'} (${codeOf(error)})`)
+      }
+    })
+    this.running++
+    job.onCancel = () => request.destroy()
+    job.onEnd = () => {
+      this.running--
+      if (!isConnected) request.destroy()
+      // The end of a stream follows its last message, and only then can the connection serve again.
+      else if (!response?.complete) setTimeout(() => response?.complete || request.destroy(), 1000).unref()
+    }
+  }
+
+  private read(job: Job, response: IncomingMessage): void {
+    const isSuccess = response.statusCode! >= 200 && response.statusCode! < 300
+    const type = response.headers['content-type']?.toLowerCase() ?? ''
+    const lose = () => job.lose('broke off its response')
+    if (isSuccess && /^application\/(x-ndjson|jsonl)\b/.test(type))
+      return void readReports(job, response, (answer) => this.postAnswer(job, answer)).then(lose)
+    const body = gather(job, response)
+    response.on('error', lose)
+    response.on('end', () => {
+      if (!isSuccess) return job.fail(failureIn(job, response, body().toString()))
+      const isBytes = type.startsWith('application/octet-stream')
+      succeedWith(job, body(), isBytes ? (bytes) => bytes : type.startsWith('text/plain') ? asText : asJson)
+    })
+  }
+
+  private postAnswer(job: Job, answer: Reply): void {
+    const refuse = (why: string) => job.garbled(`a question, and did not take its answer (${why})`, 'NO_ANSWER')
+    this.endpoint.post({
+      id: `${job.id}-answer-${++this.answers}`,
+      body: formatJson(answer, 0),
+      onResponse(response) {
+        response.resume()
+        if (response.statusCode! >= 300) refuse(`status ${response.statusCode}`)
+      },
+      onError: (error) => refuse(codeOf(error))
+    })
+  }
+
+  private async checkHealth(health: Endpoint): Promise<void> {
+    const status = await health.status(HEALTH_MS)
+    // An agent with one thread cannot answer while it works, and slow is not dead.
+    if (status === 'ABORT_ERR' && this.running > 0 && this.isHealthy) return
+    this.isHealthy = typeof status === 'number' && status < 300
+    if (this.isHealthy) return
+    throw new Error(typeof status === 'number' ? `status ${status}` : status === 'ABORT_ERR' ? 'no answer' : status)
+  }
+}
