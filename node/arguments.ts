@@ -26,6 +26,12 @@ export function parseDuration(text: string): number {
   throw new InvalidArgumentError('Give a number above zero and a unit (ms, s, m, h or d), as in 30s or 7d.')
 }
 
+/** Roughly, in the largest unit that it holds twice. */
+export function formatDuration(ms: number): string {
+  const [unit, unitMs] = [...MS_PER_UNIT].findLast(([, one]) => ms >= 2 * one || ms === one) ?? ['ms', 1]
+  return `${Math.round(ms / unitMs)}${unit}`
+}
+
 export function parseCount(text: string): number {
   if (/^[1-9]\d*$/.test(text)) return Number(text)
   throw new InvalidArgumentError('Give a whole number, from 1 up.')

@@ -6,7 +6,9 @@ export const parseTimeout = upTo(parseDuration, '20d')
 
 export const examples = (...lines: string[]) => `\nExamples:\n${lines.map((line) => `  ${line}`).join('\n')}`
 
-export const teamOption = () => new Option('--team <name>', "one of this home's teams, in place of its current one")
+const TEAM = "one of this home's teams, in place of its current one"
+
+export const teamOption = () => new Option('--team <name>', TEAM).env('REACH_TEAM')
 
 export const bootstrapOption = (meaning: string) =>
   new Option('--bootstrap <address>', `${meaning}, as host:port or a multiaddr (repeatable)`).argParser(collect)
@@ -17,12 +19,22 @@ export const refusedOption = (flags: string, reason: string) =>
     throw new InvalidArgumentError(reason)
   })
 
-export function joiningCommand(program: Command, name: string): Command {
-  return program
-    .command(name)
-    .addOption(teamOption())
+export function withJoiningOptions(command: Command): Command {
+  return command
+    .option('--team <name>', TEAM)
     .addOption(bootstrapOption('a member to join through'))
     .option('--invite-file <file>', 'join with the invite in this file, in place of REACH_INVITE')
+    .option('--config <file>', 'the settings (default: REACH_CONFIG, or else ./reach.yaml)')
+    .option('--no-config', 'read no file of settings')
+}
+
+/** Its action gets the team, seeds and invite that its flags, the variables and reach.yaml add up to. */
+export function joiningCommand(program: Command, name: string): Command {
+  return withJoiningOptions(program.command(name)).hook('preAction', async (_command, action) => {
+    const { joiningSettings } = await import('./config/joining.ts')
+    const settings = await joiningSettings(action.optsWithGlobals())
+    for (const [key, value] of Object.entries(settings)) if (value !== undefined) action.setOptionValue(key, value)
+  })
 }
 
 /** For a command that hands work to a capability. */

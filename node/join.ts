@@ -8,6 +8,7 @@ import { readTextFile } from './read-text.ts'
 export interface JoinOptions {
   team?: string
   bootstrap?: string[]
+  invite?: string
   inviteFile?: string
 }
 
@@ -16,15 +17,15 @@ const CLI_AGENT = 'reach-cli'
 const CLI_INVITE_LIFE_MS = 41 * 24 * 3_600_000
 
 /** Without an invite here, the library reads `REACH_INVITE`. */
-export function hasInvite({ inviteFile }: JoinOptions): boolean {
-  return inviteFile !== undefined || process.env.REACH_INVITE !== undefined
+export function hasInvite({ invite, inviteFile }: JoinOptions): boolean {
+  return (inviteFile ?? invite) !== undefined || process.env.REACH_INVITE !== undefined
 }
 
 export async function join(
-  { inviteFile, team, bootstrap }: JoinOptions,
+  { invite: given, inviteFile, team, bootstrap }: JoinOptions,
   options: NodeOptions = {}
 ): Promise<ReachNode> {
-  const invite = inviteFile === undefined ? undefined : await readTextFile(inviteFile)
+  const invite = inviteFile === undefined ? given : await readTextFile(inviteFile)
   const { createNode } = await import('agent-reach')
   return createNode({ invite, team, bootstrap, ...options })
 }
@@ -70,10 +71,10 @@ export class Visit {
   }
 }
 
-async function inviteFor({ inviteFile, team }: JoinOptions): Promise<string> {
+async function inviteFor({ invite, inviteFile, team }: JoinOptions): Promise<string> {
   if (inviteFile !== undefined) return readTextFile(inviteFile)
   const options = { roles: [OPERATOR_ROLE], team, expiresInMs: CLI_INVITE_LIFE_MS }
-  return process.env.REACH_INVITE ?? createInvite(CLI_AGENT, options)
+  return invite ?? process.env.REACH_INVITE ?? createInvite(CLI_AGENT, options)
 }
 
 /** Closes every node that `work` has opened. */

@@ -4,6 +4,7 @@ import { Command } from 'commander'
 import { collect, parseCount, parseDuration, upTo } from './arguments.ts'
 import { bootstrapOption, examples, joiningCommand, refusedOption, teamOption, workCommand } from './grammar.ts'
 import { addTaskCommands } from './tasks/grammar.ts'
+import { addUpCommands } from './up/grammar.ts'
 
 const { version } = createRequire(import.meta.url)('agent-reach/package.json') as { version: string }
 
@@ -38,14 +39,7 @@ export function createProgram(): Command {
     )
     .action(async (agent, options) => (await import('./commands/invite.ts')).invite(agent, options))
 
-  joiningCommand(program, 'up')
-    .description('run a node that stays up, as a seed and to hold tasks')
-    .option('--name <agent>', "the agent's name (default: the invite's, or else seed)")
-    .option('--listen <address>', 'where to listen, as host:port or a multiaddr (repeatable)', collect)
-    .option('--announce <address>', 'what peers should dial, if not the listen address (repeatable)', collect)
-    .option('--dir <folder>', 'the data folder (default: one under REACH_HOME)')
-    .addHelpText('after', examples('reach up', 'reach up --listen 0.0.0.0:4001 --announce seed.example.com:4001'))
-    .action(async (options) => (await import('./commands/up.ts')).up(options))
+  addUpCommands(program)
 
   joiningCommand(program, 'ls')
     .description('list the capabilities on offer, and who provides them')

@@ -6,6 +6,7 @@ import { join } from 'node:path'
 
 const SOURCE_FOLDERS = ['src', 'node']
 const BUNDLER = join('scripts', 'bundle.js')
+const SCHEMA = join('dist', 'reach.schema.json')
 const STAMP = join('dist', 'sources.sha256')
 // Tools write to standard error, so that the output of `npm pack` and `npm run bench` stays parseable.
 const stdio = ['ignore', 2, 2]
@@ -52,6 +53,7 @@ function compileIfStale() {
   for (const file of filesUnder('dist', /\.(js|d\.ts)$/)) if (!outputs.includes(file)) rmSync(file)
   execFileSync(process.execPath, [join('node_modules', 'typescript', 'bin', 'tsc')], { stdio })
   execFileSync(process.execPath, [BUNDLER], { stdio })
+  writeFileSync(SCHEMA, execFileSync(process.execPath, [join('dist', 'node', 'main.js'), 'config', 'schema']))
   for (const program of Object.values(readJson('package.json').bin ?? {})) chmodSync(program, 0o755)
   writeFileSync(STAMP, digest())
 }

@@ -1,41 +1,90 @@
 import { once } from 'node:events'
-import { KEEPER_TAG } from 'agent-reach'
-import { hasInvite, join, peersOf, type JoinOptions } from '../join.ts'
+import { formatDuration } from '../arguments.ts'
+import { loadConfig, type Config, type ConfigFlags } from '../config/load.ts'
+import { misspeltVariables } from '../config/overrides.ts'
+import { describeFailure, ExitCode } from '../failure.ts'
+import { peersOf } from '../join.ts'
+import { formatJson } from '../json.ts'
 import { stopSignal } from '../signals.ts'
 import { note, print } from '../terminal.ts'
+import { changesOf } from '../up/changes.ts'
+import { log } from '../up/log.ts'
+import { Sidecar } from '../up/sidecar.ts'
 
-interface UpOptions extends JoinOptions {
-  name?: string
-  listen?: string[]
-  announce?: string[]
-  dir?: string
-}
+/** After the grace, what it may take to say goodbye and close the store. */
+const LEAVING_MS = 5000
 
-export async function up(options: UpOptions): Promise<void> {
-  const { name = hasInvite(options) ? undefined : 'seed', listen, announce, dir } = options
-  const stopped = once(stopSignal(), 'abort')
-  const node = await join(options, { name, listen, announce, dir, tags: { [KEEPER_TAG]: 'true' } })
-  const log = (what: string, agent: string, peer: string) =>
-    note(`${new Date().toISOString()} ${what} ${agent} ${peer}`)
+async function announce({ node, http }: Sidecar, { file }: Config, asJson: boolean): Promise<void> {
   const logged = new Set<string>()
   let isStarting = true
   node.observe((event) => {
     if (event.type !== 'peer.listed' && event.type !== 'peer.unlisted') return
     if (isStarting) logged.add(event.peer)
-    log(event.type === 'peer.listed' ? 'joined' : 'left', event.agent, event.peer)
+    log(`${event.type === 'peer.listed' ? 'joined' : 'left'} ${event.agent} ${event.peer}`)
   })
   const { peers, seedFaults } = await peersOf(node)
   isStarting = false
-  print([
-    `${node.name} is up in the team ${node.team.name}`,
-    `id ${node.id}`,
-    ...node.addresses.map((address) => `address ${address}`)
-  ])
-  for (const { agent, id } of peers) if (!logged.has(id)) log('found', agent, id)
+  const { name, team, id, addresses } = node
+  const more = { config: file, http: http?.url, health: http?.healthUrl, tokenFile: http?.tokenFile }
+  if (asJson) print(formatJson({ agent: name, team, id, addresses, ...more }, 0))
+  else {
+    print([
+      `${name} is up in the team ${team.name}`,
+      `id ${id}`,
+      ...addresses.map((address) => `address ${address}`),
+      ...Object.entries(more).flatMap(([label, value]) => (value === undefined ? [] : `${label} ${value}`))
+    ])
+  }
+  for (const peer of peers) if (!logged.has(peer.id)) log(`found ${peer.agent} ${peer.id}`)
   for (const fault of seedFaults) note(`warning: The bootstrap address ${fault}. It will be tried again.`)
-  // With nothing left to wait for, the node must have stopped by itself, as one does whose data folder was copied.
-  const abandoned = once(process, 'beforeExit').then(() => Promise.reject(new Error('The node has stopped.')))
-  await Promise.race([stopped, abandoned])
-  note('Draining. A second signal exits at once.')
-  await node.close()
+}
+
+function reloader(sidecar: Sidecar, started: Config, flags: ConfigFlags): () => Promise<void> {
+  let current = started
+  return async () => {
+    try {
+      // The same file, so that one which has gone is a fault and not an empty configuration.
+      const next = await loadConfig({ ...flags, config: started.file ?? flags.config })
+      await sidecar.reload(next)
+      const { applied, waiting } = changesOf(started, current, next)
+      current = next
+      if (waiting.length > 0) log(`warning: These take effect only with a restart: ${waiting.join(', ')}.`)
+      log(`reloaded: ${applied.join(', ') || 'nothing to apply'}`)
+    } catch (error) {
+      describeFailure(error).forEach(log)
+      log('warning: Not reloaded. The old settings stay in force.')
+    }
+  }
+}
+
+async function drain(sidecar: Sidecar, reloading: Promise<unknown>): Promise<void> {
+  log(`Draining for up to ${formatDuration(sidecar.graceMs)}. A second signal exits at once.`)
+  const giveUp = () => {
+    log('error: The node did not stop in time.')
+    process.exit(ExitCode.failed)
+  }
+  setTimeout(giveUp, sidecar.graceMs + LEAVING_MS).unref()
+  await reloading
+  const { waitingTasks } = await sidecar.close()
+  if (waitingTasks > 0) log(`warning: Unfinished tasks: ${waitingTasks}. They go on when this node is started again.`)
+}
+
+export async function up(flags: ConfigFlags & { json?: true }): Promise<void> {
+  // Reloads take turns, and one that is asked for during the start waits for its end.
+  let onStarted!: (reload: () => Promise<void>) => void
+  let reloading = new Promise<() => Promise<void>>((resolve) => (onStarted = resolve))
+  const stop = stopSignal({ onHangUp: () => (reloading = reloading.then((reload) => reload().then(() => reload))) })
+  const stopped = once(stop, 'abort')
+
+  for (const warning of misspeltVariables(process.env)) note(`warning: ${warning}`)
+  const config = await loadConfig(flags)
+  const sidecar = await Sidecar.start(config)
+  onStarted(reloader(sidecar, config, flags))
+  try {
+    await announce(sidecar, config, flags.json === true)
+    await Promise.race([stopped, sidecar.abandoned])
+    if (!stop.aborted) throw new Error('The node has stopped.')
+  } finally {
+    await drain(sidecar, reloading)
+  }
 }

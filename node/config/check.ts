@@ -100,6 +100,7 @@ function describe(issue: Issue, written: Written): string[] {
     return [`${written.placeOf(issue.path)}: ${subject}${message.startsWith('is ') ? '' : ':'} ${message}.`]
   }
   const known = JSON.parse(issue.message) as string[]
+  if (known[0] === '$schema') known.shift()
   const within = issue.path.length > 0 ? ` in ${pathText(issue.path)}` : ''
   return issue.keys.map((key) => {
     const likely = likelyName(key, known)
@@ -127,8 +128,6 @@ export function check<Schema extends z.ZodType>(schema: Schema, written: Written
   retype(parsed.error.issues.flatMap(leavesOf), written)
   parsed = parse()
   if (parsed.success) return parsed.data
-  // A misspelt key comes first, as it is the cause of the key that is missing.
-  const rank = ({ code }: Issue) => (code === 'unrecognized_keys' ? 0 : 1)
-  const issues = parsed.error.issues.flatMap(leavesOf).toSorted((a, b) => rank(a) - rank(b))
-  throw new FaultsError(issues.flatMap((issue) => describe(issue, written)))
+  const faults = parsed.error.issues.flatMap(leavesOf).flatMap((issue) => describe(issue, written))
+  throw new FaultsError(faults.toSorted(new Intl.Collator('en', { numeric: true }).compare))
 }
