@@ -3,6 +3,7 @@ import { checkShortName, inspectInvite, nodeOptionsSchema, parseAddress } from '
 import { z } from 'zod'
 import { messageOf } from '../failure.ts'
 import { httpSettingsSchema } from '../http/settings.ts'
+import { capabilitiesSchema, subscriptionsSchema } from '../provide/config.ts'
 import { durationUpTo, size } from './values.ts'
 
 const library = nodeOptionsSchema.shape
@@ -58,7 +59,9 @@ export const configSchema = z.strictObject({
   http: http
     .transform((given) => httpSettingsSchema.parse(given))
     .optional()
-    .describe('Serves the HTTP API: an address, or its settings.')
+    .describe('Serves the HTTP API: an address, or its settings.'),
+  capabilities: capabilitiesSchema.optional(),
+  subscriptions: subscriptionsSchema.optional()
 })
 
 export type Settings = z.output<typeof configSchema>

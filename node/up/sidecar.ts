@@ -3,7 +3,11 @@ import { createNode, KEEPER_TAG, type NodeOptions, type ReachNode } from 'agent-
 import { readInvite, type GivenInvite } from '../config/invite.ts'
 import type { Config } from '../config/load.ts'
 import { nodeSettings } from '../config/schema.ts'
+import type { HttpModule } from '../http/api.ts'
 import type { HttpServer } from '../http/server.ts'
+import { Secrets } from '../http/secrets.ts'
+import { Providers } from '../provide/providers.ts'
+import { log } from './log.ts'
 import { Membership } from './membership.ts'
 
 function nodeOptionsOf({ settings }: Config, invite: GivenInvite | undefined): NodeOptions {
@@ -17,18 +21,32 @@ function nodeOptionsOf({ settings }: Config, invite: GivenInvite | undefined): N
   }
 }
 
+const warn = (message: string) => log(`warning: ${message}`)
+
+/** A node that posts nothing needs no secret, and may have nowhere to keep one. */
+async function signingSecrets({ settings }: Config): Promise<Secrets | undefined> {
+  const { capabilities = {}, subscriptions = [], http = {} } = settings
+  const posts = subscriptions.length > 0 || Object.values(capabilities).some(({ way }) => way.url)
+  return posts ? Secrets.forWebhooks(http, { warn }) : undefined
+}
+
 export class Sidecar {
   readonly node: ReachNode
   /** Resolves if the node stops by itself, as one does whose data folder was copied. */
   readonly abandoned: Promise<unknown>
   http: HttpServer | undefined
+  private readonly started: Config
   private config: Config
   private readonly membership: Membership
+  private readonly providers: Providers
+  private isStarted = false
+  private signing: Secrets | undefined
 
   private constructor(node: ReachNode, config: Config, invite: GivenInvite | undefined) {
     this.node = node
-    this.config = config
+    this.config = this.started = config
     this.membership = new Membership(node, config, invite)
+    this.providers = new Providers(node, { secrets: () => this.signing?.current ?? [], log, folder: config.folder })
     this.abandoned = new Promise((resolve) => {
       // Some problems end the node, which then refuses everything.
       node.observe(({ type }) => type === 'problem' && setImmediate(() => void node.findEvents().catch(resolve)))
@@ -55,11 +73,17 @@ export class Sidecar {
   async reload(next: Config): Promise<void> {
     const previous = this.config
     const invite = await this.membership.read(next)
-    await this.apply(next)
-    await this.membership.follow(next, invite).catch(async (error: unknown) => {
-      await this.apply(previous)
+    const undoings: Array<() => unknown> = []
+    try {
+      for (const step of [this.reloadHttp, this.provide]) {
+        await step(next)
+        undoings.unshift(() => step(previous))
+      }
+      await this.membership.follow(next, invite)
+    } catch (error) {
+      for (const undo of undoings) await undo()
       throw error
-    })
+    }
     // An operator may have set the weight since, and a reload for some other setting must not undo that.
     if (next.settings.weight !== previous.settings.weight) this.node.setWeight(next.settings.weight)
     this.config = next
@@ -72,16 +96,44 @@ export class Sidecar {
     try {
       return await this.node.close({ graceMs })
     } finally {
+      this.providers.close()
+      this.signing?.close()
       await this.http?.close()
     }
   }
 
   private async serve(): Promise<void> {
-    const { settings, servesHttp } = this.config
-    if (servesHttp) this.http = await (await import('../http/server.ts')).serveHttp(this.node, settings.http)
+    // The port comes first, so that no work is taken by a sidecar that then fails to start.
+    if (this.config.servesHttp) {
+      const [{ serveHttp }, { providingRoutes }] = await Promise.all([
+        import('../http/server.ts'),
+        import('../provide/routes.ts')
+      ])
+      const starting: HttpModule = (api) => api.readyWhen(() => this.isStarted)
+      const modules = [starting, providingRoutes(this.providers)]
+      this.http = await serveHttp(this.node, this.config.settings.http, { modules, warn })
+    }
+    await this.provide(this.config)
+    this.isStarted = true
   }
 
-  private async apply({ settings, servesHttp }: Config): Promise<void> {
-    if (servesHttp) await this.http?.reload(settings.http ?? {})
+  /** The addresses stay as they were at the start. */
+  private readonly reloadHttp = async ({ settings, servesHttp }: Config) => {
+    const { listen, healthListen } = this.started.settings.http ?? {}
+    if (servesHttp) await this.http?.reload({ ...settings.http, listen, healthListen })
+  }
+
+  private readonly provide = async (config: Config) => {
+    const signing = await signingSecrets(config)
+    try {
+      this.providers.apply(config.settings)
+    } catch (error) {
+      signing?.close()
+      throw error
+    }
+    // Posts that are under way may still need the old one.
+    if (!signing) return
+    this.signing?.close()
+    this.signing = signing
   }
 }
