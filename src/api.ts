@@ -4,6 +4,7 @@ import type { Backoff } from './protocol/chance.ts'
 import type { ReachEvent } from './protocol/events.ts'
 import type { Principal } from './protocol/principal.ts'
 import type { Outcome, ReachError } from './protocol/errors.ts'
+import type { ExplainOptions, Explanation, RoutingOptions, Scorer } from './routing/interface.ts'
 
 /** Passes unless it returns false, throws, or is still going when `signal` aborts. */
 export type HealthCheck = (check: { signal: AbortSignal }) => unknown
@@ -48,13 +49,15 @@ export interface NodeOptions extends ReadinessOptions {
   tags?: Readonly<Record<string, string>>
   /** This node's share of work, relative to other providers. Defaults to 1. */
   weight?: number
+  /** Scores each provider that could take one of this node's calls. */
+  scorer?: Scorer
   /** How long `close` waits for work under way. Defaults to 10 s. */
   graceMs?: number
   /** The room for keys and stored results. Defaults to 1 GiB. */
   maxStoredBytes?: number
 }
 
-export interface NotifyOptions {
+export interface NotifyOptions extends RoutingOptions {
   /** An agent name or a peer ID. */
   to?: string
   /** Defaults to the capability's own `timeoutMs`, or else 2 minutes. */
@@ -65,7 +68,7 @@ export interface NotifyOptions {
   traceId?: string
 }
 
-export interface SendOptions {
+export interface SendOptions extends RoutingOptions {
   /** An agent name or a peer ID. */
   to?: string
   /** Counted from the end of any delay. For a task it defaults to 24 hours. */
@@ -358,6 +361,8 @@ export interface ReachNode extends Controls {
   findEvents(query?: string): Promise<EventInfo[]>
   /** The capabilities whose name or description holds every word of `query`; all of them without one. */
   find(query?: string): Promise<CapabilityInfo[]>
+  /** Where a call would go now, and why. It sends nothing. */
+  explain(target: string | { intent: string }, options?: ExplainOptions): Promise<Explanation>
   /** Listens to the node's events. Returns the function that stops it. */
   observe(listener: (event: ReachEvent) => void): () => void
   /** Lets the work and the calls that are under way finish, for up to `graceMs`, then leaves. Unfinished tasks go on when the data folder is next opened. */

@@ -117,7 +117,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     events: () => capabilities.eventEntries(),
     displaced: (error) => running.abandon(error)
   })
-  const caller: Caller = new Caller(node, discovery, retained, (channel) => provider.accept(channel))
+  const caller: Caller = new Caller(node, discovery, retained, settings, (channel) => provider.accept(channel))
   const outbox = new Outbox(caller)
   const tasks = new TaskInterface(outbox)
   const closing = new AbortController()

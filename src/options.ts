@@ -2,6 +2,7 @@ import { z } from 'zod'
 import { readinessOptions } from './delivery/providing/readiness.ts'
 import { defaults, limits } from './protocol/limits.ts'
 import { tagsSchema, weightSchema } from './protocol/records.ts'
+import type { Scorer } from './routing/interface.ts'
 
 export const addressList = z
   .union([z.string().transform((address) => [address]), z.array(z.string()).max(limits.addressesPerNode)], {
@@ -16,6 +17,7 @@ export const settingsSchema = z.strictObject({
   tags: tagsSchema.default({}),
   weight: weightSchema.default(1),
   ...readinessOptions,
+  scorer: z.custom<Scorer>((value) => typeof value === 'function', 'expected a function').optional(),
   graceMs: graceSchema.default(defaults.graceMs),
   maxStoredBytes: z.number().positive().default(defaults.maxStoredBytes)
 })

@@ -2,6 +2,7 @@
 import { z } from 'zod'
 import type { CapabilityOptions, EventHandler, Handler, ReachNode, SubscribeOptions } from './api.ts'
 import type { Caller } from './delivery/calling/caller.ts'
+import { explain } from './delivery/calling/explanation.ts'
 import { callAll } from './delivery/fan-out/call-all.ts'
 import type { Publisher } from './delivery/fan-out/publisher.ts'
 import type { Subscriptions } from './delivery/fan-out/subscriptions.ts'
@@ -110,6 +111,10 @@ export class RunningNode {
       findEvents: async (query = '') => {
         this.prepareSearch('findEvents', query)
         return finder.findEvents(query)
+      },
+      explain: async (target, options) => {
+        this.throwIfClosed()
+        return explain(caller, target as string, options)
       },
       observe: (listener) => {
         if (typeof listener !== 'function') throw libraryError('INVALID_OPTION', '`observe` takes a function.')

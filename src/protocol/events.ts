@@ -66,6 +66,7 @@ export type PartnerRefusal = 'not-granted' | 'former' | 'limit' | 'protocol' | '
 type NodeEvent =
   | { type: 'peer.listed' | 'peer.unlisted'; peer: string; agent: string }
   | { type: 'link.up' | 'link.silent' | 'link.down'; peer: string }
+  | { type: 'breaker.opened' | 'breaker.closed'; peer: string; agent: string; capability: string }
   /** A peer sent bytes that could not be read. */
   | { type: 'peer.garbled'; peer: string }
   /** Something that a person must mend. */

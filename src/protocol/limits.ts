@@ -22,6 +22,7 @@ export const limits = {
   /** Under the 24.8 days that a timer can hold. */
   timeoutMs: 20 * DAY,
   attempts: 100,
+  fallbacks: 8,
   chainDepth: 16,
   /** Updates on their way to one reader. Past this, `ctx.progress` makes the handler wait. */
   updateWindowBytes: 1 * MiB,

@@ -3,10 +3,21 @@ import type { Catalog, Entry } from '../discovery/catalog.ts'
 import { defaults } from '../protocol/limits.ts'
 import { eventRoleOf, isBuiltIn, isEventEntry } from '../protocol/names.ts'
 import { namesOf, offerOf } from '../protocol/offers.ts'
+import type { Clock } from '../protocol/ports.ts'
 import type { Manifest, Offer } from '../protocol/records.ts'
+import { Pool } from './pool.ts'
 import { Route } from './route.ts'
+import { matchNameOf, type Want } from './want.ts'
 
 const CAPABILITIES_KEPT = 10_000
+const POOLS_KEPT = 256
+
+/** One capability's providers, and those of them that match each want. */
+interface Listing {
+  readonly routes: readonly Route[]
+  plain?: Pool
+  pools?: Map<string, Pool>
+}
 
 /** For a built-in, which no manifest lists, and for the holder of a key that no longer offers the capability. */
 export function impliedOffer(name: string): Offer {
@@ -19,7 +30,10 @@ const namesIn = (manifest: Manifest | undefined) =>
 
 export class RouteTable {
   private readonly catalog: Catalog
-  private readonly byCapability = new Map<string, Route[]>()
+  private readonly clock: Clock
+  private readonly zone: string | undefined
+  private readonly changed: () => void
+  private readonly byCapability = new Map<string, Listing>()
   private readonly builtIns = new Set<string>()
   /** Routes that were unlisted with work in flight, which still takes up their slots if they come back. */
   private readonly unlisted = new Set<Route>()
@@ -29,18 +43,21 @@ export class RouteTable {
   /** Worked out when next needed, once a manifest with events has changed. */
   private subscriptions: Map<string, Set<string>> | undefined
 
-  constructor(catalog: Catalog, selfId: string, changed: () => void) {
+  constructor(catalog: Catalog, clock: Clock, self: { id: string; zone: string | undefined }, changed: () => void) {
     this.catalog = catalog
+    this.clock = clock
+    this.zone = self.zone
+    this.changed = changed
     catalog.onChange((entry, before) => {
-      if (entry.id === selfId) {
+      if (entry.id === self.id) {
         if (entry.manifest.body.left) return
         this.own = { ...entry }
       }
       for (const route of this.unlisted) if (route.inFlight === 0) this.unlisted.delete(route)
       if (before?.events ?? entry.manifest.body.events) this.subscriptions = undefined
       for (const name of new Set([...this.builtIns, ...namesIn(before), ...namesIn(entry.manifest.body)])) {
-        const routes = this.byCapability.get(name)
-        if (routes) this.byCapability.set(name, this.updated(routes, name, entry))
+        const routes = this.byCapability.get(name)?.routes
+        if (routes) this.byCapability.set(name, { routes: this.updated(routes, name, entry, true) })
       }
       changed()
     })
@@ -48,7 +65,31 @@ export class RouteTable {
 
   /** The array never changes; a change makes a new one. */
   for(capability: string): readonly Route[] {
-    return this.byCapability.get(capability) ?? this.build(capability)
+    return this.listingOf(capability).routes
+  }
+
+  poolFor(want: Want): Pool {
+    const listing = this.listingOf(want.capability)
+    const name = matchNameOf(want)
+    if (name === '') return (listing.plain ??= new Pool(listing.routes, want, this.zone))
+    const pools = (listing.pools ??= new Map<string, Pool>())
+    let pool = pools.get(name)
+    if (!pool) {
+      if (pools.size >= POOLS_KEPT) pools.clear()
+      pools.set(name, (pool = new Pool(listing.routes, want, this.zone)))
+    }
+    return pool
+  }
+
+  /** Applies the filters afresh, since something that one of them reads has changed. */
+  rematch(): void {
+    for (const [name, { routes }] of this.byCapability) this.byCapability.set(name, { routes })
+    this.changed()
+  }
+
+  /** The routes of every capability that this node has called. */
+  all(): Route[] {
+    return [...this.byCapability.values()].flatMap(({ routes }) => routes)
   }
 
   /** The names under which the event's subscriptions are called. A group has one, however many its instances. */
@@ -72,21 +113,30 @@ export class RouteTable {
       .concat(this.own ?? [])
   }
 
-  private build(capability: string): Route[] {
+  private listingOf(capability: string): Listing {
+    return this.byCapability.get(capability) ?? this.build(capability)
+  }
+
+  private build(capability: string): Listing {
     if (this.byCapability.size >= CAPABILITIES_KEPT) {
-      for (const [name, routes] of this.byCapability) {
+      for (const [name, { routes }] of this.byCapability) {
         if (routes.some((route) => route.inFlight > 0)) continue
         this.byCapability.delete(name)
         this.builtIns.delete(name)
       }
     }
-    const routes = this.entries().flatMap((entry) => this.updated([], capability, entry))
-    this.byCapability.set(capability, routes)
+    const listing = { routes: this.entries().flatMap((entry) => this.updated([], capability, entry, false)) }
+    this.byCapability.set(capability, listing)
     if (isEverywhere(capability)) this.builtIns.add(capability)
-    return routes
+    return listing
   }
 
-  private updated(routes: Route[], capability: string, { id, listed, manifest }: Entry): Route[] {
+  private updated(
+    routes: readonly Route[],
+    capability: string,
+    { id, listed, manifest }: Entry,
+    isNews: boolean
+  ): Route[] {
     const offer = isEverywhere(capability)
       ? impliedOffer(capability)
       : isEventEntry(capability)
@@ -100,7 +150,13 @@ export class RouteTable {
     const { agent } = manifest.author
     const weight = manifest.body.weight * (offer.weight ?? 1)
     const route = known ?? this.relist(id, capability) ?? new Route(id, agent, offer, weight)
-    Object.assign(route, { agent, offer, weight })
+    const { incarnation } = manifest.body
+    const isRenewed = route.incarnation !== incarnation || route.offer.version !== offer.version
+    if (isRenewed) route.pardon(this.clock.now())
+    if (isNews && (isRenewed || !known || (route.offer.unavailable && !offer.unavailable)))
+      route.warmUp(this.clock.now())
+    const tags = offer.tags ? { ...manifest.body.tags, ...offer.tags } : manifest.body.tags
+    Object.assign(route, { agent, offer, weight, tags, incarnation })
     return known ? [...routes] : [...routes, route]
   }
 

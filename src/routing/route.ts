@@ -1,24 +1,42 @@
 /** One provider of one capability, and what this node has seen of it. */
-import type { Offer } from '../protocol/records.ts'
 import { SECOND } from '../protocol/limits.ts'
+import { isBuiltIn } from '../protocol/names.ts'
+import type { Offer } from '../protocol/records.ts'
+import { Breaker } from './breaker.ts'
+import type { ProviderView } from './interface.ts'
+import { Pace } from './pace.ts'
 
 /** How far one result moves the success rate. */
 const SMOOTHING = 0.2
 /** Failures are forgotten over time, or a provider that is avoided could never show that it has recovered. */
 const FORGIVENESS_HALF_LIFE_MS = 10 * SECOND
 const LOAD_REPORT_LIFE_MS = 2 * SECOND
+/** The calls that a provider is first trusted with at once, and what each result adds. */
+const SLOW_START = { onArrival: 10, afterBreaker: 2, perResult: 0.25 }
 
 export class Route {
   readonly peer: string
+  /** False for the library's own capabilities, which are neither timed, scored by the user, nor shut out. */
+  readonly isJudged: boolean
+  readonly breaker = new Breaker()
+  readonly pace = new Pace()
   agent: string
   offer: Offer
   weight: number
+  /** The node's, and over them the offer's. */
+  tags: Readonly<Record<string, string>> = {}
+  /** The run of the provider's process that this record speaks of. */
+  incarnation: string | undefined
   /** This node's exchanges that the provider has yet to answer. */
   inFlight = 0
+  /** When it last answered, or was given work while it had none. */
+  activeAt = 0
   /** The provider has asked for a pause until then. */
   pausedUntil = -Infinity
-  /** How many calls it is trusted with since its handler last said to come back later. */
+  /** How many calls it is trusted with at once, during a slow start. */
   private allowance = Infinity
+  private perResult = 0
+  private allowedAt = 0
   private othersLoad = 0
   private loadReportedAt = 0
   private failureRate = 0
@@ -29,6 +47,7 @@ export class Route {
     this.agent = agent
     this.offer = offer
     this.weight = weight
+    this.isJudged = !isBuiltIn(offer.name)
   }
 
   /** `load` is the provider's own count, which includes this node's work. */
@@ -37,26 +56,48 @@ export class Route {
     this.loadReportedAt = now
   }
 
-  /** After the pause one call goes first, or the whole backlog would be thrown back at once, again and again. */
-  throttle(): void {
-    this.allowance = 1
+  /** After a pause one more call goes first, or the whole backlog would be thrown back at once, again and again. */
+  throttle(slotsKept: number): void {
+    this.startSlowly(slotsKept + 1, 1, this.pausedUntil)
   }
 
-  /** A throttled provider earns a slot with each result, and twice as many for each second without complaint. */
+  /** It has just started, come back or become ready, and a backlog may be waiting. */
+  warmUp(now: number): void {
+    if (this.isJudged) this.startSlowly(SLOW_START.onArrival, SLOW_START.perResult, now)
+  }
+
+  /** During a slow start they grow with each result, and double for each second without complaint. */
   slots(now: number): number {
     const { concurrency } = this.offer
     if (this.allowance === Infinity) return concurrency
-    const allowed = this.allowance * 2 ** Math.floor(Math.max(0, now - this.pausedUntil) / SECOND)
+    const allowed = Math.floor(this.allowance) * 2 ** Math.floor(Math.max(0, now - this.allowedAt) / SECOND)
     if (allowed >= concurrency) this.allowance = Infinity
     return Math.min(allowed, concurrency)
   }
 
   reportResult(succeeded: boolean, now: number): void {
-    if (succeeded) this.allowance++
+    if (succeeded) this.allowance += this.perResult
     if (succeeded && this.failureRate === 0) return
     const rate = (1 - this.successRate(now)) * (1 - SMOOTHING) + (succeeded ? 0 : SMOOTHING)
     this.failureRate = rate < 0.001 ? 0 : rate
     this.ratedAt = now
+  }
+
+  /** Its handler works. If its breaker was open, it gets its share back by degrees. */
+  reportHealth(now: number): void {
+    if (this.breaker.isOpen) {
+      this.failureRate = Math.min(1 - this.successRate(now), SMOOTHING)
+      this.ratedAt = now
+      this.startSlowly(SLOW_START.afterBreaker, SLOW_START.perResult, now)
+    }
+    this.breaker.close()
+  }
+
+  /** Forgets its failures and its speed. */
+  pardon(now: number): void {
+    this.reportHealth(now)
+    this.pace.forget()
+    this.failureRate = 0
   }
 
   load(now: number): number {
@@ -65,5 +106,35 @@ export class Route {
 
   successRate(now: number): number {
     return this.failureRate === 0 ? 1 : 1 - this.failureRate * 2 ** ((this.ratedAt - now) / FORGIVENESS_HALF_LIFE_MS)
+  }
+
+  /** The time for one call. A provider that has long sat on this node's work is no faster than that. */
+  serviceMs(now: number): number {
+    return Math.max(this.pace.paddedMs, this.inFlight > 0 ? now - this.activeAt : 0)
+  }
+
+  view(now: number): ProviderView {
+    const { name, version, cost, concurrency } = this.offer
+    const latencyMs = this.pace.typicalMs
+    return {
+      agent: this.agent,
+      id: this.peer,
+      capability: name,
+      ...(version !== undefined && { version }),
+      tags: { ...this.tags },
+      weight: this.weight,
+      ...(cost !== undefined && { cost }),
+      concurrency,
+      load: this.load(now),
+      successRate: this.successRate(now),
+      ...(latencyMs !== undefined && { latencyMs }),
+      breaker: this.breaker.state
+    }
+  }
+
+  private startSlowly(allowance: number, perResult: number, from: number): void {
+    this.allowance = allowance
+    this.perResult = perResult
+    this.allowedAt = from
   }
 }

@@ -37,8 +37,10 @@ describe('promise 5: retries cannot snowball', () => {
   })
 
   it('keeps within a budget for the node, which refills', async () => {
-    const team = await startFailing()
-    await team.run(Promise.all(times(1000, () => errorOf(team.caller.node.call('fail')))))
+    const team = await startTeam()
+    // Every other call, so that the breaker stays closed.
+    await team.provide(team.worker, 'fail', idempotent, ({ input }) => assert.ok(input))
+    await team.run(Promise.allSettled(times(1000, (index) => team.caller.node.call('fail', index % 2))))
     assertBetween(team.runs.length, 1050, 1200)
     await team.world.advance(SECOND)
     team.runs.length = 0

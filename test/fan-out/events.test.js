@@ -202,7 +202,7 @@ describe('publish and subscribe', () => {
     ])
     assert.deepEqual(await team.run(viewer.findEvents('mail')), [])
     assert.deepEqual(await team.run(viewer.find()), [])
-    assert.deepEqual((await team.run(errorOf(viewer.call('tick')))).details, { nearest: [] })
+    assert.deepEqual((await team.run(errorOf(viewer.call('tick')))).details, { constraint: 'capability', nearest: [] })
     await team.fails(viewer.call('_shares/tick/mail'), 'INVALID_OPTION', 'not-run')
 
     assert.throws(() => tick.publish('noon'), { code: 'INVALID_INPUT', message: /"tick".*must be integer/ })

@@ -7,6 +7,7 @@ import { SHORT_NAME } from '../../protocol/names.ts'
 import { timeoutSchema } from '../../protocol/records.ts'
 import { digestOf } from '../../protocol/codec.ts'
 import type { Hop } from '../../protocol/envelopes.ts'
+import { criteriaOf, routingSchema, type Criteria, type Routing } from '../../routing/criteria.ts'
 
 /** What a nested call inherits from the work that makes it. */
 export interface Parent {
@@ -29,6 +30,7 @@ export interface CallSettings extends Pick<
   traceId?: string | undefined
   /** A digest of the user's. */
   affinity?: string | undefined
+  criteria?: Criteria | undefined
   attempts: number
   backoff: Backoff
   /** Milliseconds. */
@@ -37,8 +39,12 @@ export interface CallSettings extends Pick<
 
 const pause = z.number().min(0).max(limits.timeoutMs)
 
-const notifySchema = z.strictObject({
+export const explainSchema = z.strictObject({
   to: z.string().regex(SHORT_NAME, 'expected an agent name or a peer ID').optional(),
+  ...routingSchema.shape
+})
+
+const notifySchema = explainSchema.extend({
   timeoutMs: timeoutSchema.optional(),
   traceId: z
     .string()
@@ -86,14 +92,19 @@ const callAllSchema = callSchema.omit({ to: true, affinity: true, delayMs: true 
 /** For programs that take the options in some other form, such as a query string. */
 export const callOptionsSchemas = { call: callSchema, send: sendSchema, notify: notifySchema, callAll: callAllSchema }
 
+function withCriteria<Checked extends Routing>(checked: Checked): Checked & { criteria?: Criteria } {
+  const criteria = criteriaOf(checked)
+  return criteria ? { ...checked, criteria } : checked
+}
+
 const DEFAULT_SETTINGS: CallSettings = callSchema.parse({})
 
 export function callSettings(options: CallOptions | undefined): CallSettings {
-  return options === undefined ? DEFAULT_SETTINGS : checkOptions('call', callSchema, options)
+  return options === undefined ? DEFAULT_SETTINGS : withCriteria(checkOptions('call', callSchema, options))
 }
 
 export function callAllSettings(options: unknown = {}): CallSettings {
-  return checkOptions('callAll', callAllSchema, options)
+  return withCriteria(checkOptions('callAll', callAllSchema, options))
 }
 
 const DEFAULT_SEND_SETTINGS: CallSettings = { ...DEFAULT_SETTINGS, waitForProvider: Infinity }
@@ -101,9 +112,9 @@ const DEFAULT_SEND_SETTINGS: CallSettings = { ...DEFAULT_SETTINGS, waitForProvid
 export function sendSettings(options: SendOptions | undefined): CallSettings {
   return options === undefined
     ? DEFAULT_SEND_SETTINGS
-    : { ...checkOptions('send', sendSchema, options), waitForProvider: Infinity }
+    : { ...withCriteria(checkOptions('send', sendSchema, options)), waitForProvider: Infinity }
 }
 
 export function notifySettings(options: unknown = {}): CallSettings {
-  return { ...DEFAULT_SETTINGS, ...checkOptions('notify', notifySchema, options), attempts: 1 }
+  return { ...DEFAULT_SETTINGS, ...withCriteria(checkOptions('notify', notifySchema, options)), attempts: 1 }
 }

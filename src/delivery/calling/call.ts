@@ -7,8 +7,9 @@ import { limits, SECOND } from '../../protocol/limits.ts'
 import { decodeValue } from '../../protocol/values.ts'
 import type { Route } from '../../routing/route.ts'
 import type { Caller } from './caller.ts'
+import { learnFrom } from './learn.ts'
 import type { Leg, LegOwner, Link } from './link.ts'
-import { isProvidersFault, nextStep } from './next-step.ts'
+import { nextStep } from './next-step.ts'
 import type { Order } from './order.ts'
 import { Search } from './search.ts'
 import { callbackSink, UpdateReader, type ReaderHost } from './update-reader.ts'
@@ -62,17 +63,21 @@ export class Call extends Search implements LegOwner, ReaderHost {
     const { node } = this.host
     this.isSeeking = false
     if (!this.hasBeenSent && route.offer.timeoutMs !== undefined) this.setDeadline(route.offer.timeoutMs)
-    const timeLeftMs = Math.ceil(this.deadline - node.clock.now())
+    const now = node.clock.now()
+    const timeLeftMs = Math.ceil(this.deadline - now)
     if (timeLeftMs <= 0) return this.expire()
     this.isIdempotent = route.offer.idempotent
     const attempt = ++this.attempts
     const request = this.request(Math.min(timeLeftMs, limits.timeoutMs))
+    request.capability = route.offer.name
     this.hasBeenSent = true
-    this.legs.push(link.begin(request, route, this))
+    this.legs.push(link.begin(request, route, this, now))
     node.events.emit?.({ type: 'call.sent', ...this.about(), peer: route.peer, attempt })
   }
 
   onAccepted(leg: Leg, queued: boolean): void {
+    if (queued) leg.startedAt = NaN
+    else if (Number.isNaN(leg.startedAt)) leg.startedAt = this.host.node.clock.now()
     if (leg.isAbandoned) return
     this.host.node.events.emit?.({ type: 'call.accepted', ...this.about(), peer: leg.link.peer, queued })
     this.reader?.onAccepted(leg)
@@ -100,11 +105,11 @@ export class Call extends Search implements LegOwner, ReaderHost {
   onAnswer(leg: Leg, answer: Answer): void {
     const { node, rebalancer } = this.host
     const { route } = leg
-    rebalancer.remove(leg)
+    this.called = rebalancer.remove(leg)
+    learnFrom(leg, answer, node)
     if (leg.isAbandoned) return node.events.emit?.({ type: 'call.late', ...this.about(), peer: route.peer })
     this.legs = this.legs.length === 1 ? [] : this.legs.filter((other) => other !== leg)
     const isResult = answer instanceof Uint8Array
-    if (isResult || isProvidersFault(answer)) route.reportResult(isResult, node.clock.now())
     if (!this.reader) return isResult ? this.succeed(answer, route.peer) : this.onFailure(route, answer)
     // The updates that came before it are read first.
     if (isResult || this.legs.length === 0) this.stopSeeking()
@@ -149,7 +154,8 @@ export class Call extends Search implements LegOwner, ReaderHost {
     const { node } = this.host
     const { attempts, backoff } = this.order.settings
     const step =
-      failed.code === 'LOOP' && !failed.thrown && this.isMovableWhileQueued && this.avoid(route)
+      (failed.code === 'LOOP' && !failed.thrown && this.isMovableWhileQueued && this.avoid(route)) ||
+      (failed.code === 'INVALID_INPUT' && failed.outcome === 'not-run' && this.outgrow(route))
         ? 'reroute'
         : nextStep(failed, route.offer.idempotent && this.isIdempotent)
     // A later refusal must not hide how an attempt that ran has ended.
@@ -163,11 +169,12 @@ export class Call extends Search implements LegOwner, ReaderHost {
     if (step === 'wait' || step === 'reroute') {
       this.attempts--
       const pauseMs = failed.retryAfterMs ?? backoffMs(node.random, REBUFF, this.rebuffs + 1)
-      const isPointless =
-        node.clock.now() + pauseMs >= this.deadline && this.host.dispatcher.routesFor(this.want()).length <= 1
-      if (step === 'wait' && isPointless && this.legs.length === 0) return this.fail(failed, route.peer)
-      if (failed.code !== 'UNREACHABLE' && failed.code !== 'LOOP') route.pausedUntil = node.clock.now() + pauseMs
-      if (failed.thrown) route.throttle()
+      const comeBackAt = node.clock.now() + pauseMs
+      const isPointless = step === 'wait' && comeBackAt >= this.deadline && !this.hasOther(route)
+      if (isPointless && this.legs.length === 0) return this.fail(failed, route.peer)
+      if (step === 'wait' || failed.code === 'NO_PROVIDER') route.pausedUntil = Math.max(route.pausedUntil, comeBackAt)
+      // A limit on its rate says nothing of the work that it has taken already.
+      if (step === 'wait' && (failed.thrown || pauseMs > 0)) route.throttle(failed.thrown ? 0 : route.inFlight)
       if (++this.rebuffs > FREE_REROUTES && (step === 'reroute' || (failed.thrown && pauseMs < REBUFF.initialMs))) {
         delayMs = backoffMs(node.random, REBUFF, this.rebuffs - FREE_REROUTES)
       }
@@ -176,6 +183,7 @@ export class Call extends Search implements LegOwner, ReaderHost {
     } else if (step === 'end' || this.attempts >= attempts) {
       return this.fail(failed, route.peer)
     } else if (step === 'retry') {
+      if (route.breaker.isOpen && !this.evadeBreaker()) return this.fail(failed, route.peer)
       delayMs = Math.max(failed.retryAfterMs ?? 0, backoffMs(node.random, backoff, this.attempts))
       if (node.clock.now() + delayMs < this.deadline) delayMs = Math.max(delayMs, this.budgetDelayMs())
       if (node.clock.now() + delayMs >= this.deadline) return this.fail(failed, route.peer)
@@ -188,6 +196,12 @@ export class Call extends Search implements LegOwner, ReaderHost {
     // At once, so that it is back at the head of its line before the slot that it has left is given out.
     this.stopSeeking()
     this.seek()
+  }
+
+  /** Whether the retry has somewhere else to go. A call does not wait for a breaker, as a task does. */
+  private evadeBreaker(): boolean {
+    this.letMove()
+    return this.order.task !== undefined || this.hasOther(undefined)
   }
 
   /** How long a retry must wait for the node's budget. A call does not wait. */

@@ -1,6 +1,7 @@
 /** The calling side: checks each call, bounds how many are open, and holds the parts that calls share. */
 import type { CallOptions, NotifyOptions } from '../../api.ts'
 import type { Discovery } from '../../discovery/discovery.ts'
+import type { Settings } from '../../options.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { callId } from '../../protocol/envelopes.ts'
 import { isLibraryError, messageOf } from '../../protocol/errors.ts'
@@ -14,6 +15,7 @@ import type { Retained } from '../retained.ts'
 import { AbortWatch } from './abort-watch.ts'
 import { callSettings, notifySettings, type CallSettings, type Parent } from './call-options.ts'
 import { Call } from './call.ts'
+import { Chooser } from './chooser.ts'
 import { Dispatcher } from './dispatcher.ts'
 import type { KeyClaim, KeyHost } from './key-claim.ts'
 import { KeyedCall } from './keyed-call.ts'
@@ -35,6 +37,7 @@ export class Caller implements KeyHost {
   readonly retained: Retained
   readonly table: RouteTable
   readonly links: Links
+  readonly chooser: Chooser
   readonly dispatcher: Dispatcher
   readonly rebalancer: Rebalancer
   readonly budget: RetryBudget
@@ -48,16 +51,22 @@ export class Caller implements KeyHost {
   private openBytes = 0
   private lastId = 0
 
-  constructor(node: NodeContext, discovery: Discovery, retained: Retained, acceptOwn: (channel: Channel) => void) {
+  constructor(
+    node: NodeContext,
+    discovery: Discovery,
+    retained: Retained,
+    { scorer, tags }: Pick<Settings, 'scorer' | 'tags'>,
+    acceptOwn: (channel: Channel) => void
+  ) {
     this.node = node
     this.discovery = discovery
     this.retained = retained
-    const table = (this.table = new RouteTable(discovery.catalog, node.self.principal.id, () =>
-      this.dispatcher.wakeSoon()
-    ))
+    const self = { id: node.self.principal.id, zone: tags.zone }
+    const table = (this.table = new RouteTable(discovery.catalog, node.clock, self, () => this.dispatcher.wakeSoon()))
     this.links = new Links(node, discovery, acceptOwn)
-    this.dispatcher = new Dispatcher(node, table, this.links)
-    this.rebalancer = new Rebalancer(node, table, this.links)
+    this.chooser = new Chooser(node, table, this.links, scorer)
+    this.dispatcher = new Dispatcher(node, this.chooser, this.links)
+    this.rebalancer = new Rebalancer(node, table, this.chooser, this.links)
     this.affinities = new Affinities(node.clock, retained)
     this.parents = new ParentTokens(node)
     this.budget = new RetryBudget(node.clock)
@@ -68,7 +77,7 @@ export class Caller implements KeyHost {
       },
       onLegEnded: (leg) => {
         this.rebalancer.onLegEnded(leg)
-        this.dispatcher.wake(leg.route.offer.name)
+        this.dispatcher.onFreed(leg.route)
       },
       onVacancy: (link, capability, slots) => this.rebalancer.onVacancy(link, capability, slots)
     }

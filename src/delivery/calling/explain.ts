@@ -1,24 +1,65 @@
 /** Why a call found no provider, in words that say what to do. */
-import type { Discovery } from '../../discovery/discovery.ts'
 import { refusal, type Failure } from '../../protocol/failure.ts'
-import { isBuiltIn } from '../../protocol/names.ts'
 import { nearest } from '../../protocol/nearest.ts'
+import { namesOf } from '../../protocol/offers.ts'
 import { encodeValue } from '../../protocol/values.ts'
-import type { Route } from '../../routing/route.ts'
-import type { Want } from './dispatcher.ts'
+import { tiersOf, type Want } from '../../routing/want.ts'
+import { lastRuledOut, survey, type Barred, type Viewer } from './survey.ts'
 
 const NAMES_SHOWN = 3
 const listOf = (names: Iterable<string>) => Array.from(names, (name) => `"${name}"`).join(', ')
 
-export function explainNoRoute(
-  { capability, to, holder, idempotentOnly }: Want,
-  routes: readonly Route[],
-  discovery: Discovery,
-  isByAffinity: boolean,
-  isTask: boolean
-): Failure {
+const ADVICE: Record<string, string> = {
+  version: 'Start a provider of that version, or widen `version`.',
+  tags: 'Start a provider with those tags, or ask for fewer.',
+  minSuccessRate: 'Mend it, or lower `minSuccessRate`.',
+  breaker: 'Mend it: it is tried again by itself.',
+  scorer: "Start another provider, or change this node's `scorer`."
+}
+
+/** Nobody matches, or every provider in reach is unready or unwell. */
+export function isRuledOut(viewer: Viewer, want: Want): boolean {
+  return tiersOf(want).every((tier) =>
+    survey(viewer, { ...tier, needs: 'slot' }).every(
+      ({ bar }) => bar && !bar.isPassing && bar.constraint !== 'reachable'
+    )
+  )
+}
+
+export function explainNoRoute(viewer: Viewer, want: Want, isByAffinity: boolean, isTask: boolean): Failure {
+  const [first, ...fallbacks] = tiersOf(want)
+  const failed = explainTier(viewer, first!, isByAffinity, isTask)
+  if (fallbacks.length === 0 || want.holder !== undefined) return failed
+  const others = fallbacks.map((tier) => {
+    const [last] = lastRuledOut(survey(viewer, tier))
+    return `"${tier.capability}" (${last ? describe(last) : 'nobody provides it'})`
+  })
+  return refusal(failed.code, `${failed.message} No fallback could take it: ${others.join('; ')}.`, {
+    details: failed.details
+  })
+}
+
+const describe = ({ route, bar }: Barred) => `"${route.agent}" ${bar.reason}`
+
+function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, isTask: boolean): Failure {
+  const { capability, to, holder } = want
+  const { discovery } = viewer
+  const last = lastRuledOut(survey(viewer, want))
+  const constraint = last[0]?.bar.constraint
+  const details = (more?: object) => ({ details: encodeValue({ constraint: constraint ?? 'capability', ...more }) })
   const sentences = (...parts: string[]) => [...parts, discovery.describeIsolation()].join(' ').trim()
   const patience = isTask ? 'a longer `timeoutMs`' : '`waitForProvider`'
+  if (constraint !== undefined && !['to', 'idempotent', 'reachable'].includes(constraint)) {
+    const reasons = [...new Set(last.map(describe))]
+    const more = reasons.length > NAMES_SHOWN ? `; and ${reasons.length - NAMES_SHOWN} more` : ''
+    const advice = constraint === 'ready' ? `Wait for it with ${patience}.` : (ADVICE[constraint] ?? '')
+    const fault = `No provider of "${capability}" is left after the constraint \`${constraint}\``
+    return refusal(
+      'NO_PROVIDER',
+      `${fault}: ${reasons.slice(0, NAMES_SHOWN).join('; ')}${more}. ${advice}`.trim(),
+      details()
+    )
+  }
   if (holder !== undefined) {
     const agent = discovery.catalog.get(holder)?.manifest.author.agent
     const where = agent ? `"${agent}" (${holder})` : holder
@@ -28,8 +69,8 @@ export function explainNoRoute(
       : 'Start it again with its data folder, and repeat the key.'
     return refusal('UNREACHABLE', sentences(`${what} to ${where}, which cannot be reached.`, advice))
   }
-  if (routes.length > 0) {
-    const agents = listOf([...new Set(routes.map(({ agent }) => agent))].slice(0, NAMES_SHOWN))
+  if (constraint === 'reachable') {
+    const agents = listOf([...new Set(last.map(({ route }) => route.agent))].slice(0, NAMES_SHOWN))
     const advice = 'Check that it runs, and that its `listen` or `announce` address can be dialled from here.'
     return refusal(
       'UNREACHABLE',
@@ -37,22 +78,19 @@ export function explainNoRoute(
     )
   }
 
-  const manifests = discovery.catalog.listed().map(({ manifest }) => manifest)
-  const providers = manifests.filter(
-    ({ body }) => isBuiltIn(capability) || body.offers.some(({ name }) => name === capability)
-  )
-  if (idempotentOnly && providers.some(({ author }) => to === undefined || to === author.agent || to === author.id)) {
+  if (constraint === 'idempotent') {
     const fault = `"${capability}" was taken for idempotent work, and no provider that declares it so is left.`
-    return refusal('NO_PROVIDER', `${fault} Start one, or give the work a new key.`)
+    return refusal('NO_PROVIDER', `${fault} Start one, or give the work a new key.`, details())
   }
-  if (to !== undefined && providers.length > 0) {
-    const agents = nearest(to, new Set(providers.map(({ author }) => author.agent)), NAMES_SHOWN)
+  if (constraint === 'to') {
+    const agents = nearest(to!, new Set(last.map(({ route }) => route.agent)), NAMES_SHOWN)
     return refusal(
       'NO_PROVIDER',
-      sentences(`No instance of "${to}" provides "${capability}".`, `These do: ${listOf(agents)}.`)
+      sentences(`No instance of "${to}" provides "${capability}".`, `These do: ${listOf(agents)}.`),
+      details()
     )
   }
-  const known = new Set(manifests.flatMap(({ body }) => body.offers.map(({ name }) => name)))
+  const known = new Set(discovery.catalog.listed().flatMap(({ manifest }) => manifest.body.offers.flatMap(namesOf)))
   known.delete(capability)
   const names = nearest(capability, known, NAMES_SHOWN, Math.max(2, capability.length / 4))
   const some = [...known].toSorted().slice(0, NAMES_SHOWN)
@@ -60,5 +98,5 @@ export function explainNoRoute(
     names.length > 0 ? `The nearest names are ${listOf(names)}.` : `The names on offer include ${listOf(some)}.`
   const advice = `Start an agent that does${isTask ? ' and replay the task' : ''}, or wait for one with ${patience}.`
   const message = sentences(`No agent provides "${capability}".`, known.size > 0 ? `${hint} ${advice}` : advice)
-  return refusal('NO_PROVIDER', message, { details: encodeValue({ nearest: names }) })
+  return refusal('NO_PROVIDER', message, details({ nearest: names }))
 }

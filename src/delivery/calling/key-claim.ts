@@ -7,7 +7,7 @@ import type { Route } from '../../routing/route.ts'
 import { keyConflict, keyPath } from '../keys.ts'
 import type { Receipt, Retained } from '../retained.ts'
 import type { Links } from './links.ts'
-import { findMovedKey, placeKey } from './place-key.ts'
+import { findMovedKey, type KeyPlace } from './place-key.ts'
 
 const memorySchema = z.object({ holder: z.string(), movable: z.boolean() })
 
@@ -69,13 +69,8 @@ export class KeyClaim {
   }
 
   /** Sets the holder, unless the key's proper place is out of reach, or the call has moved on in the meantime. */
-  async place(
-    routes: readonly Route[],
-    ranked: Route[] | undefined,
-    timeLeftMs: number,
-    isCurrent: () => boolean
-  ): Promise<void> {
-    const place = await placeKey(this.host.links, routes, this.key, ranked)
+  async place(placing: Promise<KeyPlace | undefined>, timeLeftMs: number, isCurrent: () => boolean): Promise<void> {
+    const place = await placing
     if (!place || !isCurrent()) return
     const { peer, isHeld, isIdempotent } = place
     this.isInherited ||= isHeld

@@ -9,6 +9,7 @@ import type { Want } from './dispatcher.ts'
 import { KeyClaim } from './key-claim.ts'
 import type { Leg, Link } from './link.ts'
 import { lineageOf } from './order.ts'
+import { placeKey } from './place-key.ts'
 
 export class KeyedCall extends Call {
   private claim: KeyClaim | undefined
@@ -39,8 +40,9 @@ export class KeyedCall extends Call {
       return this.seek()
     }
     this.adoptOfferedTimeout()
+    const placing = placeKey(this.host, this.want(), routes, this.key!, ranked)
     this.afterStore(
-      claim.place(routes, ranked, this.deadline - this.startedAt, () => search === this.search),
+      claim.place(placing, this.deadline - this.startedAt, () => search === this.search),
       () =>
         claim.holder === undefined
           ? this.seekAfter(backoffMs(this.host.node.random, REBUFF, ++this.rebuffs))

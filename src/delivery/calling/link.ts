@@ -38,6 +38,8 @@ export interface Leg {
   readonly owner: LegOwner
   /** The call has ended. The leg lasts until its answer, since the provider's slot is taken until then. */
   isAbandoned: boolean
+  /** When its handler began, as near as this node can tell. Not a number while it is queued. */
+  startedAt: number
 }
 
 export interface LegOwner {
@@ -125,7 +127,7 @@ export class Link {
   }
 
   /** Only when the link is up. */
-  begin(request: Request, route: Route, owner: LegOwner): Leg {
+  begin(request: Request, route: Route, owner: LegOwner, now: number): Leg {
     const { id, key, fingerprint } = request
     const leg: Leg = {
       id,
@@ -137,10 +139,11 @@ export class Link {
       attempt: request.attempt,
       isTask: request.task !== undefined,
       owner,
-      isAbandoned: false
+      isAbandoned: false,
+      startedAt: now
     }
     this.legs.set(id, leg)
-    route.inFlight++
+    if (route.inFlight++ === 0) route.activeAt = now
     this.unusedTicks = 0
     this.wire!.send(request)
     return leg

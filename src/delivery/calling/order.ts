@@ -26,5 +26,5 @@ export function flagsOf({ isOneWay, settings: { onAsk, onProgress, priority }, t
 
 /** Names a nested call alike on every run of the idempotent work that makes it. */
 export function lineageOf({ capability, fingerprint, parent, settings }: Order): string | undefined {
-  return parent?.lineageOf?.([capability, settings.to, fingerprint].join('\n'))
+  return parent?.lineageOf?.([capability, settings.to, fingerprint].join('\n') + (settings.criteria?.name ?? ''))
 }

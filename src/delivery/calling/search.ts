@@ -4,18 +4,20 @@ import { refusal, type Failure } from '../../protocol/failure.ts'
 import { defaults, limits } from '../../protocol/limits.ts'
 import type { Timer } from '../../protocol/ports.ts'
 import type { Route } from '../../routing/route.ts'
+import { forCapability, tiersOf, withoutConstraints, type Want } from '../../routing/want.ts'
 import { ancestorsAt } from '../chain.ts'
 import type { Place } from '../fifo.ts'
 import type { Turn } from './affinities.ts'
 import type { Caller } from './caller.ts'
-import type { Seeker, Want } from './dispatcher.ts'
-import { explainNoRoute } from './explain.ts'
+import type { Seeker } from './dispatcher.ts'
+import { explainNoRoute, isRuledOut } from './explain.ts'
 import type { Leg, Link } from './link.ts'
 import { flagsOf, type Order } from './order.ts'
 
 export abstract class Search implements Seeker {
   place: Place<Seeker> | undefined
   waitingSince = 0
+  called: Route | undefined
   readonly order: Order
   readonly flags: number
   /** More than one only while idempotent work waits on a silent provider and another at once. */
@@ -37,6 +39,7 @@ export abstract class Search implements Seeker {
   /** The instance that its affinity key has led to. */
   protected placed: string | undefined
   private except: string[] | undefined
+  private outgrown: Want['outgrown']
   private turn: Turn | undefined
   private pause: Timer | undefined
 
@@ -66,11 +69,11 @@ export abstract class Search implements Seeker {
     this.seekAfter(0)
   }
 
-  giveUp(routes: readonly Route[]): void {
-    const want = this.want()
+  giveUp(): void {
+    if (this.lastFailure && (this.ran !== 'not-run' || this.lastFailure.code === 'INVALID_INPUT'))
+      return this.fail(this.lastFailure)
     const isByAffinity = this.placed !== undefined && !this.isRepeat
-    const noRoute = explainNoRoute(want, routes, this.host.discovery, isByAffinity, this.order.task !== undefined)
-    this.fail(this.ran !== 'not-run' && this.lastFailure ? this.lastFailure : noRoute)
+    this.fail(explainNoRoute(this.host, this.want(), isByAffinity, this.order.task !== undefined))
   }
 
   leaveTurn(): void {
@@ -123,13 +126,38 @@ export abstract class Search implements Seeker {
     return this.host.dispatcher.routesFor(this.want()).length > 0
   }
 
+  /** Rules out the versions up to one that has refused the input. Returns whether a newer one is left. */
+  protected outgrow({ offer }: Route): boolean {
+    if (this.order.settings.affinity !== undefined || this.isRepeat || this.ran !== 'not-run') return false
+    const want = forCapability({ ...this.want(), holder: undefined, outgrown: offer }, offer.name)
+    if (this.host.table.poolFor(want).field.bids.length === 0) return false
+    this.outgrown = offer
+    return true
+  }
+
+  /** Whether a sound provider besides this one could take the call before its deadline. */
+  protected hasOther(besides: Route | undefined): boolean {
+    const { chooser, table } = this.host
+    return tiersOf({ ...this.want(), needs: 'slot' }).some((tier) =>
+      table
+        .poolFor(tier)
+        .field.bids.some(
+          ({ route }) => route !== besides && route.pausedUntil < this.deadline && chooser.isSound(route, tier)
+        )
+    )
+  }
+
   protected want(): Want {
     const { capability, parent, settings } = this.order
-    const { except, idempotentOnly, placed: holder } = this
+    const { except, idempotentOnly, outgrown, placed: holder } = this
     // Only the provider can tell whether the slot that it would wait for is its own ancestor's.
     const mayLoop = parent !== undefined && ancestorsAt(parent.path, capability).length > 0
-    const needs = settings.affinity !== undefined && holder === undefined ? 'routes' : mayLoop ? 'link' : 'slot'
-    return { capability, to: settings.to, idempotentOnly, holder, except, needs }
+    const isSticky = settings.affinity !== undefined
+    const needs = isSticky && holder === undefined ? 'routes' : mayLoop ? 'link' : 'slot'
+    const { criteria, to } = settings
+    const want: Want = { capability, to, criteria, outgrown, idempotentOnly, holder, isSticky, except, needs }
+    // Work that may have run at its holder belongs there, whatever that has since become.
+    return holder !== undefined && this.ran !== 'not-run' ? withoutConstraints(want) : want
   }
 
   protected seek(): void {
@@ -183,9 +211,8 @@ export abstract class Search implements Seeker {
   }
 
   protected expire(): void {
-    const routes = this.host.dispatcher.routesFor(this.want())
     const isUnsent = this.legs.length === 0 && this.ran === 'not-run'
-    if (isUnsent && routes.length === 0 && !this.isRepeat) return this.giveUp(routes)
+    if (isUnsent && !this.isRepeat && isRuledOut(this.host, this.want())) return this.giveUp()
     const { capability, settings } = this.order
     const allowedMs = Math.round(this.allowedMs)
     if (allowedMs < 0 && settings.delayMs) {

@@ -3,6 +3,7 @@ import type { AgentOutcome, CallAllOptions } from '../../api.ts'
 import type { ReachError } from '../../protocol/errors.ts'
 import { checkCalledName } from '../../protocol/names.ts'
 import type { Route } from '../../routing/route.ts'
+import { wantOf } from '../../routing/want.ts'
 import { callAllSettings, type CallSettings, type Parent } from '../calling/call-options.ts'
 import { Call } from '../calling/call.ts'
 import type { Caller } from '../calling/caller.ts'
@@ -35,7 +36,8 @@ export async function callAll(
   const settings = callAllSettings(options)
   const order = caller.prepare(capability, input, settings, false, parent)
   caller.discovery.presence.flush()
-  let routes = caller.table.for(capability)
+  const tier = caller.chooser.tierFor(wantOf(capability, settings))
+  let { routes } = caller.table.poolFor(tier)
   if (routes.length === 0) {
     const startedAt = clock.now()
     routes = await new Promise((resolve, reject) => caller.carryOn(order, resolve, reject, FirstProviders))

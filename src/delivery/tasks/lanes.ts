@@ -68,7 +68,7 @@ export class Lanes {
 
   nameFor({ capability, work }: TaskRecord): string {
     if (work?.affinity !== undefined) return `a${work.affinity}`
-    const kind = `${capability} ${work?.priority ?? 'normal'} ${work?.to ?? ''}`
+    const kind = `${capability} ${work?.priority ?? 'normal'} ${work?.to ?? ''}${work?.routing ? JSON.stringify(work.routing) : ''}`
     if (this.names.size >= NAMES_KEPT) this.names.clear()
     const name = this.names.get(kind) ?? `c${digestOf(kind).slice(0, 16)}`
     this.names.set(kind, name)

@@ -139,7 +139,7 @@ export class TaskCall extends Call {
     const { search } = this
     if (isTaskKey(this.key)) return super.consider(routes)
     const ranked = this.host.affinities.rank(this.order.settings.affinity, routes)
-    void placeKey(this.host.links, routes, this.key!, ranked).then((place) => {
+    void placeKey(this.host, this.want(), routes, this.key!, ranked).then((place) => {
       if (search !== this.search) return
       this.placed = place?.peer
       if (place?.isHeld) this.markRan('unknown', false)

@@ -126,6 +126,7 @@ export class TaskInterface {
     const work: Work = { body, timeoutMs, dueAt: Math.min(now + delayMs, deadline), deadline }
     const record: TaskRecord = { capability, state: 'waiting', sentAt: node.clock.date(), attempts: 0, work }
     if (to !== undefined) work.to = to
+    if (settings.criteria) work.routing = settings.criteria.options
     if (priority !== undefined) work.priority = priority
     if (affinity !== undefined) work.affinity = affinity
     if (attempts !== defaults.attempts) work.attempts = attempts

@@ -1,5 +1,6 @@
 /** A stored task, as the order that its call carries out. */
 import { defaults, SECOND } from '../../protocol/limits.ts'
+import { criteriaOf } from '../../routing/criteria.ts'
 import type { Order } from '../calling/order.ts'
 import { ticketIn } from './lanes.ts'
 import type { StoredTask } from './stored-task.ts'
@@ -16,6 +17,7 @@ export function orderFor({ id, record }: StoredTask, ageMs: number, isLate: bool
     deadline,
     dueAt,
     priority,
+    routing,
     to
   } = record.work!
   const isErrand = record.state === 'canceled'
@@ -28,6 +30,7 @@ export function orderFor({ id, record }: StoredTask, ageMs: number, isLate: bool
       affinity: isErrand ? undefined : affinity,
       attempts,
       backoff,
+      criteria: routing && criteriaOf(routing),
       delayMs,
       priority,
       timeoutMs,

@@ -5,6 +5,7 @@ import { bytesSchema } from '../../protocol/bytes-schema.ts'
 import { digestOf } from '../../protocol/codec.ts'
 import { pathSchema } from '../../protocol/envelopes.ts'
 import { answerSchema, failureSchema } from '../../protocol/failure.ts'
+import { routingSchema } from '../../routing/criteria.ts'
 
 export const TASK_ID = /^[0-9a-f]{32}$/
 
@@ -17,6 +18,7 @@ export function idPrefixOf(peer: string): string {
 const workSchema = z.object({
   body: bytesSchema,
   to: z.string().optional(),
+  routing: routingSchema.optional(),
   priority: z.enum(['high', 'normal', 'low']).optional(),
   affinity: z.string().optional(),
   key: z.string().optional(),
