@@ -1,13 +1,15 @@
 import { ReachError } from 'agent-reach'
 
-export const description = 'The model at the end of a chain of three fails, then throttles. Retries do not snowball.'
+export const description =
+  'The model at the end of a chain of three falters, fails, then throttles. Retries do not snowball.'
 
-const OUTAGE_SECONDS = 10
+const OUTAGE_SECONDS = 6
 const THROTTLE_MS = 4000
 
 export default async function (net, { load, expect }) {
   let health = 'well'
   let retries = 0
+  let firstTries = 0
   const runs = { gateway: 0, planner: 0, model: 0 }
   const relay = (own, next) => (node) =>
     node.provide(own, { idempotent: true }, (question, ctx) => {
@@ -20,7 +22,8 @@ export default async function (net, { load, expect }) {
     node.provide('model.complete', { idempotent: true }, async (_question, ctx) => {
       runs.model++
       if (ctx.attempt > 1) retries++
-      if (health === 'failing') throw new Error('500 Internal Server Error')
+      const isUnlucky = health === 'faltering' && (ctx.attempt > 1 || ++firstTries % 2 === 0)
+      if (health === 'failing' || isUnlucky) throw new Error('500 Internal Server Error')
       if (health === 'throttling') {
         throw new ReachError('RATE_LIMITED', '429 Too Many Requests', { outcome: 'not-run', retryAfterMs: 1000 })
       }
@@ -40,7 +43,9 @@ export default async function (net, { load, expect }) {
     return { from, to: net.now, asked: runs.model - runsBefore }
   }
 
-  net.note('The model fails every request. Three attempts at each of three hops would be 27 requests a question.')
+  net.note('The model fails half the questions. Three attempts at each of three hops would be 27 requests for each.')
+  const faltering = await modelIs('faltering', OUTAGE_SECONDS * 1000)
+  net.note('The model fails every request.')
   const outage = await modelIs('failing', OUTAGE_SECONDS * 1000)
   net.note('The model recovers.')
   const recovery = await modelIs('well', 4000)
@@ -53,8 +58,10 @@ export default async function (net, { load, expect }) {
   const during = ({ from, to }) => questions.between(from, to)
   const asked = during(outage).calls.length
   // The planner's budget holds 100 retries, and gains one for every ten calls and five each second.
-  const budget = Math.ceil(100 + asked / 10 + (5 * (outage.to - outage.from)) / 1000)
-  expect.atLeast('Questions fail during the outage', during(outage).failed.length, Math.floor(0.9 * asked))
+  const budget = Math.ceil(100 + (during(faltering).calls.length + asked) / 10 + 5 * 2 * OUTAGE_SECONDS)
+  // The last to come wait for the model, and are answered.
+  expect.atLeast('Questions fail during the outage', during(outage).failed.length, Math.floor(0.6 * asked))
+  expect.atMost('The breaker spares a model that only fails', outage.asked, Math.floor(asked / 5))
   expect.atLeast('The planner does retry', retries, 50)
   expect.atMost('Retries at the model stay within one budget', retries, budget)
   expect.equal('Nothing is retried further up the chain', runs.gateway + runs.planner - 2 * all.calls.length, 0)

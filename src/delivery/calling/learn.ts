@@ -21,7 +21,9 @@ export function learnFrom({ route, startedAt, isAbandoned, attempt }: Leg, answe
   if (!Number.isNaN(startedAt)) route.pace.record(now - startedAt, isResult, now)
   const { breaker } = route
   const wasOpen = breaker.isOpen
-  if (isFault) breaker.onFailure(answer.message.slice(0, ERROR_LENGTH), attempt === 1, route.inFlight, now)
+  // A final fault comes from further down a chain, which has a breaker of its own. Two in a row would slow its recovery.
+  if (isFault && !answer.final)
+    breaker.onFailure(answer.message.slice(0, ERROR_LENGTH), attempt === 1, route.inFlight, now)
   else if (breaker.failures > 0 && (isResult || (answer.final && !isAbandoned))) route.reportHealth(now)
   if (breaker.isOpen !== wasOpen) announceBreaker(route, node)
 }
