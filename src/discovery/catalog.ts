@@ -3,23 +3,27 @@ import { Chores } from '../protocol/chores.ts'
 import { sha256 } from '../protocol/codec.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { HOUR, limits, SECOND } from '../protocol/limits.ts'
-import type { Manifest, RecordBody, Suspicion } from '../protocol/records.ts'
+import type { Manifest } from '../protocol/records.ts'
 import type { SignedRecord } from '../trust/signed-records.ts'
+import { Accusations } from './accusations.ts'
+import { Lateness } from './lateness.ts'
+import { isProven } from './pulse.ts'
+import { firstVersion, isNewer, isOfManifest, versionOf, type Version } from './versions.ts'
 
 export const LEASE_MS = HOUR
 /** Nodes expire a record moments apart. Refusing the end of a lease keeps them from handing it back and forth. */
 const SHORTEST_LEASE_MS = 10 * SECOND
-/** Time for a live node to refute a suspicion before anyone acts on it. */
-const REFUTATION_MS = 3 * SECOND
-/** When a partition heals, a whole team refutes at once. While refutations keep coming, the rest get more turns. */
-const BACKLOG = { suspicions: 8, turns: 5 }
 const EXPIRY_SWEEP_MS = 5 * SECOND
 export const BUCKETS = 128
 
 export interface Entry {
   readonly id: string
   manifest: SignedRecord<Manifest>
-  suspicion: SignedRecord<Suspicion> | undefined
+  /** How many suspicions of this manifest its node has refuted, and the proof of that. */
+  beat: number
+  proof: string
+  /** Since that beat, some member has lost the node and could not redial it. */
+  suspected: boolean
   /** The suspicion has stood long enough to act on. */
   doubted: boolean
   /** Shown by `find`, and given work. */
@@ -28,37 +32,21 @@ export interface Entry {
   expiresAt: number
 }
 
-export type Version = readonly [sequence: number, incarnation: string, suspected: boolean]
-
-export function versionOf({ manifest: { body }, suspicion }: Entry): Version {
-  return [body.sequence, body.incarnation, suspicion !== undefined]
-}
-
-export function recordVersion(body: RecordBody): Version {
-  return [body.sequence, body.incarnation, body.kind === 'suspicion']
-}
-
-export function subjectOf({ author, body }: SignedRecord): string {
-  return body.kind === 'suspicion' ? body.subject : author.id
-}
-
-export function isNewer(a: Version, b: Version): boolean {
-  return a[0] === b[0] ? (a[1] === b[1] ? a[2] && !b[2] : a[1] > b[1]) : a[0] > b[0]
-}
-
 /** The end of a peer ID is as good as random. */
 function bucketOf(id: string): number {
   return (id.charCodeAt(id.length - 1) * 31 + id.charCodeAt(id.length - 2) * 7 + id.charCodeAt(id.length - 3)) % BUCKETS
 }
 
-const recordHashes = new WeakMap<SignedRecord, number>()
+const manifestHashes = new WeakMap<SignedRecord, number>()
 
-/** Of the version and not of the bytes, since any member's suspicion of a manifest is as good as another's. */
-function hashOf(record: SignedRecord): number {
-  const hash =
-    recordHashes.get(record) ?? sha256([subjectOf(record), ...recordVersion(record.body)].join()).readInt32BE()
-  recordHashes.set(record, hash)
-  return hash
+function hashOf({ id, manifest, beat, suspected }: Entry): number {
+  let hash = manifestHashes.get(manifest)
+  if (hash === undefined) {
+    hash = sha256(`${id} ${manifest.body.sequence} ${manifest.body.incarnation}`).readInt32BE() | 1
+    manifestHashes.set(manifest, hash)
+  }
+  // Products of odd numbers lose no bits. The shift keeps the last bit from being the same for all.
+  return Math.imul(hash, 4 * beat + 2 * Number(suspected) + 1) >> 1
 }
 
 /** `before` is the manifest that was listed until this change, if any. */
@@ -67,8 +55,10 @@ export type CatalogListener = (entry: Entry, before: Manifest | undefined) => vo
 export class Catalog {
   /** Equal in two catalogs that hold the same versions. */
   readonly bucketHashes = new Int32Array(BUCKETS)
-  /** Hears of records about this node that it did not just make. They never enter the catalog. */
-  onRecordOfSelf: (body: RecordBody) => void = () => {}
+  readonly lateness: Lateness
+  /** Hears of manifests with this node's key that it did not just make. They never enter the catalog. */
+  onManifestOfSelf: (body: Manifest) => void = () => {}
+  onSuspicionOfSelf: () => void = () => {}
   size = 0
   listedCount = 0
 
@@ -77,15 +67,18 @@ export class Catalog {
   private readonly buckets = Array.from({ length: BUCKETS }, () => new Map<string, Entry>())
   private readonly contacts = new Map<string, number>()
   private readonly listeners: CatalogListener[] = []
-  /** Those that are suspected, and have time left to refute it. */
-  private readonly accused = new Set<Entry>()
-  private refutedAt = -Infinity
+  private readonly accusations: Accusations<Entry>
   private bytes = 0
   private nextExpiry = Infinity
 
   constructor(node: NodeContext) {
     this.node = node
     this.chores = new Chores(node.clock)
+    this.lateness = new Lateness(node.clock)
+    this.accusations = new Accusations(node.clock, this.lateness, (entry) => {
+      entry.doubted = true
+      this.announce(entry)
+    })
     this.chores.every(EXPIRY_SWEEP_MS, () => this.expire())
   }
 
@@ -110,53 +103,57 @@ export class Catalog {
     this.listeners.push(listener)
   }
 
-  /**
-   * Takes a teammate's records, whose signatures have been checked, and returns whether they were news. A node that
-   * comes with a suspicion is not listed for the time that it has to refute it, unless it was listed already.
-   */
-  add(manifest: SignedRecord<Manifest>, leaseMs: number, suspicion?: SignedRecord<Suspicion>): boolean {
+  /** Takes a teammate's manifest, whose signature has been checked, and returns whether it or `version` was news. */
+  add(manifest: SignedRecord<Manifest>, leaseMs: number, version?: Version): boolean {
     const { author, body } = manifest
     const known = this.get(author.id)
-    const isNews = !known || isNewer(recordVersion(body), versionOf(known))
-    if (!isNews) return suspicion !== undefined && this.suspect(suspicion)
+    const isNews = !known || isNewer(firstVersion(body), versionOf(known))
+    if (!isNews) return version !== undefined && this.advance(known, version)
     if (author.id === this.node.self.principal.id) {
-      this.onRecordOfSelf(body)
+      this.onManifestOfSelf(body)
       return false
     }
     const inviteLeftMs = author.expiresAt - this.node.clock.date()
     if (inviteLeftMs <= 0 || !(leaseMs >= SHORTEST_LEASE_MS) || !this.makeRoom(manifest, known)) return false
-    const standing = !known?.listed && suspicion && this.concerns(suspicion, body) ? suspicion : undefined
-    this.put(manifest, Math.min(leaseMs, LEASE_MS, inviteLeftMs), standing)
-    if (suspicion) this.suspect(suspicion)
+    this.put(manifest, Math.min(leaseMs, LEASE_MS, inviteLeftMs), version)
     return true
   }
 
-  /** Returns whether it was news. One that comes before its manifest is dropped, and returns with it by reconciling. */
-  suspect(suspicion: SignedRecord<Suspicion>, { atOnce = false } = {}): boolean {
-    const entry = this.get(suspicion.body.subject)
-    if (!entry || entry.suspicion || !this.concerns(suspicion, entry.manifest.body)) return false
-    if (entry.id === this.node.self.principal.id) {
-      this.onRecordOfSelf(suspicion.body)
+  /** Takes a suspicion or a refutation of the manifest that is held, and returns whether it was news. */
+  advance(entry: Entry, version: Version, { atOnce = false } = {}): boolean {
+    if (this.get(entry.id) !== entry || !this.follows(entry, version)) return false
+    const isOwn = entry.id === this.node.self.principal.id
+    if (isOwn && version[4]) {
+      this.onSuspicionOfSelf()
       return false
     }
     this.tally(entry, -1)
-    entry.suspicion = suspicion
+    this.setLife(entry, version, atOnce)
     this.tally(entry, 1)
-    entry.doubted = atOnce
-    this.announce(entry)
-    if (!atOnce) this.awaitRefutation(entry, BACKLOG.turns)
+    if (!isOwn) this.announce(entry)
     return true
   }
 
-  put(manifest: SignedRecord<Manifest>, leaseMs: number, suspicion?: SignedRecord<Suspicion>): void {
+  put(manifest: SignedRecord<Manifest>, leaseMs: number, version?: Version): void {
     const { id } = manifest.author
     const expiresAt = this.node.clock.now() + leaseMs
     const known = this.get(id)
     const before = known?.listed ? known.manifest.body : undefined
-    const fresh = { manifest, suspicion, doubted: suspicion !== undefined, expiresAt }
-    if (known?.suspicion) this.refutedAt = this.node.clock.now()
     if (known) this.tally(known, -1)
-    const entry = known ? Object.assign(known, fresh) : { id, ...fresh, listed: false }
+    const entry = known ?? {
+      id,
+      manifest,
+      beat: 0,
+      proof: '',
+      suspected: false,
+      doubted: false,
+      listed: false,
+      expiresAt
+    }
+    entry.manifest = manifest
+    entry.expiresAt = expiresAt
+    this.setLife(entry, firstVersion(manifest.body))
+    if (version && this.follows(entry, version)) this.setLife(entry, version)
     this.buckets[bucketOf(id)]!.set(id, entry)
     this.tally(entry, 1)
     this.nextExpiry = Math.min(this.nextExpiry, expiresAt)
@@ -182,26 +179,22 @@ export class Catalog {
 
   stop(): void {
     this.chores.stop()
+    this.accusations.stop()
   }
 
-  private awaitRefutation(entry: Entry, turns: number): void {
-    const { suspicion } = entry
-    this.accused.add(entry)
-    this.chores.after(REFUTATION_MS, () => {
-      if (entry.suspicion !== suspicion || this.get(entry.id) !== entry) return
-      const areRefuting = this.node.clock.now() - this.refutedAt < 2 * REFUTATION_MS
-      if (turns > 1 && areRefuting && this.accused.size >= BACKLOG.suspicions) {
-        return this.awaitRefutation(entry, turns - 1)
-      }
-      this.accused.delete(entry)
-      entry.doubted = true
-      this.announce(entry)
-    })
+  private follows(entry: Entry, version: Version): boolean {
+    const { body } = entry.manifest
+    return isOfManifest(version, body) && !body.left && isNewer(version, versionOf(entry)) && isProven(version, entry)
   }
 
-  private concerns({ author, body }: SignedRecord<Suspicion>, { sequence, incarnation, left }: Manifest): boolean {
-    const isOfManifest = body.sequence === sequence && body.incarnation === incarnation
-    return isOfManifest && !left && author.expiresAt > this.node.clock.date()
+  /** A node that comes with a suspicion is not listed for the time that it has to refute it, unless it was already. */
+  private setLife(entry: Entry, [, , beat, proof, suspected]: Version, atOnce = false): void {
+    if (entry.suspected) this.accusations.refute(entry)
+    if (beat !== entry.beat) entry.proof = proof
+    entry.beat = beat
+    entry.suspected = suspected
+    entry.doubted = suspected && (atOnce || !entry.listed)
+    if (suspected && !entry.doubted) this.accusations.raise(entry)
   }
 
   private shouldList(entry: Entry): boolean {
@@ -219,9 +212,8 @@ export class Catalog {
   }
 
   private tally(entry: Entry, sign: 1 | -1): void {
-    this.bucketHashes[bucketOf(entry.id)]! ^= hashOf(entry.suspicion ?? entry.manifest)
+    this.bucketHashes[bucketOf(entry.id)]! ^= hashOf(entry)
     this.size += sign
-    if (sign < 0) this.accused.delete(entry)
     this.bytes += sign * entry.manifest.bytes.length
   }
 
@@ -239,6 +231,7 @@ export class Catalog {
 
   private remove(entry: Entry): void {
     this.tally(entry, -1)
+    this.accusations.drop(entry)
     this.buckets[bucketOf(entry.id)]!.delete(entry.id)
     this.announce(entry)
   }

@@ -6,8 +6,7 @@ import { libraryError, type ReachError } from '../protocol/errors.ts'
 import { SECOND } from '../protocol/limits.ts'
 import { namesOf } from '../protocol/offers.ts'
 import type { PeerHint } from '../protocol/ports.ts'
-import type { Suspicion } from '../protocol/records.ts'
-import { signRecord, type openRecord } from '../trust/signed-records.ts'
+import type { openRecord } from '../trust/signed-records.ts'
 import { Advertiser } from './advertiser.ts'
 import { CatalogArchive } from './catalog-archive.ts'
 import { Catalog, type Entry } from './catalog.ts'
@@ -53,15 +52,16 @@ export class Discovery {
     this.archive = new CatalogArchive(node, this.catalog)
     this.reconciler = new Reconciler(node, this.catalog, options.openRecord, () => this.neighbours.all)
     this.neighbours = new Neighbours(node, this.catalog, this.reconciler, {
-      suspect: (entry) => this.suspect(entry),
+      suspect: (entry, atOnce) => this.suspect(entry, atOnce),
       isSeed: (id) => this.seeds.isSeed(id)
     })
     this.seeds = new Seeds(node, this.catalog, this.neighbours, options.seeds)
     this.advertiser = new Advertiser(node, () => options.offers().flatMap(namesOf))
     this.presence = new Presence(node, this.catalog, {
       ...options,
-      published: (record, isRenewal) => {
-        this.reconciler.broadcast(record, { isRenewal })
+      published: (own, change) => {
+        if (change === 'beat') return this.reconciler.spreadVersion(own)
+        this.reconciler.spreadManifest(own, { isRenewal: change === 'renewal' })
         this.advertiser.advertiseNew()
       }
     })
@@ -132,6 +132,7 @@ export class Discovery {
   }
 
   private tick(): void {
+    this.catalog.lateness.tick(SECOND)
     const hadExpired = this.hasExpired
     this.hasExpired = this.node.self.principal.expiresAt <= this.node.clock.date()
     if (this.hasExpired && !hadExpired) this.node.events.problem(libraryError('INVALID_INVITE', this.describeExpiry()))
@@ -153,9 +154,9 @@ export class Discovery {
     this.neighbours.meet(locals ?? [])
   }
 
-  private suspect({ id: subject, manifest }: Entry): void {
-    const { sequence, incarnation } = manifest.body
-    const suspicion = signRecord<Suspicion>(this.node.self, { kind: 'suspicion', subject, sequence, incarnation })
-    if (this.catalog.suspect(suspicion, { atOnce: true })) this.reconciler.broadcast(suspicion)
+  private suspect(entry: Entry, atOnce: boolean): void {
+    const { sequence, incarnation } = entry.manifest.body
+    const isNews = this.catalog.advance(entry, [sequence, incarnation, entry.beat, entry.proof, true], { atOnce })
+    if (isNews) this.reconciler.spreadVersion(entry)
   }
 }

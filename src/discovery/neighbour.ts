@@ -10,6 +10,8 @@ const RECONCILE_EVERY_TICKS = 4
 /** While changes come in a crowd, catalogs always differ, and mostly by what is on its way already. */
 const IN_A_CROWD_EVERY_TICKS = 4 * RECONCILE_EVERY_TICKS
 const SILENT_AFTER_TICKS = 12
+/** The end that was chosen gives the other the time of a dial to come back, so that they do not both redial. */
+const CHOOSER_SILENT_AFTER_TICKS = SILENT_AFTER_TICKS + 8
 
 /** A member that this node reconciles catalogs with. Their regular comparison is also how each watches the other. */
 export class Neighbour implements Partner {
@@ -72,7 +74,8 @@ export class Neighbour implements Partner {
 
   tick(): void {
     this.teamRecords.tick()
-    if (++this.quietTicks > SILENT_AFTER_TICKS || this.backlogBytes > limits.catalogBytes) this.end('sever', false)
+    const isSilent = ++this.quietTicks > (this.chosen ? SILENT_AFTER_TICKS : CHOOSER_SILENT_AFTER_TICKS)
+    if (isSilent || this.backlogBytes > limits.catalogBytes) this.end('sever', false)
     else if (++this.ticks % RECONCILE_EVERY_TICKS === 0 && this.chosen) this.beginRound()
   }
 

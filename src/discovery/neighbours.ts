@@ -8,6 +8,7 @@ import { LostPeers } from './lost-peers.ts'
 import { Neighbour } from './neighbour.ts'
 import type { Reconciler } from './reconciler.ts'
 import { Successor } from './successor.ts'
+import { isOfManifest, versionOf, type Version } from './versions.ts'
 
 /** They make the paths between members short. As many again choose this node. */
 const RANDOM_NEIGHBOURS = 3
@@ -15,15 +16,20 @@ const HINTS_DIALLED = 4
 /** In ticks of a second: long enough for the others to be known and dialled. */
 const SETTLE_TICKS = 5
 const SECOND_TRY_MS = 500
+/** A node that is itself running late dials a silent peer up to this many times. */
+const MOST_TRIES = 3
 const REDIAL_LOST_EVERY_TICKS = 2
 /** One connection across a partition heals it, so in a larger team about this many members redial at a time. */
 const REDIALLERS = 12
+/** Handshakes are dear, and a split costs every node neighbours at once. One that has a few adds the rest at leisure. */
+const LEISURE_TICKS = 4
 const CHANNELS_PER_PEER = 4
 
 type Meeting = { id: string } | DialFailure
 
 export interface NeighboursOptions {
-  suspect(entry: Entry): void
+  /** With `atOnce`, this node does not wait for a refutation. */
+  suspect(entry: Entry, atOnce: boolean): void
   isSeed(id: string): boolean
 }
 
@@ -38,8 +44,8 @@ export class Neighbours {
   private readonly successor: Successor
   private readonly dials = new Map<string, Promise<Meeting>>()
   private readonly checking = new Set<string>()
-  /** The manifest at whose addresses a peer could not be reached. It may be fine, and merely out of this node's reach. */
-  private readonly unreached = new WeakMap<Entry, Entry['manifest']>()
+  /** The version at which a peer could not be reached. It may be fine, and merely out of this node's reach. */
+  private readonly unreached = new WeakMap<Entry, Version>()
   /** Spares a node with nobody left to choose from searching its catalog at each tick. */
   private mayHaveCandidates = true
   private ticks = 0
@@ -106,23 +112,28 @@ export class Neighbours {
 
   /** Dials a peer unless it is a neighbour, and tells the team if it cannot be reached. */
   async checkOn(entry: Entry): Promise<void> {
-    const { id, manifest } = entry
+    const { id, manifest, beat } = entry
     if (!this.isEligible(entry) || this.has(id) || this.checking.has(id) || this.chores.stopped) return
+    const peer = { id, addresses: manifest.body.addresses }
     this.checking.add(id)
-    await this.dialTwice({ id, addresses: manifest.body.addresses })
+    const met = await this.dialPatiently(peer)
     this.checking.delete(id)
     if (this.has(id) || this.chores.stopped) return
     this.mayHaveCandidates = true
-    if (entry.manifest !== manifest) return
+    if (entry.manifest !== manifest || entry.beat !== beat) return
     // Once until the peer is reached or restarts, or one that is only out of this node's reach would refute for ever.
-    const isNews = this.unreached.get(entry)?.body.incarnation !== manifest.body.incarnation
-    this.unreached.set(entry, manifest)
-    if (isNews) this.options.suspect(entry)
+    const isNews = this.unreached.get(entry)?.[1] !== manifest.body.incarnation
+    this.unreached.set(entry, versionOf(entry))
+    if (!isNews) return
+    // Silence may be the fault of one path, and then the refutation comes by another.
+    this.options.suspect(entry, met !== 'silent' || this.isAlone)
+    if (entry.suspected) this.lost.remember(peer)
   }
 
-  /** A later manifest, such as a refutation after a partition, earns the peer another try. */
+  /** A later manifest or a refutation, as after a partition, earns the peer another try. */
   isUnreached(entry: Entry): boolean {
-    return this.unreached.get(entry) === entry.manifest
+    const version = this.unreached.get(entry)
+    return version !== undefined && isOfManifest(version, entry.manifest.body) && version[2] === entry.beat
   }
 
   /** Whether this node should now redial what the whole team has lost. */
@@ -137,7 +148,9 @@ export class Neighbours {
     const optional = this.dropDuplicates().filter(({ id }) => id !== successor?.id)
     // Seeds do not count, so that they do not end up holding the whole team.
     const random = optional.filter(({ id }) => !this.options.isSeed(id))
-    this.topUp(RANDOM_NEIGHBOURS - random.length - [...this.checking].filter((id) => id !== successor?.id).length)
+    const missing = RANDOM_NEIGHBOURS - random.length - [...this.checking].filter((id) => id !== successor?.id).length
+    if (this.all.size < RANDOM_NEIGHBOURS || random.length < optional.length) this.topUp(missing)
+    else if (missing > 0 && this.node.random.fraction() * LEISURE_TICKS < 1) this.topUp(1)
     const kept = random.filter(isSettled).slice(0, RANDOM_NEIGHBOURS)
     if (kept.length === RANDOM_NEIGHBOURS) {
       for (const neighbour of optional) if (isSettled(neighbour) && !kept.includes(neighbour)) neighbour.drop()
@@ -158,7 +171,8 @@ export class Neighbours {
   }
 
   private isEligible(entry: Entry): boolean {
-    return entry.listed && !entry.suspicion && !this.isUnreached(entry) && entry.id !== this.node.self.principal.id
+    const isTrusted = !entry.suspected || this.has(entry.id)
+    return entry.listed && isTrusted && !this.isUnreached(entry) && entry.id !== this.node.self.principal.id
   }
 
   private async open(target: Target): Promise<Meeting> {
@@ -171,12 +185,17 @@ export class Neighbours {
     }
   }
 
-  /** A refusal may come from a peer that is restarting, or from a dial that was under way to an older address. */
-  private async dialTwice(target: PeerHint): Promise<void> {
-    const wasUnderWay = this.dials.has(target.id)
-    if ((await this.dial(target)) !== 'absent' && !wasUnderWay) return
-    await new Promise<void>((resolve) => this.chores.after(SECOND_TRY_MS, resolve))
-    if (!this.has(target.id)) await this.dial(target)
+  private async dialPatiently(target: PeerHint): Promise<Meeting> {
+    for (let tries = 1; ; tries++) {
+      const [startedAt, wasUnderWay] = [this.node.clock.now(), this.dials.has(target.id)]
+      const met = await this.dial(target)
+      // A refusal may come from a peer that is restarting, or from a dial that was under way to an older address.
+      const isDoubtful = tries === 1 && (met === 'absent' || wasUnderWay)
+      const mayBeOwnFault = met === 'silent' && tries < MOST_TRIES && this.catalog.lateness.wasLateSince(startedAt)
+      if (typeof met !== 'string' || !(isDoubtful || mayBeOwnFault)) return met
+      await new Promise<void>((resolve) => this.chores.after(SECOND_TRY_MS, resolve))
+      if (this.has(target.id)) return target
+    }
   }
 
   private topUp(count: number): void {

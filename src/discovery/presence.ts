@@ -4,9 +4,10 @@ import { pack, unpack } from '../protocol/codec.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { libraryError, type ReachError } from '../protocol/errors.ts'
 import type { Timer } from '../protocol/ports.ts'
-import { MAX_SEQUENCE, type Manifest, type Offer, type RecordBody } from '../protocol/records.ts'
-import { signRecord, type SignedRecord } from '../trust/signed-records.ts'
-import { LEASE_MS, type Catalog } from './catalog.ts'
+import { MAX_SEQUENCE, type Manifest, type Offer } from '../protocol/records.ts'
+import { signRecord } from '../trust/signed-records.ts'
+import { LEASE_MS, type Catalog, type Entry } from './catalog.ts'
+import { createChain } from './pulse.ts'
 
 /** Changes in quick succession share one manifest. */
 const MIN_GAP_MS = 50
@@ -19,7 +20,7 @@ export interface PresenceOptions {
   standing(): Pick<Manifest, 'weight' | 'unavailable'>
   offers(): Offer[]
   events(): Offer[]
-  published(record: SignedRecord<Manifest>, isRenewal: boolean): void
+  published(own: Entry, change: 'manifest' | 'renewal' | 'beat'): void
   /** An older node is alive with the same key, so this one must go. */
   displaced(error: ReachError): void
 }
@@ -32,6 +33,7 @@ export class Presence {
   private readonly startedAt: number
   private readonly sequenceKey: string
   private sequence = 0
+  private chain: string[] = []
   private left = false
   private supersedes: Manifest['supersedes']
   private twin: string | undefined
@@ -46,7 +48,8 @@ export class Presence {
     this.chores = new Chores(node.clock)
     this.startedAt = node.clock.now()
     this.sequenceKey = `${node.self.principal.team}/sequence`
-    catalog.onRecordOfSelf = (body) => this.meet(body)
+    catalog.onManifestOfSelf = (body) => this.meet(body)
+    catalog.onSuspicionOfSelf = () => this.refute()
   }
 
   async load(): Promise<void> {
@@ -72,10 +75,12 @@ export class Presence {
     const { clock, incarnation, network, random, self, store } = this.node
     const { tags } = this.options
     const events = this.left ? [] : this.options.events()
+    this.chain = createChain(random)
     const record = signRecord<Manifest>(self, {
       kind: 'manifest',
       sequence: ++this.sequence,
       incarnation,
+      anchor: this.chain[0],
       addresses: network.addresses(),
       tags,
       ...this.options.standing(),
@@ -89,7 +94,7 @@ export class Presence {
     // If this write is lost, the next run meets the later record and steps past it.
     store.write([[this.sequenceKey, pack(this.sequence)]], { sync: false }).catch(() => {})
     this.catalog.put(record, LEASE_MS)
-    this.options.published(record, isRenewal)
+    this.options.published(this.catalog.get(self.principal.id)!, isRenewal ? 'renewal' : 'manifest')
     this.renewal?.cancel()
     this.renewal = this.chores.after((LEASE_MS / 3) * (1 - random.fraction() / 4), () =>
       this.publish({ isRenewal: true })
@@ -106,10 +111,20 @@ export class Presence {
     this.chores.stop()
   }
 
-  private meet(body: RecordBody): void {
+  private refute(): void {
+    if (this.chores.stopped) return
+    const own = this.catalog.get(this.node.self.principal.id)!
+    const { sequence, incarnation } = own.manifest.body
+    const proof = this.chain[own.beat + 1]
+    if (proof === undefined) return this.changed()
+    this.catalog.advance(own, [sequence, incarnation, own.beat + 1, proof, false])
+    this.options.published(own, 'beat')
+  }
+
+  private meet(body: Manifest): void {
     if (this.chores.stopped || body.sequence > LAST_SEQUENCE_FOLLOWED) return
     this.sequence = Math.max(this.sequence, body.sequence)
-    if (body.kind === 'manifest' && body.incarnation !== this.node.incarnation) {
+    if (body.incarnation !== this.node.incarnation) {
       // Each twin tells its age once, so both compare the same two numbers, and exactly one of them stops.
       if (this.supersedes?.incarnation !== body.incarnation) {
         this.supersedes = { incarnation: body.incarnation, uptimeMs: this.node.clock.now() - this.startedAt }

@@ -7,11 +7,11 @@ import { bytesOf, bytesSchema } from '../protocol/bytes-schema.ts'
 import { pack, unpack } from '../protocol/codec.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { limits, SECOND } from '../protocol/limits.ts'
-import type { RecordBody } from '../protocol/records.ts'
+import type { Manifest } from '../protocol/records.ts'
 import type { openRecord, SignedRecord } from '../trust/signed-records.ts'
-import { BUCKETS, isNewer, LEASE_MS, recordVersion, subjectOf, versionOf } from './catalog.ts'
-import type { Catalog, Entry, Version } from './catalog.ts'
+import { BUCKETS, type Catalog, type Entry } from './catalog.ts'
 import { News } from './news.ts'
+import { isNewer, isOfManifest, versionListSchema, versionOf, versionSchema, type Version } from './versions.ts'
 
 /** How long one neighbour has to send a record that was asked of it, before others are asked too. */
 const ANSWER_MS = SECOND
@@ -19,15 +19,13 @@ const VERSIONS_PER_MESSAGE = 2000
 const RECORD_BYTES_PER_MESSAGE = limits.manifestBytes
 
 const peerId = z.string().max(64)
-const versionSchema = z.tuple([z.int(), z.string(), z.boolean()])
-/** A node's records travel together, so that a newcomer never lists a node that is known to be gone. */
+/** A manifest travels with its version, so that a newcomer never lists a node that is known to be gone. */
 const parcelSchema = z.object({
   id: peerId,
   leaseMs: z.number(),
-  /** Unproven. It spares checking the signatures of records that have been overtaken on their way. */
+  /** It also spares checking the signature of a manifest that has been overtaken on its way. */
   version: versionSchema.optional(),
-  manifest: bytesSchema.optional(),
-  suspicion: bytesSchema.optional()
+  manifest: bytesSchema.optional()
 })
 
 export const catalogMessageSchema = z.discriminatedUnion('kind', [
@@ -36,7 +34,7 @@ export const catalogMessageSchema = z.discriminatedUnion('kind', [
   z.object({
     kind: z.literal('versions'),
     buckets: z.array(z.int()).max(BUCKETS),
-    versions: z.array(z.tuple([peerId, versionSchema])),
+    versions: versionListSchema,
     last: z.boolean()
   }),
   z.object({ kind: z.literal('records'), parcels: z.array(parcelSchema) }),
@@ -49,9 +47,8 @@ export const catalogMessageSchema = z.discriminatedUnion('kind', [
 
 export type CatalogMessage = z.infer<typeof catalogMessageSchema>
 type Parcel = z.infer<typeof parcelSchema>
-type RecordOf<Kind> = SignedRecord<Extract<RecordBody, { kind: Kind }>>
 
-const toVersion = (entry: Entry): [string, [...Version]] => [entry.id, [...versionOf(entry)]]
+const toVersion = (entry: Entry) => [entry.id, versionOf(entry)] as const
 
 export interface Partner {
   send(message: CatalogMessage): void
@@ -82,17 +79,17 @@ export class Reconciler {
   }
 
   /** Neighbours are told directly too, since gossip needs a moment to start on a new connection. */
-  broadcast(record: SignedRecord, { isRenewal = false } = {}): void {
-    const { body, bytes } = record
-    const parcel: Parcel = {
-      id: subjectOf(record),
-      leaseMs: LEASE_MS,
-      version: [...recordVersion(body)],
-      [body.kind]: bytes
-    }
+  spreadManifest(entry: Entry, { isRenewal = false } = {}): void {
+    const parcel = this.parcelOf(entry)
     if (!isRenewal && !this.news.isCrowded) this.node.network.gossip(pack(parcel))
     this.news.countChange()
     for (const partner of this.partners()) partner.send({ kind: 'records', parcels: [parcel] })
+  }
+
+  /** For a suspicion or a refutation. */
+  spreadVersion(entry: Entry): void {
+    if (!this.news.isCrowded) this.node.network.gossip(pack({ id: entry.id, leaseMs: 0, version: versionOf(entry) }))
+    this.passOn(entry.id)
   }
 
   /** Returns whether gossip should pass it on. */
@@ -109,16 +106,15 @@ export class Reconciler {
     }
     const outcome = this.take(parcel)
     if (outcome === 'news') this.news.countChange()
-    if (outcome !== 'unsound') this.news.leaveToGossip(parcel.id)
+    if (outcome !== 'unsound' && this.isHeld(parcel)) this.news.leaveToGossip(parcel.id)
     return outcome !== 'unsound'
   }
 
   /** For records that gossip will not pass on. */
   learn(parcel: Parcel, source?: Partner): void {
     this.asked.delete(parcel.id)
-    if ((parcel.version && !this.lacks(parcel.id, parcel.version)) || this.take(parcel) !== 'news') return
-    this.news.countChange()
-    this.news.offerSoon(parcel.id, source)
+    const isWanted = !parcel.version || this.lacks(parcel.id, parcel.version)
+    if (isWanted && this.take(parcel) === 'news') this.passOn(parcel.id, source)
   }
 
   receive(partner: Partner, message: CatalogMessage): void {
@@ -148,6 +144,11 @@ export class Reconciler {
     this.news.stop()
   }
 
+  private passOn(id: string, source?: Partner): void {
+    this.news.countChange()
+    this.news.offerSoon(id, source)
+  }
+
   private endRound(partner: Partner): void {
     partner.send({ kind: 'level' })
     partner.levelled()
@@ -168,7 +169,7 @@ export class Reconciler {
     const ours = this.catalog.bucketHashes
     const differing = [...ours.keys()].filter((bucket) => ours[bucket] !== theirs.getInt32(4 * bucket))
     let buckets: number[] = []
-    let versions: Array<[string, [...Version]]> = []
+    let versions: Array<ReturnType<typeof toVersion>> = []
     for (const bucket of differing) {
       if (versions.length >= VERSIONS_PER_MESSAGE) {
         partner.send({ kind: 'versions', buckets, versions, last: false })
@@ -182,20 +183,34 @@ export class Reconciler {
   }
 
   private compareVersions(partner: Partner, message: Extract<CatalogMessage, { kind: 'versions' }>): void {
-    const theirs = new Map(message.versions)
-    const ours = [...new Set(message.buckets)].flatMap((bucket) => this.catalog.inBucket(bucket))
-    const theyLack = ours.filter((entry) => {
-      const version = theirs.get(entry.id)
-      return !version || isNewer(versionOf(entry), version)
-    })
-    const weLack = message.versions.filter(([id, version]) => this.lacks(id, version))
+    if (message.buckets.length > 0) this.sendWhatIsLacked(partner, message.buckets, new Map(message.versions))
+    const ids: string[] = []
     for (const [id, version] of message.versions) {
       const entry = this.catalog.get(id)
-      if (entry && !isNewer(versionOf(entry), version)) this.news.heldBy(id, partner)
+      if (entry && isOfManifest(version, entry.manifest.body)) {
+        if (this.catalog.advance(entry, version)) this.passOn(id, partner)
+        else if (!isNewer(versionOf(entry), version)) this.news.heldBy(id, partner)
+      } else if (this.lacks(id, version) && (this.ask(id, version) || message.last)) ids.push(id)
     }
-    this.sendRecords(partner, theyLack)
-    const ids = weLack.filter(([id, version]) => this.ask(id, version) || message.last).map(([id]) => id)
     if (ids.length > 0 || message.last) partner.send({ kind: 'want', ids, last: message.last })
+  }
+
+  private sendWhatIsLacked(partner: Partner, buckets: number[], theirs: Map<string, Version>): void {
+    const [manifests, versions]: [Entry[], Entry[]] = [[], []]
+    for (const entry of [...new Set(buckets)].flatMap((bucket) => this.catalog.inBucket(bucket))) {
+      const version = theirs.get(entry.id)
+      if (version && !isNewer(versionOf(entry), version)) continue
+      if (version && isOfManifest(version, entry.manifest.body)) versions.push(entry)
+      else manifests.push(entry)
+    }
+    this.sendRecords(partner, manifests)
+    this.tellVersions(partner, versions)
+  }
+
+  /** Gossip may bring a version that has been overtaken, such as a suspicion that this node has just refuted. */
+  private isHeld({ id, version }: Parcel): boolean {
+    const entry = this.catalog.get(id)
+    return !entry || !version || !isNewer(versionOf(entry), version)
   }
 
   private lacks(id: string, version: Version): boolean {
@@ -216,30 +231,35 @@ export class Reconciler {
     return true
   }
 
-  /** Versions with no buckets are compared with nothing, so they only draw a `want`. */
   private offer(news: ReadonlyMap<string, Set<Partner>>): void {
     const entries = [...news.keys()].flatMap((id) => this.catalog.get(id) ?? [])
     for (const partner of this.partners()) {
-      const versions = entries.filter(({ id }) => !news.get(id)?.has(partner)).map(toVersion)
-      while (versions.length > 0) {
-        partner.send({ kind: 'versions', buckets: [], versions: versions.splice(0, VERSIONS_PER_MESSAGE), last: false })
-      }
+      this.tellVersions(
+        partner,
+        entries.filter(({ id }) => !news.get(id)?.has(partner))
+      )
     }
+  }
+
+  /** With no buckets they are compared with nothing. Each is taken as it is, or draws a `want` for its manifest. */
+  private tellVersions(partner: Partner, entries: Entry[]): void {
+    const versions = entries.map(toVersion)
+    while (versions.length > 0) {
+      partner.send({ kind: 'versions', buckets: [], versions: versions.splice(0, VERSIONS_PER_MESSAGE), last: false })
+    }
+  }
+
+  private parcelOf(entry: Entry): Parcel {
+    const { id, manifest, expiresAt } = entry
+    return { id, version: versionOf(entry), leaseMs: expiresAt - this.node.clock.now(), manifest: manifest.bytes }
   }
 
   private sendRecords(partner: Partner, entries: Entry[]): void {
     let parcels: Parcel[] = []
     let bytes = 0
     for (const [index, entry] of entries.entries()) {
-      const { id, manifest, suspicion, expiresAt } = entry
-      parcels.push({
-        id,
-        version: [...versionOf(entry)],
-        leaseMs: expiresAt - this.node.clock.now(),
-        manifest: manifest.bytes,
-        suspicion: suspicion?.bytes
-      })
-      bytes += manifest.bytes.length + (suspicion?.bytes.length ?? 0)
+      parcels.push(this.parcelOf(entry))
+      bytes += entry.manifest.bytes.length
       if (bytes < RECORD_BYTES_PER_MESSAGE && index < entries.length - 1) continue
       partner.send({ kind: 'records', parcels })
       parcels = []
@@ -247,22 +267,22 @@ export class Reconciler {
     }
   }
 
-  private take(parcel: Parcel): 'news' | 'known' | 'unsound' {
-    const manifest = this.openPart(parcel, 'manifest')
-    const suspicion = this.openPart(parcel, 'suspicion')
-    if ((parcel.manifest && !manifest) || (parcel.suspicion && !suspicion)) return 'unsound'
-    if (manifest) return this.catalog.add(manifest, parcel.leaseMs, suspicion) ? 'news' : 'known'
-    if (suspicion) return this.catalog.suspect(suspicion) ? 'news' : 'known'
-    return 'unsound'
+  private take({ id, leaseMs, version, manifest: bytes }: Parcel): 'news' | 'known' | 'unsound' {
+    const entry = this.catalog.get(id)
+    if (!bytes) {
+      if (!entry || !version) return 'unsound'
+      if (this.catalog.advance(entry, version)) return 'news'
+      // One that comes before its manifest is dropped, and returns with it by reconciling.
+      return this.lacks(id, version) ? 'unsound' : 'known'
+    }
+    const manifest = this.openManifest(id, bytes, entry?.manifest)
+    if (!manifest) return 'unsound'
+    return this.catalog.add(manifest, leaseMs, version) ? 'news' : 'known'
   }
 
-  private openPart<Kind extends RecordBody['kind']>(parcel: Parcel, kind: Kind): RecordOf<Kind> | undefined {
-    const bytes = parcel[kind]
-    if (!bytes) return undefined
+  private openManifest(id: string, bytes: Uint8Array, held?: SignedRecord<Manifest>): typeof held {
     // Most records arrive more than once, and comparing bytes is far cheaper than checking three signatures.
-    const held = this.catalog.get(parcel.id)?.[kind]
     const record = held && Buffer.compare(held.bytes, bytes) === 0 ? held : this.open(bytes)
-    if (record?.body.kind !== kind || subjectOf(record) !== parcel.id) return undefined
-    return record.author.team === this.node.self.principal.team ? (record as RecordOf<Kind>) : undefined
+    return record?.author.id === id && record.author.team === this.node.self.principal.team ? record : undefined
   }
 }

@@ -3,7 +3,7 @@ import validVersion from 'semver/functions/valid.js'
 import { z } from 'zod'
 import { INCARNATION } from './envelopes.ts'
 import { limits } from './limits.ts'
-import { CAPABILITY_NAME, eventRoleOf, isBuiltIn, PEER_ID } from './names.ts'
+import { CAPABILITY_NAME, eventRoleOf, isBuiltIn } from './names.ts'
 
 export const tagsSchema = z
   .record(z.string().min(1).max(64), z.string().max(256))
@@ -11,10 +11,12 @@ export const tagsSchema = z
 export const weightSchema = z.number().positive().max(1e6)
 export const timeoutSchema = z.number().positive().max(limits.timeoutMs)
 
+const digest = z.string().regex(/^[0-9a-f]{32}$/)
+
 /** A JSON Schema as text when it is small, and otherwise the hash to fetch it by. */
 const schemaReference = z.union([
   z.object({ json: z.string().max(limits.inlineSchemaBytes) }),
-  z.object({ hash: z.string().regex(/^[0-9a-f]{32}$/) })
+  z.object({ hash: digest })
 ])
 
 export const offeredName = z
@@ -68,6 +70,8 @@ const manifestSchema = z.object({
   kind: z.literal('manifest'),
   sequence,
   incarnation,
+  /** The end of the hash chain with which its node refutes suspicions. */
+  anchor: digest.optional(),
   addresses: z.array(z.string().max(512)).max(limits.addressesPerNode),
   tags: tagsSchema,
   weight: weightSchema,
@@ -80,19 +84,10 @@ const manifestSchema = z.object({
   supersedes: z.object({ incarnation, uptimeMs: z.number() }).optional()
 })
 
-/** One member's word that it lost another and could not redial it. It speaks of that one manifest. */
-const suspicionSchema = z.object({
-  kind: z.literal('suspicion'),
-  subject: z.string().regex(PEER_ID),
-  sequence,
-  incarnation
-})
-
-export const recordBodySchema = z.discriminatedUnion('kind', [manifestSchema, suspicionSchema])
+export const recordBodySchema = manifestSchema
 
 export type SchemaReference = z.infer<typeof schemaReference>
 export type Unavailable = z.infer<typeof unavailableSchema>
 export type Offer = z.infer<typeof offerSchema>
 export type Manifest = z.infer<typeof manifestSchema>
-export type Suspicion = z.infer<typeof suspicionSchema>
-export type RecordBody = Manifest | Suspicion
+export type RecordBody = Manifest

@@ -99,6 +99,8 @@ class Network implements TestNetwork {
     const groups = given.map((group) => this.#distinct('partition', group))
     const nodes = this.#distinct('partition', given.flat())
     const sides = groups.map((group) => group.join(', ')).concat(nodes.length < this.#nodes.size ? ['the rest'] : [])
+    if (sides.length < 2)
+      throw mistake('`partition` was given every node in one group, which parts nothing. Leave some out.')
     const text = `partition ${sides.join(' | ')}${reset ? ', with resets' : ''}`
     this.#rewire({ kind: 'partition', text, nodes, groups, resets: reset })
   }

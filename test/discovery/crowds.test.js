@@ -63,7 +63,7 @@ describe('a backlog of suspicions', () => {
     catalog = new Catalog({ clock: new VirtualClock(timeline), events: {}, self: { principal: { id: 'self' } } })
     for (let index = 0; index < COUNT; index++) {
       publish(`node${index}`, 1)
-      catalog.suspect(record('witness', { kind: 'suspicion', subject: `node${index}`, sequence: 1 }))
+      catalog.advance(catalog.get(`node${index}`), [1, 'a', 0, '', true])
     }
   })
 

@@ -56,17 +56,17 @@ describe('departures', () => {
     )
   })
 
-  it('lets a live node refute a suspicion before others act on it, and then leaves it in peace', async () => {
+  it('lets a live node refute a suspicion before anyone acts on it, and then leaves it in peace', async () => {
     // Nodes whose IDs are next to each other are neighbours, and most of the others have no contact with them.
     const machines = (await team.startMany(20)).toSorted((a, b) => (a.node.id < b.node.id ? -1 : 1))
     const [accuser, accused] = machines.splice(-2)
     world.block(accuser, accused)
     world.block(accused, accuser)
-    await world.advance(MINUTE)
-    const unlistings = ({ events }) => events.filter(({ type }) => type === 'peer.unlisted').length
-    assert.deepEqual([accuser, accused].map(unlistings), [1, 1])
-    await world.advance(MINUTE)
-    assert.deepEqual([...machines, accuser, accused].map(unlistings), [...machines.map(() => 0), 1, 1])
+    await world.advance(2 * MINUTE)
+    const unlistings = [...machines, accuser, accused].flatMap(({ events }) =>
+      events.filter(({ type }) => type === 'peer.unlisted')
+    )
+    assert.deepEqual(unlistings, [])
     await team.converge([...machines, accuser, accused], 0)
   })
 

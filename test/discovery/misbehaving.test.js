@@ -97,9 +97,8 @@ describe('a misbehaving member', () => {
   it("cannot use up a node's sequence numbers", async () => {
     const subject = machines[0].node.id
     const { seed } = unpack(machines[0].disk.get('header'))
-    const body = { kind: 'suspicion', subject, sequence: MAX_SEQUENCE, incarnation: INCARNATION }
     const stolen = createIdentity(world.invite('agent0'), seed)
-    await tell(parcelOf(subject, signRecord(rogue, body)))
+    await tell({ id: subject, leaseMs: 0, version: [MAX_SEQUENCE, INCARNATION, 0, '', true] })
     const last = parcelOf(subject, signRecord(stolen, manifestOf('last', { sequence: MAX_SEQUENCE })))
     await send([frameMessage({ kind: 'records', parcels: [last] })])
     await assertUnharmed()
@@ -107,8 +106,7 @@ describe('a misbehaving member', () => {
 
   it('has a suspicion ignored that comes before its manifest, and counted when both come together', async () => {
     const subject = rogue.principal.id
-    const body = { kind: 'suspicion', subject, sequence: 1, incarnation: INCARNATION }
-    const suspicion = parcelOf(subject, signRecord(identity('witness'), body))
+    const suspicion = { id: subject, leaseMs: 0, version: [1, INCARNATION, 0, '', true] }
     await tell(suspicion)
     await tell({ ...suspicion, ...parcelOf(subject, signRecord(rogue, manifestOf('gone'))) })
     await world.advance(SECOND)
@@ -124,30 +122,21 @@ describe('a misbehaving member', () => {
       fc
         .record({ sequence: number, addresses, left: fc.boolean() })
         .map((part) => manifestOf('', { ...part, offers: [] })),
-      fc.record({
-        kind: fc.constant('suspicion'),
-        subject: id,
-        sequence: number,
-        incarnation: fc.constant(INCARNATION)
-      }),
       fc.dictionary(fc.string(), fc.jsonValue())
     )
     const record = fc.oneof(
       fc.uint8Array(),
       body.map((content) => signRecord(rogue, content).bytes)
     )
-    const parcel = fc.record(
-      { id, leaseMs: number, manifest: record, suspicion: record },
-      { requiredKeys: ['id', 'leaseMs'] }
-    )
+    const version = fc.tuple(number, fc.oneof(fc.constant(INCARNATION), fc.string()), number, fc.string(), fc.boolean())
+    const parcel = fc.record({ id, leaseMs: number, manifest: record, version }, { requiredKeys: ['id', 'leaseMs'] })
     const ofKind = (kind, fields) => fc.record({ kind: fc.constant(kind), ...fields })
-    const version = fc.tuple(id, fc.tuple(number, fc.string(), fc.boolean()))
     const message = fc.oneof(
       ofKind('summary', { hash: number }),
       ofKind('buckets', { hashes: fc.uint8Array({ minLength: 511, maxLength: 513 }) }),
       ofKind('versions', {
         buckets: fc.array(number, { maxLength: 3 }),
-        versions: fc.array(version, { maxLength: 3 }),
+        versions: fc.array(fc.tuple(id, version), { maxLength: 3 }),
         last: fc.boolean()
       }),
       ofKind('records', { parcels: fc.array(parcel, { maxLength: 3 }) }),

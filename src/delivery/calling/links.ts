@@ -42,10 +42,10 @@ export class Links implements LinkHost {
     this.discovery = discovery
     this.acceptOwn = acceptOwn
     this.chores = new Chores(node.clock)
-    discovery.catalog.onChange(({ id, suspicion, listed }) => {
+    discovery.catalog.onChange(({ id, suspected, listed }) => {
       const link = this.links.get(id)
       // An idle link would otherwise vouch for a dead peer for as long as it stayed open.
-      if (suspicion) link?.tell({ kind: 'ping' }, { expectsReply: true })
+      if (suspected) link?.tell({ kind: 'ping' }, { expectsReply: true })
       else if (listed) link?.retryNow()
     })
   }
