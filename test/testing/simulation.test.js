@@ -278,6 +278,7 @@ describe('a simulation', () => {
       [() => net.add('cy', { addressOf: ada }), /"ada", which is running/],
       [() => net.partition([ada], [bo]), /one array of groups/],
       [() => net.partition([[ada], ['ada']]), /"ada" twice/],
+      [() => net.partition([net.nodes]), /every node in one group/],
       [() => net.block('adda', bo), /no node "adda". The nearest names are "ada"/],
       [() => net.block(Promise.resolve(ada), bo), /await net.add/],
       [() => net.block(stranger, bo), /another network/],
