@@ -1,30 +1,37 @@
 /** Thousands of simulated nodes that come and go, and from their costs those of a larger team. */
 import { LEASE_MS } from '../../dist/src/discovery/catalog.js'
-import { unpack } from '../../dist/src/protocol/codec.js'
 import { MINUTE, SECOND } from '../../dist/src/protocol/limits.js'
+import { rememberingCredentials } from '../../dist/src/trust/credentials.js'
 import { openRecord } from '../../dist/src/trust/signed-records.js'
 import { kilobytes, mean, megabytes, report, seconds, sum } from './report.js'
-import { addMember, diskOf, savedCatalogOf, simulate, timeToConverge, totalOf } from './simulated.js'
+import {
+  addMember,
+  catalogOf,
+  discardDisk,
+  diskOf,
+  memoryInUse,
+  simulate,
+  timeToConverge,
+  totalOf
+} from './simulated.js'
 
 const PROJECTED_NODES = 10_000
 const CHURN_A_MINUTE = 0.01
 const RENEWING_NODES = 50
+/** A team is built in waves of this many at once. */
+const WAVE = 100
 const WINDOW_MS = 20 * SECOND
 /** A node renews its manifest after a third of its lease, less up to a quarter of that. */
 const RENEWAL_MS = (LEASE_MS / 3) * (7 / 8)
 
-function memoryInUse() {
-  globalThis.gc()
-  const { heapUsed, arrayBuffers } = process.memoryUsage()
-  return heapUsed + arrayBuffers
-}
-
-/** Simulated nodes share the records that they have opened. A real one holds its own, so weigh such a set. */
+/** Simulated nodes share the manifests and credentials that they have opened. A real one holds its own, so weigh a set. */
 function weighRecords(node) {
-  const saved = savedCatalogOf(node)
   const before = memoryInUse()
-  const records = saved.map((value) => openRecord(unpack(value).record))
-  return (memoryInUse() - before) / records.length
+  const open = rememberingCredentials()
+  const records = Array.from(catalogOf(node).all(), ({ manifest }) => openRecord(manifest.bytes, open))
+  const bytes = memoryInUse() - before
+  // Used once more, or the collector could have taken them before they were weighed.
+  return records.every(({ bytes: record }) => openRecord(record, open)) ? bytes : NaN
 }
 
 /** Bytes a second, for each of the `size` nodes that run. */
@@ -50,12 +57,15 @@ export async function churn({ simulated: size, churn: minutes }) {
   const renewalBytes = await weighRenewal()
   const emptyBytes = memoryInUse()
   const net = await simulate()
-  const members = []
-  const join = () => addMember(net, `node-${net.nodes.length}`)
+  let added = 0
+  const join = () => addMember(net, `node-${added++}`)
+  const members = [await join()]
   while (members.length < size) {
-    members.push(await join())
-    if (members.length % 250 === 0) console.error(`${members.length} of ${size} have joined`)
+    members.push(...(await Promise.all(Array.from({ length: Math.min(WAVE, size - members.length) }, join))))
+    await net.sleep(SECOND)
+    console.error(`${members.length} of ${size} have joined`)
   }
+  await net.sleep(WINDOW_MS)
   await net.sleep(WINDOW_MS)
 
   const idleRate = await rateDuring(net, size, () => net.sleep(WINDOW_MS))
@@ -65,12 +75,13 @@ export async function churn({ simulated: size, churn: minutes }) {
       await net.sleep((minutes * MINUTE) / replaced)
       const index = 1 + Math.floor(net.random.fraction() * (size - 1))
       await members[index][count % 2 === 0 ? 'stop' : 'crash']()
+      discardDisk(members[index])
       members[index] = await join()
     }
   })
   const convergedMs = await timeToConverge(net)
   const disk = sum(net.nodes.map((node) => diskOf(node).size.bytes)) / size
-  const memory = (memoryInUse() - emptyBytes) / size - disk + weighRecords(members[0]) * size
+  const memory = (memoryInUse() - emptyBytes) / size - disk + weighRecords(members[0])
 
   const what = `${size} simulated nodes`
   const lag = `${seconds(convergedMs)} after the last of ${replaced} replacements`

@@ -7,7 +7,7 @@ import { sum } from './report.js'
 
 const PATIENCE_MS = 180_000
 /** Longer than a silent neighbour takes to be dropped, dialled and doubted. */
-const QUIET_MS = 22_000
+const QUIET_MS = 25_000
 
 async function startWorker(teamSeed) {
   const child = fork(new URL('worker.js', import.meta.url), [teamSeed])
@@ -79,9 +79,29 @@ export class Fleet {
     return member.ask('halt', how)
   }
 
-  split() {
-    const nearSide = this.members.slice(0, this.members.length >> 1)
-    return this.askAll('fault', { kind: 'partition', groups: [nearSide.map(({ name }) => name)] })
+  /** Parts the first nodes from the last `share` of them, and returns the two sides. */
+  async split({ share = 0.5, resets = false } = {}) {
+    const nearCount = this.members.length - Math.ceil(this.members.length * share)
+    const sides = [this.members.slice(0, nearCount), this.members.slice(nearCount)]
+    await this.askAll('fault', { kind: 'partition', groups: [sides[0].map(({ name }) => name)], resets })
+    return sides
+  }
+
+  /** The share of the listings across a split that have gone. */
+  async partedShare(sides) {
+    let listed = 0
+    for (const [viewers, others] of [sides, sides.toReversed()]) {
+      const counts = new Map(
+        (
+          await this.askAll(
+            'countListed',
+            others.map(({ id }) => id)
+          )
+        ).flat()
+      )
+      listed += sum(viewers.map(({ name }) => counts.get(name)))
+    }
+    return 1 - listed / (2 * sides[0].length * sides[1].length)
   }
 
   heal() {
@@ -118,6 +138,7 @@ export class Fleet {
       cpuMs: sum(all.map(({ cpuMs }) => cpuMs)),
       rss: sum(all.map(({ rss }) => rss)),
       bytes: sum(traffic.map(({ sentBytes, receivedBytes }) => sentBytes + receivedBytes)),
+      dials: sum(traffic.map(({ dials }) => dials)),
       connections: traffic.map(({ connections }) => connections)
     }
   }

@@ -4,11 +4,12 @@ import { Argument, InvalidArgumentError, program } from 'commander'
 import { capabilities } from './capabilities.js'
 import { churn } from './churn.js'
 import { Fleet } from './fleet.js'
+import { parseSplits, SPLITS } from './heal.js'
 import { longSplit } from './long-split.js'
-import { fleetCases, idle } from './real.js'
+import { fleetCases } from './real.js'
 import { replacements } from './replacements.js'
 
-const ownCases = { idle, churn, replacements, 'long-split': longSplit, capabilities }
+const ownCases = { churn, replacements, 'long-split': longSplit, capabilities }
 const names = [...Object.keys(fleetCases), ...Object.keys(ownCases)]
 
 const from = (least) => (text) => {
@@ -25,8 +26,13 @@ program
   .option('--processes <count>', 'processes that share the real nodes', from(1), 4)
   .option('--trials <count>', 'for capability and kill; the worst counts', from(1), 5)
   .option('--watch <seconds>', 'how long departures watches', from(1), 300)
-  .option('--splits <seconds,...>', 'how long each partition of heal lasts', listFrom(1), [10, 30, 150])
-  .option('--sizes <count,...>', 'team sizes for idle', listFrom(2), [20, 50, 100, 200])
+  .option(
+    '--splits <split,...>',
+    'for heal: each in seconds, then any of -reset, -renewed and -minority',
+    parseSplits,
+    SPLITS
+  )
+  .option('--sizes <count,...>', 'smaller teams that idle measures on the way', listFrom(2), [20, 50, 100])
   .option('--window <seconds>', 'how long idle measures each size', from(1), 60)
   .option('--simulated <count>', 'simulated nodes for churn', from(10), 2000)
   .option('--churn <minutes>', 'how long churn replaces 1% of the nodes a minute', from(1), 1)
@@ -43,7 +49,8 @@ console.log(`${cpus().length} x ${cpus()[0].model}, ${memory}, ${process.platfor
 const onFleet = chosen.filter((name) => name in fleetCases)
 if (onFleet.length > 0) {
   await Fleet.use(options, async (fleet) => {
-    for (const name of new Set(['converge', ...onFleet])) await fleetCases[name](fleet, options)
+    const start = onFleet.includes('idle') ? 'idle' : 'converge'
+    for (const name of new Set([start, ...onFleet])) await fleetCases[name](fleet, options)
   })
 }
 for (const name of chosen) await ownCases[name]?.(options)

@@ -1,10 +1,13 @@
 /** The cases on real nodes. */
+import { randomInt } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { Fleet } from './fleet.js'
-import { kilobytes, LEVEL, mean, megabytes, report, reportTimes, seconds } from './report.js'
+import { heal } from './heal.js'
+import { kilobytes, LEVEL, mean, megabytes, report, reportTimes, reportWork, seconds } from './report.js'
 
 const LOAD = { perSecond: 200, durationMs: 25_000 }
 const SPLIT_AFTER_MS = 5000
+/** A call to the far side that ends this long after the split cannot have had its answer from there. */
+const CAUGHT_AFTER_MS = 1000
 const PROVIDERS_A_SIDE = 3
 
 async function watchIdle(fleet, durationMs) {
@@ -22,15 +25,32 @@ async function watchIdle(fleet, durationMs) {
   return { connections, departures: after.departures - before.departures, rss: after.rss }
 }
 
+async function converge(fleet, { nodes }) {
+  const { length } = fleet.members
+  if (length === nodes) return
+  const before = await fleet.totals()
+  await fleet.growTo(nodes)
+  const upMs = Date.now() - before.at
+  const settledMs = await fleet.settleSince(before.at)
+  const measured = `${seconds(settledMs)} after the first of ${nodes - length} began; all up after ${seconds(upMs)}`
+  report(`${nodes} real nodes converge`, measured, 'all converge', settledMs < Infinity)
+  reportWork('the start', before, await fleet.totals())
+}
+
 export const fleetCases = {
-  async converge(fleet, { nodes }) {
-    const startedAt = Date.now()
-    await fleet.growTo(nodes)
-    const upMs = Date.now() - startedAt
-    const settledMs = await fleet.settleSince(startedAt)
-    const measured = `${seconds(settledMs)} after the first began; all up after ${seconds(upMs)}`
-    report(`${nodes} real nodes converge`, measured, 'all converge', settledMs < Infinity)
+  /** On the way it measures the idle cost at the smaller sizes, so that one fleet serves them all. */
+  async idle(fleet, { nodes, sizes, window }) {
+    const counts = []
+    for (const size of new Set([...sizes.filter((size) => size < nodes).toSorted((a, b) => a - b), nodes])) {
+      await converge(fleet, { nodes: size })
+      counts.push((await watchIdle(fleet, window * 1000)).connections)
+    }
+    if (counts.length < 2) return
+    const measured = counts.map((count) => count.toFixed(1)).join(', ')
+    report('connections of a node as the team grows', measured, 'level off', counts.at(-1) <= LEVEL * counts.at(-2))
   },
+
+  converge,
 
   async departures(fleet, { watch }) {
     const { departures, rss } = await watchIdle(fleet, watch * 1000)
@@ -51,7 +71,8 @@ export const fleetCases = {
 
   async kill(fleet, { nodes, trials }) {
     async function lose(how) {
-      const [victim, startedAt] = [fleet.members.at(-1), Date.now()]
+      // Any but the seed, whose address the newcomers need.
+      const [victim, startedAt] = [fleet.members[randomInt(1, fleet.members.length)], Date.now()]
       await fleet.halt(victim, how)
       const goneMs = await fleet.agreeSince(startedAt)
       await victim.ask('halt', 'crash')
@@ -66,15 +87,7 @@ export const fleetCases = {
     reportTimes('a frozen node is gone from every find', [await lose('freeze')])
   },
 
-  async heal(fleet, { splits }) {
-    for (const length of splits) {
-      await fleet.split()
-      await sleep(length * 1000)
-      const healedAt = Date.now()
-      await fleet.heal()
-      reportTimes(`a silent split of ${length} s heals to one view`, [await fleet.settleSince(healedAt)], 10_000)
-    }
-  },
+  heal,
 
   async load(fleet) {
     const [, caller, ...others] = fleet.members
@@ -85,25 +98,13 @@ export const fleetCases = {
     await sleep(SPLIT_AFTER_MS)
     const splitAt = Date.now()
     await fleet.split()
-    const { calls, failed, slowestMs, lastFarEndedAt } = await loading
+    const { calls, failed, slowestMs, farEndings } = await loading
     await fleet.heal()
     report('a silent split under load: failed calls', `${failed} of ${calls}`, 'none', failed === 0)
-    reportTimes('a silent split under load: routed round', [lastFarEndedAt - splitAt], 4000)
+    const caught = farEndings.filter((at) => at > splitAt + CAUGHT_AFTER_MS)
+    report('a silent split under load: calls sent into it', caught.length, 'some', caught.length > 0)
+    reportTimes('a silent split under load: routed round', [Math.max(splitAt, ...caught) - splitAt], 4000)
     reportTimes('a silent split under load: the slowest call', [slowestMs])
     await fleet.settleSince(Date.now())
   }
-}
-
-export function idle(options) {
-  return Fleet.use(options, async (fleet) => {
-    const counts = []
-    for (const size of options.sizes.toSorted((a, b) => a - b)) {
-      await fleet.growTo(size)
-      await fleet.settleSince(Date.now())
-      counts.push((await watchIdle(fleet, options.window * 1000)).connections)
-    }
-    if (counts.length < 2) return
-    const measured = counts.map((count) => count.toFixed(1)).join(', ')
-    report('connections of a node as the team grows', measured, 'level off', counts.at(-1) <= LEVEL * counts.at(-2))
-  })
 }

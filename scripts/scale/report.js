@@ -21,3 +21,9 @@ export function reportTimes(what, times, limitMs) {
   const spread = times.length > 1 ? `, the worst of ${times.length}; median ${seconds(median(times))}` : ''
   report(what, seconds(worst) + spread, limitMs && `${limitMs / 1000} s`, worst <= limitMs)
 }
+
+/** Between two of a fleet's `totals`. */
+export function reportWork(what, before, after) {
+  const [cpuMs, dials, bytes] = ['cpuMs', 'dials', 'bytes'].map((count) => after[count] - before[count])
+  report(`  the work of ${what}`, `${seconds(cpuMs)} of CPU, ${dials} dials, ${megabytes(bytes / 2)} sent`)
+}

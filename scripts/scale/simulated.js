@@ -1,5 +1,7 @@
 /** What the simulated cases share. */
+import { Catalog } from '../../dist/src/discovery/catalog.js'
 import { createSimulation } from '../../dist/src/testing/index.js'
+import { MemoryDisk } from '../../dist/src/testing/memory-disk.js'
 import { sum } from './report.js'
 
 export const UNRECORDED = { record: { calls: false, sampleEveryMs: false } }
@@ -24,8 +26,24 @@ export function timeToConverge(net, timeoutMs = 120_000) {
 
 export const diskOf = (node) => node.machine.virtual.disk
 
-/** The node's catalog, departed nodes included, as its disk holds it. */
-export function savedCatalogOf(node) {
-  const entries = diskOf(node).range({ from: '', before: '~' })
-  return entries.filter(([key]) => key.includes('/catalog/')).map(([, value]) => value)
+/** The simulator keeps the disk of a node that is down, since it might be restarted. */
+export function discardDisk(node) {
+  node.machine.virtual.disk = new MemoryDisk()
+}
+
+// No node shows its catalog, so each is noted as the node's parts subscribe to it.
+const catalogs = new WeakMap()
+const { onChange } = Catalog.prototype
+Catalog.prototype.onChange = function (listener) {
+  catalogs.set(this.node.clock, this)
+  onChange.call(this, listener)
+}
+
+/** With the nodes that have departed. */
+export const catalogOf = (node) => catalogs.get(node.machine.virtual.clock)
+
+export function memoryInUse() {
+  globalThis.gc()
+  const { heapUsed, arrayBuffers } = process.memoryUsage()
+  return heapUsed + arrayBuffers
 }

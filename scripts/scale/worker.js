@@ -43,6 +43,19 @@ const commands = {
   provide(name, capability) {
     members.get(name).node.provide(capability, { description: 'Gives back its input', idempotent: true }, (x) => x)
   },
+  /** Each node signs a new manifest, as it would several times in a long split. */
+  renew() {
+    for (const { node } of running()) node.setWeight(1 + Math.random())
+  },
+  /** How many of `ids` each node here lists, by its name. */
+  async countListed(ids) {
+    const counts = []
+    for (const [name, { node }] of members) {
+      const found = (await node?.find('skill.')) ?? []
+      if (node) counts.push([name, found.filter(({ providers }) => ids.includes(providers[0].id)).length])
+    }
+    return counts
+  },
   /** `how` is `crash` or `freeze`. */
   halt(name, how) {
     const member = members.get(name)
@@ -76,10 +89,10 @@ const commands = {
   async load(name, capability, { perSecond, durationMs, farIds }) {
     const { node } = members.get(name)
     const sentFar = new Set()
-    const outcome = { failed: 0, slowestMs: 0, lastFarEndedAt: 0 }
+    const outcome = { failed: 0, slowestMs: 0, farEndings: [] }
     const stopObserving = node.observe(({ type, call, peer }) => {
       if (type === 'call.sent' && farIds.includes(peer)) sentFar.add(call)
-      if (type === 'call.ended' && sentFar.has(call)) outcome.lastFarEndedAt = Date.now()
+      if (type === 'call.ended' && sentFar.has(call)) outcome.farEndings.push(Date.now())
     })
     async function callOnce() {
       const calledAt = Date.now()

@@ -1,24 +1,20 @@
 /**
- * The catalog on disk. After a restart its nodes are whom to dial first, but none is listed on the disk's word alone:
- * it may have died in the meantime with nobody there to see.
+ * Some of the catalog's addresses, on disk. After a restart they are whom to dial first, but no node is listed on the
+ * disk's word: it may have died in the meantime with nobody there to see.
  */
 import { z } from 'zod'
-import { bytesSchema } from '../protocol/bytes-schema.ts'
 import { Chores } from '../protocol/chores.ts'
 import { pack, unpack } from '../protocol/codec.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { under } from '../protocol/journal.ts'
 import { SECOND } from '../protocol/limits.ts'
 import type { Change, PeerHint } from '../protocol/ports.ts'
-import type { Catalog } from './catalog.ts'
+import type { Catalog, Entry } from './catalog.ts'
 
 const SAVE_AFTER_MS = SECOND
-const savedSchema = z.object({
-  record: bytesSchema,
-  addresses: z.array(z.string()),
-  left: z.boolean(),
-  leaseEnds: z.number()
-})
+/** One that answers is enough, so the disk's work need not grow with the team. */
+const PEERS_SAVED = 128
+const savedSchema = z.object({ addresses: z.array(z.string()), leaseEnds: z.number() })
 
 /** An unreadable entry is no reason not to start, since peers can tell it again. */
 function readSaved(value: Uint8Array): z.infer<typeof savedSchema> | undefined {
@@ -34,6 +30,7 @@ export class CatalogArchive {
   private readonly catalog: Catalog
   private readonly chores: Chores
   private readonly prefix: string
+  private readonly saved = new Map<string, Entry['manifest']>()
   private readonly changed = new Set<string>()
 
   constructor(node: NodeContext, catalog: Catalog) {
@@ -41,7 +38,7 @@ export class CatalogArchive {
     this.catalog = catalog
     this.chores = new Chores(node.clock)
     this.prefix = `${node.self.principal.team}/catalog/`
-    catalog.onChange(({ id }) => id !== node.self.principal.id && this.markChanged(id))
+    catalog.onChange((entry) => entry.id !== node.self.principal.id && this.consider(entry))
   }
 
   /** The nodes that had not left, and whose leases have not run out since. */
@@ -50,7 +47,7 @@ export class CatalogArchive {
     for (const [key, value] of await this.node.store.range(under(this.prefix))) {
       const id = key.slice(this.prefix.length)
       const saved = readSaved(value)
-      if (!saved || saved.left || saved.leaseEnds <= this.node.clock.date()) this.markChanged(id)
+      if (!saved || saved.leaseEnds <= this.node.clock.date()) this.markChanged(id)
       else peers.push({ id, addresses: saved.addresses })
     }
     return peers
@@ -59,6 +56,15 @@ export class CatalogArchive {
   stop(): Promise<void> {
     this.chores.stop()
     return this.save()
+  }
+
+  private consider(entry: Entry): void {
+    const { id, manifest } = entry
+    const saved = this.saved.get(id)
+    if (manifest.body.left || this.catalog.get(id) !== entry) this.saved.delete(id)
+    else if (saved ? saved !== manifest : this.saved.size < PEERS_SAVED) this.saved.set(id, manifest)
+    else return
+    this.markChanged(id)
   }
 
   private markChanged(id: string): void {
@@ -70,11 +76,10 @@ export class CatalogArchive {
     if (this.changed.size === 0) return
     const { clock, store } = this.node
     const changes = [...this.changed].map((id): Change => {
-      const entry = this.catalog.get(id)
+      const entry = this.saved.has(id) && this.catalog.get(id)
       if (!entry) return [this.prefix + id, undefined]
-      const { bytes: record, body } = entry.manifest
       const leaseEnds = clock.date() + entry.expiresAt - clock.now()
-      return [this.prefix + id, pack({ record, addresses: body.addresses, left: body.left, leaseEnds })]
+      return [this.prefix + id, pack({ addresses: entry.manifest.body.addresses, leaseEnds })]
     })
     this.changed.clear()
     // Peers can tell all of this again, so a failed write loses nothing.
