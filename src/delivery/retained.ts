@@ -9,23 +9,48 @@ import type { NodeContext } from '../protocol/context.ts'
 import { messageOf } from '../protocol/errors.ts'
 import { refusal, type Failure } from '../protocol/failure.ts'
 import { under } from '../protocol/journal.ts'
-import { inMiB, MINUTE } from '../protocol/limits.ts'
+import { inMiB, MINUTE, SECOND } from '../protocol/limits.ts'
 import type { Change } from '../protocol/ports.ts'
 
 const SWEEP_EVERY_MS = MINUTE
 const SWEEP_BATCH = 1000
+const KEYS_PER_SHARED_ENTRY = 64
 const RECORD_OVERHEAD_BYTES = 32
 
 /** The expiry of a record that is kept until it is deleted. */
 const NEVER = Number.MAX_SAFE_INTEGER
 
 const ledgerSchema = z.tuple([z.number(), z.number(), z.number(), z.number(), z.number()])
-const recordSchema = z.tuple([z.int(), z.int(), z.unknown()])
+const recordSchema = z.tuple([z.int(), z.int(), z.unknown(), z.literal(true).optional()])
+/** An entry of the index holds the bytes of the record that it names, or else the bytes and keys of several. */
+const indexSchema = z.union([z.int(), z.tuple([z.int()], z.string())])
+const NO_CHANGES: Change[] = []
+const SYNCED = { sync: true }
+const UNSYNCED = { sync: false }
 
 /** Needed to replace or delete a record. */
 export interface Receipt {
   expiresAt: number
   bytes: number
+  /** Its own entry in the index. Missing if it shares one, or never expires. */
+  indexKey: string | undefined
+}
+
+/** Writes at the last moment, so that all its changes until then cost one record. */
+export interface Writer {
+  /** Calls `stage`, as the batch leaves. Every earlier batch has ended by then. */
+  onBatch(): void
+  /** Called before anyone else hears how the batch ended. */
+  onBatchEnded(isWritten: boolean): void
+}
+
+/** What one batch changes in the ledger and the index. */
+interface Round {
+  written: Promise<void>
+  growth: number
+  tasks: number
+  writers: Writer[]
+  shared: Array<{ expiresAt: number; bytes: number; keys: string[] }>
 }
 
 export interface Found<T> {
@@ -48,6 +73,10 @@ export interface PutOptions extends WriteOptions {
   /** `Infinity` keeps it until it is deleted. */
   keepMs: number
   replacing?: Receipt | undefined
+  /** It expires when the record that it replaces would have. */
+  keepsExpiry?: boolean
+  /** It will seldom change, so it shares an entry of the index. If it does change, its bytes count until it would have expired. */
+  isFinal?: boolean
 }
 
 export function storeFailure(error: unknown, whose: string): Failure {
@@ -68,12 +97,16 @@ export class Retained {
   private touched: Set<string> | undefined
   /** Where the index resumes, since LevelDB would otherwise walk the tombstones of all earlier sweeps. */
   private sweptTo = ''
+  private round: Round | undefined
+  private readonly ledgerKey: string
 
   constructor(node: NodeContext, maxBytes: number) {
     this.node = node
     this.maxBytes = maxBytes
     this.chores = new Chores(node.clock)
     this.prefix = `${node.self.principal.team}/`
+    this.ledgerKey = `${this.prefix}ledger`
+    node.store.beforeBatch = () => this.closeRound()
   }
 
   get storedBytes(): number {
@@ -81,7 +114,7 @@ export class Retained {
   }
 
   async load(): Promise<void> {
-    const saved = await this.node.store.get(`${this.prefix}ledger`)
+    const saved = await this.node.store.get(this.ledgerKey)
     const now = this.node.clock.date()
     const [runningMs, downtimeMs, date, bytes, tasks] = saved ? ledgerSchema.parse(unpack(saved)) : [0, 0, now, 0, 0]
     // At least a millisecond, so that no ticket is given twice.
@@ -140,23 +173,53 @@ export class Retained {
     return entries.map(([key, value]) => [key.slice(from.length), value])
   }
 
-  async put(key: string, value: unknown, options: PutOptions): Promise<Receipt> {
-    const { size, keepMs, replacing } = options
-    const expiresAt = keepMs === Infinity ? NEVER : Math.ceil(this.runningMs() + Math.max(1, keepMs))
+  put(key: string, value: unknown, options: PutOptions): Promise<Receipt> {
+    const receipt = this.stage(key, value, options)
+    return this.staged.then(() => receipt)
+  }
+
+  /** Settles with the batch that `stage` has just added to. */
+  get staged(): Promise<void> {
+    return this.round!.written
+  }
+
+  /** As `put`, with no promise of its own. The receipt holds only once the batch is written. */
+  stage(key: string, value: unknown, options: PutOptions): Receipt {
+    const { size, keepMs, replacing, isFinal } = options
+    const now = this.runningMs()
     const bytes = size + 2 * (this.prefix.length + key.length) + RECORD_OVERHEAD_BYTES
-    const changes: Change[] = [[this.prefix + key, pack([expiresAt, bytes, value]), !replacing]]
-    if (expiresAt !== NEVER) changes.push([this.indexKey(expiresAt, key), pack(bytes), true])
-    await this.change(key, changes, bytes, replacing, options)
-    return { expiresAt, bytes }
+    const receipt: Receipt = { expiresAt: NEVER, bytes, indexKey: undefined }
+    if (options.keepsExpiry && replacing?.indexKey !== undefined && replacing.expiresAt > now) {
+      receipt.expiresAt = replacing.expiresAt
+      receipt.indexKey = replacing.indexKey
+    } else if (keepMs !== Infinity) {
+      receipt.expiresAt = Math.ceil(now + Math.max(1, keepMs))
+      if (!isFinal) receipt.indexKey = this.indexKey(receipt.expiresAt, key)
+    }
+    const { expiresAt, indexKey } = receipt
+    const isShared = expiresAt !== NEVER && indexKey === undefined
+    const record = pack(isShared ? [expiresAt, bytes, value, true] : [expiresAt, bytes, value])
+    const changes: Change[] = [[this.prefix + key, record, !replacing]]
+    if (indexKey !== undefined) changes.push([indexKey, pack(bytes), indexKey !== replacing?.indexKey])
+    this.change(key, changes, receipt, replacing, options, now)
+    if (isShared) this.share(key, receipt)
+    return receipt
+  }
+
+  /** Has `writer` called for the next batch, which is synced. */
+  defer(writer: Writer): Promise<void> {
+    const round = this.commit(NO_CHANGES, 0, true)
+    round.writers.push(writer)
+    return round.written
   }
 
   delete(key: string, receipt: Receipt | undefined, options: WriteOptions): Promise<void> {
-    return this.change(key, [[this.prefix + key, undefined]], 0, receipt, options)
+    return this.change(key, [[this.prefix + key, undefined]], undefined, receipt, options, this.runningMs()).written
   }
 
   async stop(): Promise<void> {
     this.chores.stop()
-    if (this.bytes > 0) await this.commit([], 0, false).catch(() => {})
+    if (this.bytes > 0) await this.commit(NO_CHANGES, 0, false).written.catch(() => {})
   }
 
   private runningMs(): number {
@@ -168,83 +231,115 @@ export class Retained {
   }
 
   private open<T>(key: string, stored: Uint8Array, schema: z.ZodType<T>): Found<T> | undefined {
-    const [expiresAt, bytes, value] = recordSchema.parse(unpack(stored))
+    const [expiresAt, bytes, value, isShared] = recordSchema.parse(unpack(stored))
     // The sweep may be about to take it, so it is gone already.
-    return expiresAt > this.runningMs() ? { key, value: schema.parse(value), receipt: { expiresAt, bytes } } : undefined
+    if (expiresAt <= this.runningMs()) return undefined
+    const indexKey = isShared || expiresAt === NEVER ? undefined : this.indexKey(expiresAt, key)
+    return { key, value: schema.parse(value), receipt: { expiresAt, bytes, indexKey } }
   }
 
   private change(
     key: string,
     changes: Change[],
-    added: number,
+    next: Receipt | undefined,
     old: Receipt | undefined,
-    options: WriteOptions
-  ): Promise<void> {
+    { also = NO_CHANGES, sync, tasks }: WriteOptions,
+    now: number
+  ): Round {
     this.touched?.add(key)
-    for (const [name, value, isNew] of options.also ?? []) changes.push([this.prefix + name, value, isNew])
-    // An expired record's index entry is the sweep's to remove.
-    const isLive = old !== undefined && old.expiresAt > this.runningMs()
-    if (isLive && old.expiresAt !== NEVER) changes.unshift([this.indexKey(old.expiresAt, key), undefined])
-    return this.commit(changes, isLive ? added - old.bytes : added, options.sync, options.tasks)
+    for (const [name, value, isNew] of also) changes.push([this.prefix + name, value, isNew])
+    // An entry of the index that is shared or has expired is the sweep's to remove, and so are its bytes.
+    const isFreed =
+      old !== undefined && (old.expiresAt === NEVER || (old.indexKey !== undefined && old.expiresAt > now))
+    if (isFreed && old.indexKey !== undefined && old.indexKey !== next?.indexKey)
+      changes.push([old.indexKey, undefined])
+    return this.commit(changes, (next?.bytes ?? 0) - (isFreed ? old.bytes : 0), sync, tasks)
   }
 
-  private async commit(changes: Change[], growth: number, sync: boolean, tasks = 0): Promise<void> {
-    const { store } = this.node
+  private share(key: string, { bytes, expiresAt }: Receipt): void {
+    const { shared } = this.round!
+    let entry = shared.at(-1)
+    if (!entry || entry.keys.length >= KEYS_PER_SHARED_ENTRY || Math.abs(expiresAt - entry.expiresAt) > SECOND)
+      shared.push((entry = { expiresAt, bytes: 0, keys: [] }))
+    entry.expiresAt = Math.max(entry.expiresAt, expiresAt)
+    entry.bytes += bytes
+    entry.keys.push(key)
+  }
+
+  private commit(changes: Change[], growth: number, sync: boolean, tasks = 0): Round {
+    const written = this.node.store.write(changes, sync ? SYNCED : UNSYNCED)
+    const round = (this.round ??= this.openRound(written))
+    round.growth += growth
+    round.tasks += tasks
     this.bytes += growth
     this.unfinishedTasks += tasks
-    changes.push(this.ledger())
-    try {
-      await store.write(changes, { sync })
-    } catch (error) {
-      this.bytes -= growth
-      this.unfinishedTasks -= tasks
-      // The next batch may hold a ledger that counted this one. The correction joins it.
-      store.write([this.ledger()], { sync: false }).catch(() => {})
-      throw error
-    }
+    return round
   }
 
-  private ledger(): Change {
-    const { bytes, downtimeMs, node, unfinishedTasks } = this
-    return [
-      `${this.prefix}ledger`,
-      pack([this.runningMs(), downtimeMs, node.clock.date(), Math.max(0, bytes), unfinishedTasks])
-    ]
+  private openRound(written: Promise<void>): Round {
+    const round: Round = { written, growth: 0, tasks: 0, writers: [], shared: [] }
+    const end = (isWritten: boolean) => {
+      if (!isWritten) {
+        this.bytes -= round.growth
+        this.unfinishedTasks -= round.tasks
+      }
+      for (const writer of round.writers) writer.onBatchEnded(isWritten)
+    }
+    written.then(
+      () => end(true),
+      () => end(false)
+    )
+    return round
+  }
+
+  private closeRound(): void {
+    const { node, round } = this
+    if (!round) return
+    for (const writer of round.writers) writer.onBatch()
+    this.round = undefined
+    const changes = round.shared.map(({ expiresAt, bytes, keys }): Change => [
+      this.indexKey(expiresAt, this.nextTicket()),
+      pack([bytes, ...keys]),
+      true
+    ])
+    const ledger = [this.runningMs(), this.downtimeMs, node.clock.date(), Math.max(0, this.bytes), this.unfinishedTasks]
+    changes.push([this.ledgerKey, pack(ledger)])
+    void node.store.write(changes, UNSYNCED)
   }
 
   private async sweep(): Promise<void> {
     if (this.touched || this.bytes <= 0) return
     try {
-      while (!this.chores.stopped && (await this.sweepBatch()) === SWEEP_BATCH);
+      while (!this.chores.stopped && (await this.sweepBatch()));
     } finally {
       this.touched = undefined
     }
   }
 
-  private async sweepBatch(): Promise<number> {
+  /** Returns whether more may be due. */
+  private async sweepBatch(): Promise<boolean> {
     const { store } = this.node
     const touched = (this.touched = new Set<string>())
     const now = Math.floor(this.runningMs())
     const start = this.indexKey(0, '')
     const due = await store.range({ from: this.sweptTo || start, before: this.indexKey(now, ''), limit: SWEEP_BATCH })
+    const swept: string[] = []
     const expired: string[] = []
-    for (const [indexKey] of due) {
-      const key = indexKey.slice(start.length)
-      const stored = await store.get(this.prefix + key)
-      // The key may have been used again since this entry was made.
-      if (stored && recordSchema.parse(unpack(stored))[0] <= now) expired.push(key)
+    let freed = 0
+    for (const [indexKey, value] of due) {
+      if (expired.length >= SWEEP_BATCH) break
+      const entry = indexSchema.parse(unpack(value))
+      const [bytes, ...keys] = typeof entry === 'number' ? [entry, indexKey.slice(start.length)] : entry
+      const records = await Promise.all(keys.map((key) => store.get(this.prefix + key)))
+      // A key may have been used again since this entry was made.
+      expired.push(...keys.filter((_, at) => records[at] && recordSchema.parse(unpack(records[at]))[0] <= now))
+      swept.push(indexKey)
+      freed += bytes
     }
-    const keys = [
-      ...due.map(([key]) => key),
-      ...expired.filter((key) => !touched.has(key)).map((key) => this.prefix + key)
-    ]
-    const freed = due.reduce((sum, [, bytes]) => sum + Number(unpack(bytes)), 0)
-    await this.commit(
-      keys.map((key) => [key, undefined]),
-      -freed,
-      false
-    )
-    this.sweptTo = due.at(-1)?.[0] ?? this.sweptTo
-    return due.length
+    const keys = [...swept, ...expired.filter((key) => !touched.has(key)).map((key) => this.prefix + key)]
+    const removals = keys.map((key): Change => [key, undefined])
+    await this.commit(removals, -freed, false).written
+    this.sweptTo = swept.at(-1) ?? this.sweptTo
+    return due.length === SWEEP_BATCH || swept.length < due.length
   }
 }

@@ -13,6 +13,8 @@ class Batch {
 
 /** Orders a store's writes and shares its syncs: all that waits for one batch goes into the next. */
 export class Journal implements Store {
+  /** Called as a batch is about to leave. What it writes goes in that batch. */
+  beforeBatch: (() => void) | undefined
   private readonly store: Store
   private writing: Batch | undefined
   private waiting: Batch | undefined
@@ -27,20 +29,18 @@ export class Journal implements Store {
     return this.store.get(key)
   }
 
-  write(...[changes, { sync }]: Parameters<Store['write']>): Promise<void> {
+  write(changes: readonly Change[], { sync }: { sync: boolean }): Promise<void> {
     if (!this.waiting) {
       this.waiting = new Batch()
       if (!this.writing) void Promise.resolve().then(() => this.writeAll())
     }
+    const batch = this.waiting
     for (const change of changes) {
-      const earlier = this.waiting.changes.get(change[0])
-      this.waiting.changes.set(
-        change[0],
-        earlier && earlier[2] !== change[2] ? [change[0], change[1], earlier[2]] : change
-      )
+      const earlier = batch.changes.get(change[0])
+      batch.changes.set(change[0], earlier && earlier[2] !== change[2] ? [change[0], change[1], earlier[2]] : change)
     }
-    this.waiting.sync ||= sync
-    return this.waiting.written
+    batch.sync ||= sync
+    return batch.written
   }
 
   async range(bounds: Parameters<Store['range']>[0]): Promise<Array<[string, Uint8Array]>> {
@@ -59,6 +59,7 @@ export class Journal implements Store {
 
   private async writeAll(): Promise<void> {
     while (this.waiting) {
+      this.beforeBatch?.()
       const batch = (this.writing = this.waiting)
       this.waiting = undefined
       await this.store.write([...batch.changes.values()], { sync: batch.sync }).then(batch.resolve, batch.reject)

@@ -1,55 +1,56 @@
 /**
- * Stores a batch of many small changes as one value, and spreads them to their own keys later. LevelDB's cost is per
- * entry, and most of a task's entries are replaced or deleted within milliseconds, so they never become entries at all.
+ * Puts each batch of many small changes in a log, and spreads them to LevelDB's keys later. LevelDB's cost is per entry,
+ * and most of a task's entries are replaced or deleted within milliseconds, so they never become entries at all.
  */
+import { randomBytes } from 'node:crypto'
 import { z } from 'zod'
 import { bytesSchema } from '../protocol/bytes-schema.ts'
-import { pack, unpack } from '../protocol/codec.ts'
-import { under } from '../protocol/journal.ts'
-import type { Change, Store } from '../protocol/ports.ts'
 import { oneAtATime } from '../protocol/chores.ts'
+import { asBuffer, pack, unpack } from '../protocol/codec.ts'
+import type { Change, Store } from '../protocol/ports.ts'
+import { LAP_BYTES, type BatchLog } from './batch-log.ts'
 
-/** No team's id begins so. */
-const BATCHES = '!batch/'
+/** Names the lap of the log that overrides the other keys. No team's id begins so. */
+const LAP = '!lap'
 /** Fewer changes, or larger ones, are cheaper to write once than twice. */
 const LEAST_CHANGES = 16
 const MOST_BYTES_PER_CHANGE = 1024
 /** Past either, the changes are spread. More would save little, and would make that a longer pause. */
 const MOST_PENDING_KEYS = 2048
-const MOST_BATCHED_BYTES = 2 * 1024 * 1024
+const MOST_LOG_BYTES = 4 * 1024 * 1024
 
 const batchSchema = z.array(z.union([z.string(), bytesSchema, z.null()]))
 
-export async function withBatching(store: Store): Promise<Store> {
-  const batching = new BatchingStore(store)
+export async function withBatching(store: Store, log: BatchLog): Promise<Store> {
+  const batching = new BatchingStore(store, log)
   await batching.recover()
   return batching
 }
 
 class BatchingStore implements Store {
   private readonly store: Store
-  /** The latest change to each key that is so far only in a batch. */
+  private readonly log: BatchLog
+  /** The latest change to each key that is so far only in the log. */
   private pending = new Map<string, Change>()
-  private batchKeys: string[] = []
-  private batchedBytes = 0
-  /** Never used twice in one run, since a write that failed may have left its batch behind. */
-  private serial = 0
+  /** `over`: the store names a lap, but nothing more may be added to it. */
+  private lap: 'none' | 'open' | 'over' = 'none'
   private readonly inTurn = oneAtATime()
 
-  constructor(store: Store) {
+  constructor(store: Store, log: BatchLog) {
     this.store = store
+    this.log = log
   }
 
   async recover(): Promise<void> {
-    for (const [batchKey, bytes] of await this.store.range(under(BATCHES))) {
-      const fields = batchSchema.parse(unpack(bytes))
+    const lap = await this.store.get(LAP)
+    if (!lap) return
+    this.lap = 'over'
+    for (const payload of await this.log.read(asBuffer(lap))) {
+      const fields = batchSchema.parse(unpack(payload))
       for (let at = 0; at < fields.length; at += 2) {
         const [key, value] = [String(fields[at]), fields[at + 1]]
         this.pending.set(key, [key, value instanceof Uint8Array ? value : undefined])
       }
-      this.batchKeys.push(batchKey)
-      this.batchedBytes += bytes.length
-      this.serial = Number(batchKey.slice(BATCHES.length))
     }
   }
 
@@ -61,10 +62,10 @@ class BatchingStore implements Store {
   write(changes: readonly Change[], options: { sync: boolean }): Promise<void> {
     return this.inTurn(() => {
       const bytes = changes.reduce((sum, [, value]) => sum + (value?.length ?? 0), 0)
-      const isFull = this.pending.size >= MOST_PENDING_KEYS || this.batchedBytes >= MOST_BATCHED_BYTES
-      const isWorthIt = changes.length >= LEAST_CHANGES || this.batchKeys.length > 0
-      if (isFull || !isWorthIt || bytes > changes.length * MOST_BYTES_PER_CHANGE) return this.spread(changes, options)
-      return this.batch(changes, options)
+      const isSmall = bytes <= Math.min(MOST_LOG_BYTES, changes.length * MOST_BYTES_PER_CHANGE)
+      const hasRoom = this.pending.size < MOST_PENDING_KEYS && this.log.bytes < MOST_LOG_BYTES
+      if (isSmall && hasRoom && this.lap === 'open') return this.append(changes, options)
+      return this.spread(changes, options, isSmall && (changes.length >= LEAST_CHANGES || this.lap === 'open'))
     })
   }
 
@@ -74,34 +75,38 @@ class BatchingStore implements Store {
       const isWithin = within(from, before)
       const changes = [...this.pending.values()].filter(([key]) => isWithin(key))
       // Enough to make up for the entries that are left out below.
-      const spare = changes.filter(([, value]) => !value).length + (isWithin(BATCHES) ? this.batchKeys.length : 0)
+      const spare = changes.filter(([, value]) => !value).length + Number(isWithin(LAP))
       const stored = await this.store.range({ from, before, limit: limit && limit + spare })
       if (changes.length + spare === 0) return stored
       const merged = new Map<string, Uint8Array | undefined>(stored)
       for (const [key, value] of changes) merged.set(key, value)
       return [...merged]
-        .filter((entry): entry is [string, Uint8Array] => entry[1] !== undefined && !entry[0].startsWith(BATCHES))
+        .filter((entry): entry is [string, Uint8Array] => entry[1] !== undefined && entry[0] !== LAP)
         .toSorted(([a], [b]) => compare(a, b))
         .slice(0, limit)
     })
   }
 
   async close(): Promise<void> {
-    // The batches are safe as they are, if this fails.
-    await this.inTurn(async () => (this.batchKeys.length > 0 ? this.spread([], { sync: true }) : undefined)).catch(
-      () => {}
-    )
+    await this.inTurn(async () => {
+      const hadLap = this.lap !== 'none'
+      // The log is safe as it is, if this fails.
+      if (hadLap) await this.spread([], { sync: true }, false).catch(() => {})
+      await this.log.close({ remove: hadLap && this.lap === 'none' }).catch(() => {})
+    })
     await this.store.close()
   }
 
-  private async batch(changes: readonly Change[], options: { sync: boolean }): Promise<void> {
+  private async append(changes: readonly Change[], options: { sync: boolean }): Promise<void> {
     const fields: unknown[] = []
     for (const [key, value] of changes) fields.push(key, value ?? null)
-    const bytes = pack(fields)
-    const batchKey = BATCHES + String(++this.serial).padStart(15, '0')
-    this.batchKeys.push(batchKey)
-    this.batchedBytes += bytes.length
-    await this.store.write([[batchKey, bytes]], options)
+    try {
+      await this.log.append(pack(fields), options)
+    } catch {
+      // The store either takes the changes, which also voids whatever reached the log, or says what is wrong.
+      this.lap = 'over'
+      return this.spread(changes, options, false)
+    }
     for (const change of changes) {
       const [key, value] = change
       const earlier = this.pending.get(key)
@@ -111,15 +116,20 @@ class BatchingStore implements Store {
     }
   }
 
-  /** Synced if any batch goes, or a power cut could bring it back over later writes. */
-  private async spread(changes: readonly Change[], { sync }: { sync: boolean }): Promise<void> {
-    const removals = this.batchKeys.map((key): Change => [key, undefined])
-    await this.store.write([...this.pending.values(), ...removals, ...changes], { sync: sync || removals.length > 0 })
+  /** Synced if a lap ends or begins, or a power cut could bring back the wrong one. */
+  private async spread(changes: readonly Change[], options: { sync: boolean }, wantsLap: boolean): Promise<void> {
+    const lap = wantsLap ? await this.log.create().then(nameLap, () => undefined) : undefined
+    if (!lap && this.lap === 'none') return this.store.write(changes, options)
+    // A write that fails may be on the disk all the same.
+    this.lap = 'over'
+    await this.store.write([...this.pending.values(), [LAP, lap], ...changes], { sync: true })
     this.pending = new Map()
-    this.batchKeys = []
-    this.batchedBytes = 0
+    this.lap = lap ? 'open' : 'none'
+    if (lap) this.log.begin(lap)
   }
 }
+
+const nameLap = () => randomBytes(LAP_BYTES)
 
 const compare = (a: string, b: string) => Buffer.compare(Buffer.from(a), Buffer.from(b))
 

@@ -1,9 +1,11 @@
 import { mkdir, realpath } from 'node:fs/promises'
+import { join } from 'node:path'
 import { ClassicLevel } from 'classic-level'
 import { libraryError, messageOf, ReachError } from '../protocol/errors.ts'
 import type { Change, Store } from '../protocol/ports.ts'
 import { findDamagedTable, inspect } from './inspection.ts'
 import { checkRoomToOpen } from './room.ts'
+import { BatchLogFile } from './batch-log.ts'
 import { withBatching } from './batching-store.ts'
 import { aloneInThisProcess, isOpenInThisProcess } from './own-lock.ts'
 
@@ -25,9 +27,11 @@ export async function openLevelStore(folder: string): Promise<Store> {
       return openIfSound(folder, path)
     })
     const store = new LevelStore(level, folder)
-    return await withBatching(store).catch(async (error: unknown) => {
+    return await withBatching(store, new BatchLogFile(join(path, 'BATCHES'))).catch(async (error: unknown) => {
       await store.close()
-      throw error instanceof ReachError ? error : damaged(folder, 'a batch of its changes cannot be read', error)
+      throw error instanceof ReachError
+        ? error
+        : damaged(folder, `its latest changes cannot be read (${messageOf(error)})`, error)
     })
   } catch (error) {
     throw explain(folder, error)

@@ -3,14 +3,33 @@ import { isDeepStrictEqual } from 'node:util'
 import fc from 'fast-check'
 import { withBatching } from '../../dist/src/store/batching-store.js'
 
-/** Holds the unsynced writes apart, so that a power cut can drop any of them. */
+/** A store and a log. Each holds its unsynced writes apart, so that a power cut can drop them. */
 function disk() {
   let synced = new Map()
   const live = new Map()
   const apply = (entries, changes) =>
     changes.forEach(([key, value]) => (value ? entries.set(key, value) : entries.delete(key)))
+  const log = {
+    entries: [],
+    synced: 0,
+    bytes: 0,
+    failsNext: false,
+    read: async (lap) => (log.lap?.equals(lap) ? log.entries : []),
+    create: async () => {},
+    begin: (lap) => Object.assign(log, { lap, entries: [], synced: 0, bytes: 0 }),
+    async append(payload, { sync }) {
+      log.entries.push(payload)
+      log.bytes += payload.length
+      if (sync) log.synced = log.entries.length
+      if (!log.failsNext) return
+      log.failsNext = false
+      throw new Error('the sync failed, though the entry is there')
+    },
+    close: async () => {}
+  }
   return {
     live,
+    log,
     written: 0,
     get: async (key) => live.get(key),
     async write(changes, { sync }) {
@@ -21,6 +40,7 @@ function disk() {
     range: async (bounds) => rangeOf(live, bounds),
     close: async () => {},
     cutPower() {
+      log.entries.length = log.synced
       live.clear()
       apply(live, [...synced])
     }
@@ -47,14 +67,14 @@ const step = fc.oneof(
       limit: fc.option(fc.integer({ min: 1, max: 9 }), { nil: undefined })
     })
   },
-  fc.constantFrom('crash', 'power cut', 'close')
+  fc.constantFrom('crash', 'power cut', 'close', 'log fails')
 )
 
 describe('a store that keeps batches whole', () => {
   it('reads as a plain map would, through crashes, power cuts and closes', async () => {
     const behavesAsAMap = async (steps) => {
       const inner = disk()
-      let store = await withBatching(inner)
+      let store = await withBatching(inner, inner.log)
       let model = new Map()
       // A power cut may keep any state from the last sync on.
       let durable = [new Map()]
@@ -71,10 +91,11 @@ describe('a store that keeps batches whole', () => {
         } else if (typeof next === 'object') {
           const bounds = { ...next, before: 'l' }
           assert.deepEqual(await store.range(bounds), rangeOf(model, bounds))
-        } else {
+        } else if (next === 'log fails') inner.log.failsNext = true
+        else {
           if (next === 'close') await store.close()
           if (next === 'power cut') inner.cutPower()
-          store = await withBatching(inner)
+          store = await withBatching(inner, inner.log)
           if (next !== 'power cut') continue
           model = new Map(await store.range({ from: '', before: 'l' }))
           assert.ok(durable.some((state) => isDeepStrictEqual(state, model)))
@@ -90,17 +111,9 @@ describe('a store that keeps batches whole', () => {
     })
   })
 
-  it('reads the batches that store version 1 leaves behind in a crash', async () => {
+  it('never writes an entry for a new key that is soon deleted, and keeps its log short', async () => {
     const inner = disk()
-    // ['k/1', <07>, 'k/2', nil]
-    inner.live.set('!batch/000000000000001', Buffer.from('94a36b2f31c40107a36b2f32c0', 'hex')).set('k/2', Buffer.of(9))
-    const store = await withBatching(inner)
-    assert.deepEqual(await store.range({ from: '', before: 'l' }), [['k/1', Buffer.of(7)]])
-  })
-
-  it('never writes an entry for a new key that is soon deleted, and keeps few batches', async () => {
-    const inner = disk()
-    const store = await withBatching(inner)
+    const store = await withBatching(inner, inner.log)
     for (let round = 0; round < 500; round++) {
       const names = Array.from({ length: 20 }, (_, number) => `k/${round}/${number}`)
       await store.write(
@@ -111,10 +124,10 @@ describe('a store that keeps batches whole', () => {
         names.map((name) => [name, undefined]),
         { sync: true }
       )
-      assert.ok(inner.live.size < 500)
+      assert.ok(inner.log.bytes < 5_000_000)
     }
     await store.close()
-    assert.ok(inner.written < 2500, `${inner.written} entries for 20,000 changes`)
+    assert.ok(inner.written < 100, `${inner.written} entries for 20,000 changes`)
     assert.equal(inner.live.size, 0)
   })
 })

@@ -62,6 +62,6 @@ export function auditOf(machine) {
     .map(([, value]) => unpack(value))
   return {
     bytes: records.reduce((sum, [, bytes]) => sum + bytes, 0),
-    tasks: records.filter(([, , value]) => value.state === 'waiting').length
+    tasks: records.filter(([, , value]) => value[1] === 'waiting').length
   }
 }

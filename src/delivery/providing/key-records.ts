@@ -10,17 +10,19 @@ import type { Job } from './job.ts'
 import { AS_IDEMPOTENT, ONLY_IF_HELD } from '../../protocol/envelopes.ts'
 import { UpdateLog } from '../update-log.ts'
 import type { Inbox } from './inbox.ts'
+import { rowOf } from '../../protocol/rows.ts'
 
 const RECENT_TASKS = 10_000
 
-const recordSchema = z.object({
+const recordRow = rowOf({
   fingerprint: z.string(),
   idempotent: z.boolean(),
   starts: z.int(),
-  answer: answerSchema.nullable(),
+  answer: answerSchema.optional(),
   /** The run that gave the answer, and how many updates it logged. */
-  log: z.tuple([z.int(), z.int()]).nullable()
+  log: z.tuple([z.int(), z.int()]).optional()
 })
+const recordSchema = recordRow.schema
 
 /** Not "not-run": the call may have run on a disk that has since been replaced. */
 const TAKEN_MEANWHILE = failure(
@@ -122,32 +124,37 @@ export class KeyRecords {
     return this.lookups.run(path, async () => {
       if (this.active.has(path)) return true
       const stored = await this.retained.get(path, recordSchema)
-      return stored !== undefined && (stored.value.answer !== null || !stored.value.idempotent)
+      return stored !== undefined && (stored.value.answer !== undefined || !stored.value.idempotent)
     })
   }
 
   /** Without an answer, records that the job is about to start. */
-  async record(job: Job, answer?: Answer): Promise<void> {
+  record(job: Job, answer?: Answer): Promise<unknown> {
     const { fingerprint, timeLeftMs } = job.request
     const idempotent = job.definition!.offer.idempotent
     const log = job.output?.log
     if (!answer) job.starts++
-    const recording = this.retained.put(
+    const receipt = this.retained.stage(
       job.keyRecord!,
-      { fingerprint, idempotent, starts: job.starts, answer: answer ?? null, log: log ? [log.run, log.count] : null },
+      recordRow.write({
+        fingerprint: fingerprint!,
+        idempotent,
+        starts: job.starts,
+        answer,
+        log: log && [log.run, log.count]
+      }),
       {
         size: answer instanceof Uint8Array ? answer.length : (answer?.message.length ?? 0),
         keepMs: job.isTask ? defaults.uncollectedMs + timeLeftMs : defaults.keyRetentionMs + (answer ? 0 : timeLeftMs),
         sync: true,
-        replacing: job.receipt
+        replacing: job.receipt,
+        keepsExpiry: job.isTask
       }
     )
-    const recorded = recording.then((receipt) => {
-      job.receipt = receipt
-    })
-    if (!job.isTask) return recorded
+    const recorded = this.retained.staged.then(() => (job.receipt = receipt))
     // Only idempotent work can be started again from the inbox, so only that stays there while it runs.
-    await both(recorded, idempotent && !answer ? this.inbox.add(job) : this.inbox.remove(job, recorded))
+    if (job.isTask && idempotent && !answer) return both(recorded, this.inbox.add(job))
+    return job.inbox ? both(recorded, this.inbox.remove(job, recorded)) : recorded
   }
 
   erase(job: Job): Promise<void> {

@@ -40,8 +40,12 @@ export function endedRecord(record: TaskRecord, { answer, attempts, at, isCancel
     return { ...record, queued: undefined, work: undefined, failure: { ...failure!, outcome } }
   }
   const holder = at ? { id: at.link.peer, agent: at.route.agent, incarnation: '', idempotent: false } : record.holder
-  const ended = { ...record, attempts, holder, queued: undefined, work: undefined }
-  if (answer instanceof Uint8Array) return { ...ended, state: 'done', result: answer }
+  const ended: TaskRecord = { ...record, attempts, holder, queued: undefined, work: undefined }
+  if (answer instanceof Uint8Array) {
+    ended.state = 'done'
+    ended.result = answer
+    return ended
+  }
   if (!isCanceled) return { ...ended, state: 'dead', failure: answer, work }
   const errand = holder && answer.outcome === 'unknown' && { queued, work: { ...work!, body: NO_BODY } }
   return { ...ended, state: 'canceled', failure: answer, ...errand }

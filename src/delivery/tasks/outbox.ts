@@ -151,12 +151,13 @@ export class Outbox implements SchedulerHost, TaskCallHost, UpdatesHost {
     // The write that would have made it a task has failed.
     const isUndone = () => task.record !== record || !task.saved
     this.writesUnderWay++
-    task.ending = persist(this.chores, () => task.change(), isUndone).then(() => {
+    const afterwards = () => {
       this.writesUnderWay--
       task.ending = undefined
       if (!isUndone()) this.afterEnd(task, ending, isFirstEnd)
       this.held.unloadIfIdle(task)
-    })
+    }
+    task.ending = persist(this.chores, () => task.change(), { isOver: isUndone, afterwards })
   }
 
   private afterEnd(task: StoredTask, { answer, at }: Ending, isFirstEnd: boolean): void {

@@ -123,10 +123,11 @@ export class Scheduler {
       this.lanes.closeIfEmpty(lane)
       return undefined
     }
-    return (lane.filling = persist(this.host.chores, () => this.readInto(lane)).then(() => {
+    const afterwards = () => {
       lane.filling = undefined
       return this.fill(lane)
-    }))
+    }
+    return (lane.filling = persist(this.host.chores, () => this.readInto(lane), { afterwards }))
   }
 
   private async readInto(lane: Lane): Promise<void> {

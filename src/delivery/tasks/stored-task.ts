@@ -2,10 +2,10 @@
 import { pack } from '../../protocol/codec.ts'
 import { defaults } from '../../protocol/limits.ts'
 import type { Change } from '../../protocol/ports.ts'
-import type { Receipt, Retained } from '../retained.ts'
+import type { Receipt, Retained, Writer } from '../retained.ts'
 import type { Lane } from './lanes.ts'
 import type { TaskCall } from './task-call.ts'
-import type { TaskRecord } from './task-record.ts'
+import { recordRow, type TaskRecord } from './task-record.ts'
 import type { TaskUpdates } from './task-updates.ts'
 
 export const TASKS = 'task/'
@@ -15,7 +15,7 @@ const NO_VALUE = new Uint8Array([0])
 /** The fields of a record besides its input and result. */
 const RECORD_BYTES = 200
 
-export class StoredTask {
+export class StoredTask implements Writer {
   readonly id: string
   /** What it is now, which the disk is about to say too. */
   record: TaskRecord
@@ -29,17 +29,21 @@ export class StoredTask {
   progress: 'accepted' | 'running' | undefined
   /** Under way from its call's end until that has been stored and told. */
   ending: Promise<void> | undefined
-  private writes = 0
   /** Set while the next write is one that is undone if it fails, and not tried again. */
   private undo: ((task: StoredTask) => void) | undefined
+  private readonly key: string
   private readonly retained: Retained
   private receipt: Receipt | undefined
-  private last: Promise<unknown> | undefined
+  /** The batch that it has joined, and the one that is being written. */
   private next: Promise<void> | undefined
+  private writing:
+    | { written: Promise<void>; record: TaskRecord | undefined; receipt: Receipt | undefined; undo: StoredTask['undo'] }
+    | undefined
 
   constructor(retained: Retained, id: string, record: TaskRecord, stored?: { value: TaskRecord; receipt: Receipt }) {
     this.retained = retained
     this.id = id
+    this.key = TASKS + id
     this.record = record
     this.saved = stored?.value
     this.receipt = stored?.receipt
@@ -50,7 +54,7 @@ export class StoredTask {
   }
 
   get isIdle(): boolean {
-    return !this.call && !this.ending && this.writes === 0
+    return !this.call && !this.ending && !this.next && !this.writing
   }
 
   /** The fields that every event about this task has. */
@@ -66,41 +70,41 @@ export class StoredTask {
 
   /** Resolves once the change is synced. */
   change(changes?: Partial<TaskRecord>): Promise<void> {
-    if (changes) this.record = { ...this.record, ...changes }
-    if (!this.next) {
-      this.writes++
-      this.next = (this.last ?? Promise.resolve()).then(() => this.write())
-      this.last = this.next.catch(() => {})
-    }
-    return this.next
+    if (changes) this.record = Object.assign({ ...this.record }, changes)
+    return (this.next ??= this.retained.defer(this))
   }
 
   async settled(): Promise<void> {
-    await this.last
+    await (this.next ?? this.writing?.written)?.catch(() => {})
   }
 
   async discard(): Promise<void> {
-    await this.retained.delete(TASKS + this.id, this.receipt, { sync: true, also: [[DEAD + this.id, undefined]] })
+    await this.retained.delete(this.key, this.receipt, { sync: true, also: [[DEAD + this.id, undefined]] })
     this.saved = undefined
   }
 
-  private async write(): Promise<void> {
-    const { record, saved, undo } = this
+  onBatch(): void {
+    const { next, saved, undo } = this
+    // With neither, the write that would have made it a task has failed.
+    const record = (saved ?? undo) ? this.record : undefined
+    const receipt = record && record !== saved ? this.stage(record, saved) : this.receipt
+    this.writing = { written: next!, record, receipt, undo }
     this.next = this.undo = undefined
-    try {
-      if (!saved && !undo) throw new Error('the task was never stored')
-      if (record !== saved) this.receipt = await this.put(record, saved)
+  }
+
+  onBatchEnded(isWritten: boolean): void {
+    const { record, receipt, undo } = this.writing!
+    this.writing = undefined
+    if (isWritten) {
       this.saved = record
-    } catch (error) {
-      if (undo) this.record = saved ?? record
-      undo?.(this)
-      throw error
-    } finally {
-      this.writes--
+      this.receipt = receipt
+    } else if (undo) {
+      this.record = this.saved ?? record!
+      undo(this)
     }
   }
 
-  private put(record: TaskRecord, saved: TaskRecord | undefined): Promise<Receipt> {
+  private stage(record: TaskRecord, saved: TaskRecord | undefined): Receipt {
     const { id } = this
     const also: Change[] = []
     if (record.queued !== saved?.queued) {
@@ -116,9 +120,10 @@ export class StoredTask {
       if (parent !== undefined) also.push([childrenOf(parent) + id, NO_VALUE])
     }
     const isKept = record.state === 'dead' || record.queued !== undefined
-    return this.retained.put(TASKS + id, record, {
+    return this.retained.stage(this.key, recordRow.write(record), {
       size: this.weight + (record.result?.length ?? 0) + RECORD_BYTES,
       keepMs: isKept ? Infinity : defaults.resultRetentionMs,
+      isFinal: true,
       sync: true,
       replacing: this.receipt,
       also,

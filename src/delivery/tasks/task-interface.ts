@@ -116,7 +116,6 @@ export class TaskInterface {
     )
   }
 
-  /** Absent fields are left out, since every byte here is written up to three times. */
   private recordFor(order: Order): TaskRecord {
     const { body, capability, fingerprint, parent, settings } = order
     const { node, retained } = this.outbox
@@ -124,7 +123,18 @@ export class TaskInterface {
     const now = retained.ageMs()
     const deadline = now + Math.min(delayMs + timeoutMs, (parent?.deadline ?? Infinity) - node.clock.now())
     const work: Work = { body, timeoutMs, dueAt: Math.min(now + delayMs, deadline), deadline }
-    const record: TaskRecord = { capability, state: 'waiting', sentAt: node.clock.date(), attempts: 0, work }
+    // It has the fields that its usual changes set, since a copy that keeps its shape is several times quicker.
+    const record: TaskRecord = {
+      capability,
+      state: 'waiting',
+      sentAt: node.clock.date(),
+      attempts: 0,
+      holder: undefined,
+      result: undefined,
+      work,
+      queued: undefined,
+      ran: undefined
+    }
     if (to !== undefined) work.to = to
     if (settings.criteria) work.routing = settings.criteria.options
     if (priority !== undefined) work.priority = priority

@@ -6,6 +6,7 @@ import { digestOf } from '../../protocol/codec.ts'
 import { pathSchema } from '../../protocol/envelopes.ts'
 import { answerSchema, failureSchema } from '../../protocol/failure.ts'
 import { routingSchema } from '../../routing/criteria.ts'
+import { rowOf } from '../../protocol/rows.ts'
 
 export const TASK_ID = /^[0-9a-f]{32}$/
 
@@ -15,8 +16,11 @@ export function idPrefixOf(peer: string): string {
 }
 
 /** What is needed to send it. Dropped once it has a result. Times are by the node's age. */
-const workSchema = z.object({
+const workRow = rowOf({
   body: bytesSchema,
+  timeoutMs: z.number(),
+  dueAt: z.number(),
+  deadline: z.number(),
   to: z.string().optional(),
   routing: routingSchema.optional(),
   priority: z.enum(['high', 'normal', 'low']).optional(),
@@ -27,38 +31,41 @@ const workSchema = z.object({
   parent: z.string().optional(),
   path: pathSchema.optional(),
   attempts: z.int().optional(),
-  backoff: z.object({ initialMs: z.number(), maxMs: z.number() }).optional(),
-  timeoutMs: z.number(),
-  dueAt: z.number(),
-  deadline: z.number()
+  backoff: z.object({ initialMs: z.number(), maxMs: z.number() }).optional()
 })
 
-export const recordSchema = z.object({
-  capability: z.string(),
-  state: z.enum(['waiting', 'done', 'dead', 'canceled']),
-  sentAt: z.number(),
-  attempts: z.int(),
-  traceId: z.string().optional(),
-  /** Only with a key. */
-  fingerprint: z.string().optional(),
-  replays: z.int().optional(),
-  /** Keeps its updates apart from those of earlier tasks of its id: one that was replayed, or had the same key. */
-  edition: z.string().optional(),
-  work: workSchema.optional(),
-  /** Its entry in a lane or among the delayed. A canceled task keeps one until its provider has been told. */
-  queued: z.string().optional(),
-  /** Synced before the task is sent there. While this is set, the task may be at that instance. */
-  holder: z.object({ id: z.string(), agent: z.string(), incarnation: z.string(), idempotent: z.boolean() }).optional(),
-  /** It had a holder, and has been given back. */
-  wasHeld: z.boolean().optional(),
-  /** The most that is known of its earlier attempts. */
-  ran: z.enum(['failed', 'unknown']).optional(),
-  result: bytesSchema.optional(),
-  failure: failureSchema.optional()
-})
+const holderRow = rowOf({ id: z.string(), agent: z.string(), incarnation: z.string(), idempotent: z.boolean() })
 
+export const recordRow = rowOf(
+  {
+    capability: z.string(),
+    state: z.enum(['waiting', 'done', 'dead', 'canceled']),
+    sentAt: z.number(),
+    attempts: z.int(),
+    /** Synced before the task is sent there. While this is set, the task may be at that instance. */
+    holder: holderRow.schema.optional(),
+    result: bytesSchema.optional(),
+    work: workRow.schema.optional(),
+    /** Its entry in a lane or among the delayed. A canceled task keeps one until its provider has been told. */
+    queued: z.string().optional(),
+    traceId: z.string().optional(),
+    /** Only with a key. */
+    fingerprint: z.string().optional(),
+    replays: z.int().optional(),
+    /** Keeps its updates apart from those of earlier tasks of its id: one that was replayed, or had the same key. */
+    edition: z.string().optional(),
+    /** It had a holder, and has been given back. */
+    wasHeld: z.boolean().optional(),
+    /** The most that is known of its earlier attempts. */
+    ran: z.enum(['failed', 'unknown']).optional(),
+    failure: failureSchema.optional()
+  },
+  { holder: holderRow, work: workRow }
+)
+
+export const recordSchema = recordRow.schema
 export type TaskRecord = z.infer<typeof recordSchema>
-export type Work = z.infer<typeof workSchema>
+export type Work = z.infer<typeof workRow.schema>
 
 /** Kept apart from the task, since it changes with every batch of updates. */
 export const readingSchema = z.object({

@@ -87,7 +87,7 @@ export class TaskUpdates implements Sink {
         // Both in one turn, and so in one batch.
         await Promise.all([this.log.append(entries, this.keepMs()), this.save(reading, false)])
       })
-    await persist(this.host.chores, write, () => reader.isStopped)
+    await persist(this.host.chores, write, { isOver: () => reader.isStopped })
     this.weightTaken += weight
     this.host.watchers.wake(this.task.id, undefined)
     if (asked.length > 0) this.putQuestions()
