@@ -83,6 +83,15 @@ describe('what tasks keep', () => {
       assert.deepEqual([team.runs.length, await team.close(team.caller)], [3, { waitingTasks: 0 }])
     })
 
+    it('a task that cannot be read stops the start with an error, and is left as it is', async () => {
+      const team = await startTeam()
+      const key = `${team.caller.node.team.id}/task/${await team.send('absent')}`
+      await team.close(team.caller)
+      team.caller.disk.write([[key, Buffer.of(7)]])
+      await assert.rejects(team.caller.restart(), { code: 'STORE_DAMAGED' })
+      assert.deepEqual([...team.caller.disk.get(key)], [7])
+    })
+
     it('a refused task is not stored by its next write, nor counted in the ledger of the next batch', async () => {
       let refuse
       const wrapStore = onWrite((write) => (refuse === null ? new Promise((_, reject) => (refuse = reject)) : write()))

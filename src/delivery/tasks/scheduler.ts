@@ -32,7 +32,7 @@ export class Scheduler {
   }
 
   async load(): Promise<void> {
-    await Promise.all((await this.lanes.load()).flatMap((lane) => this.fill(lane) ?? []))
+    await Promise.all((await this.lanes.load()).flatMap((lane) => this.fill(lane, true) ?? []))
     this.delays.check()
   }
 
@@ -114,8 +114,8 @@ export class Scheduler {
     this.host.start(task)
   }
 
-  /** Returns the reading under way, if there is one. */
-  private fill(lane: Lane): Promise<void> | undefined {
+  /** Returns the reading under way, if there is one. At the start a failure is reported, and later it is waited out. */
+  private fill(lane: Lane, isStarting = false): Promise<void> | undefined {
     if (lane.filling) return lane.filling
     // A closing node still makes its calls, which must not overtake the tasks of their affinity key.
     const isPaused = isSerial(lane.name) ? this.host.chores.stopped : this.host.isDraining
@@ -127,7 +127,8 @@ export class Scheduler {
       lane.filling = undefined
       return this.fill(lane)
     }
-    return (lane.filling = persist(this.host.chores, () => this.readInto(lane), { afterwards }))
+    const read = () => this.readInto(lane)
+    return (lane.filling = isStarting ? read().then(afterwards) : persist(this.host.chores, read, { afterwards }))
   }
 
   private async readInto(lane: Lane): Promise<void> {
