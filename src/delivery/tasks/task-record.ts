@@ -22,7 +22,6 @@ const workRow = rowOf({
   dueAt: z.number(),
   deadline: z.number(),
   to: z.string().optional(),
-  routing: routingSchema.optional(),
   priority: z.enum(['high', 'normal', 'low']).optional(),
   affinity: z.string().optional(),
   key: z.string().optional(),
@@ -31,7 +30,8 @@ const workRow = rowOf({
   parent: z.string().optional(),
   path: pathSchema.optional(),
   attempts: z.int().optional(),
-  backoff: z.object({ initialMs: z.number(), maxMs: z.number() }).optional()
+  backoff: z.object({ initialMs: z.number(), maxMs: z.number() }).optional(),
+  routing: routingSchema.optional()
 })
 
 const holderRow = rowOf({ id: z.string(), agent: z.string(), incarnation: z.string(), idempotent: z.boolean() })
