@@ -206,6 +206,8 @@ export interface CapabilityOptions<
   idempotent?: boolean
   /** How many handlers may run at once. Defaults to 256. */
   concurrency?: number
+  /** At most `calls` handlers start in each `perMs` (1000), and `burst` of them (all, by default) at once. */
+  rateLimit?: { calls: number; perMs?: number; burst?: number }
   /** The timeout for calls that give none. */
   timeoutMs?: number
 }

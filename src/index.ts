@@ -1,7 +1,7 @@
 export type * from './api.ts'
 export { createNode } from './create-node.ts'
 export { callOptionsSchemas } from './delivery/calling/call-options.ts'
-export { optionsSchema as capabilityOptionsSchema } from './delivery/providing/capabilities.ts'
+export { optionsSchema as capabilityOptionsSchema } from './delivery/providing/definition.ts'
 export type { InputOf, JsonSchema, ResultFor, Schema } from './delivery/providing/schema-types.ts'
 export { listSchema as taskListOptionsSchema } from './delivery/tasks/task-interface.ts'
 export { KEEPER_TAG } from './observe/outbox-actions.ts'

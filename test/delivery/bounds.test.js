@@ -36,7 +36,7 @@ describe('promise 7: everything is bounded', () => {
     const other = await team.start('other')
     times(limits.queuedJobs + 1, () => other.node.notify('stuck'))
     await team.run(() => team.seen('job.queued').length === limits.queuedJobs)
-    const error = await team.run(errorOf(team.caller.node.call('stuck', 0, { timeoutMs: SECOND })))
+    const error = await team.run(errorOf(other.node.call('stuck', 0, { timeoutMs: SECOND })))
     assertFailure(error, 'BUSY', 'not-run', /1024 queued calls/)
     assert.equal(await team.call('work'), 'worker1')
   })

@@ -2,7 +2,7 @@
 import type { Handler } from '../../api.ts'
 import { libraryError, messageOf } from '../../protocol/errors.ts'
 import { eventEntryName, type EventRole } from '../../protocol/names.ts'
-import { refer, type Definition } from '../providing/capabilities.ts'
+import { refer, type Definition } from '../providing/definition.ts'
 import type { Schema } from '../providing/schema-types.ts'
 import { compileSchema } from '../providing/schemas.ts'
 

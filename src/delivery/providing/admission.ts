@@ -17,6 +17,8 @@ import { ancestorsAt, loop } from '../chain.ts'
 import type { Inbox } from './inbox.ts'
 
 const COME_BACK_MS = 100
+/** Past a shared limit, this much more room is kept for callers that have none of it. */
+const RESERVE = 1.25
 
 export interface Door {
   node: NodeContext
@@ -27,6 +29,7 @@ export interface Door {
   isDraining: boolean
   heldInputBytes: number
   isClosedTo(job: Job): boolean
+  some(test: (job: Job) => boolean): boolean
   inbox: Inbox
   /** The job that has each affinity key's turn. */
   turns: Map<string, Job>
@@ -134,7 +137,7 @@ function limit(job: Job, door: Door): Ruling {
   const { path } = request
   if (
     path &&
-    capability.freeSlots === 0 &&
+    capability.idleSlots === 0 &&
     ancestorsAt(path, request.capability).includes(door.node.self.principal.id)
   ) {
     const advice = 'Raise its `concurrency`, or break the cycle.'
@@ -142,13 +145,29 @@ function limit(job: Job, door: Door): Ruling {
   }
   // It was within the limits when it was taken, and has no caller here to go back to.
   if (job.isRestored) return undefined
-  if (capability.queue.size >= limits.queuedJobs)
+  const { queue, limiter } = capability
+  if (
+    queue.size >= limits.queuedJobs &&
+    (queue.size >= RESERVE * limits.queuedJobs || queue.countOf(job.caller.id) > 0)
+  )
     return busy(door, `${limits.queuedJobs} queued calls for one capability`)
-  if (door.heldInputBytes > limits.heldInputBytes) return busy(door, `${inMiB(limits.heldInputBytes)} of inputs held`)
+  if (door.heldInputBytes > limits.heldInputBytes && !mayUseReservedBytes(job, door))
+    return busy(door, `${inMiB(limits.heldInputBytes)} of inputs held`)
   if ((job.waiters[0]?.session.unconfirmedBytes ?? 0) > limits.unconfirmedBytes) {
     return busy(door, `${inMiB(limits.unconfirmedBytes)} of results that this caller has yet to read`)
   }
+  const retryAfterMs = limiter?.comeBackInMs(job.caller.id, queue)
+  if (retryAfterMs !== undefined) {
+    const { calls, perMs } = limiter!.rate
+    const rate = `${calls} ${calls === 1 ? 'call' : 'calls'} of ${quote(request.capability)} in ${perMs} ms`
+    return busy(door, rate, retryAfterMs)
+  }
   return job.keyRecord === undefined ? undefined : door.retained.refusalIfFull()
+}
+
+function mayUseReservedBytes(job: Job, door: Door): boolean {
+  const isCallersOther = (other: Job) => other !== job && other.caller.id === job.caller.id
+  return door.heldInputBytes <= RESERVE * limits.heldInputBytes && !door.some(isCallersOther)
 }
 
 /** Of a capability that is unavailable. In a drain the node still serves its own handlers, or they could not finish. */
@@ -166,7 +185,7 @@ export function notOffered({ request }: Job, door: Door): Failure {
   return refusal('NO_PROVIDER', `${agentOf(door)} ${words} ${quote(request.capability)}${reason ? `: ${reason}` : ''}.`)
 }
 
-export function busy(door: Door, limitReached: string): Failure {
+export function busy(door: Door, limitReached: string, retryAfterMs = COME_BACK_MS): Failure {
   const message = `${agentOf(door)} is at its limit of ${limitReached}. Add providers, or call more slowly.`
-  return failure('BUSY', 'not-run', message, { retryAfterMs: COME_BACK_MS })
+  return failure('BUSY', 'not-run', message, { retryAfterMs })
 }

@@ -3,54 +3,24 @@ import { z } from 'zod'
 import type { CapabilityHandle, CapabilityOptions, Controls, Handler } from '../../api.ts'
 import { checkOptions } from '../../protocol/check-options.ts'
 import { until } from '../../protocol/chores.ts'
-import { digestOf, pack } from '../../protocol/codec.ts'
-import { libraryError, messageOf } from '../../protocol/errors.ts'
-import { defaults, inMiB, limits } from '../../protocol/limits.ts'
+import { pack } from '../../protocol/codec.ts'
+import { libraryError } from '../../protocol/errors.ts'
+import { limits } from '../../protocol/limits.ts'
 import { checkCapabilityName, isBuiltIn, isEventEntry, SCHEMA_CAPABILITY } from '../../protocol/names.ts'
 import { namesOf } from '../../protocol/offers.ts'
 import type { Clock } from '../../protocol/ports.ts'
-import { timeoutSchema, traits, weightSchema } from '../../protocol/records.ts'
-import type { Manifest, Offer, SchemaReference, Unavailable } from '../../protocol/records.ts'
-import { PriorityQueue } from '../priority-queue.ts'
+import { weightSchema, type Manifest, type Offer, type Unavailable } from '../../protocol/records.ts'
+import { define, invalid, type Definition } from './definition.ts'
+import { FairQueue } from './fair-queue.ts'
 import type { Job } from './job.ts'
-import { Readiness, readinessOptions, type ReadinessSettings } from './readiness.ts'
-import type { Schema } from './schema-types.ts'
-import { compileSchema, type Side, type Validator } from './schemas.ts'
+import { RateLimiter } from './rate-limiter.ts'
+import { Readiness, type ReadinessSettings } from './readiness.ts'
 import type { Session } from './session.ts'
 
 /** The rest of a manifest is the credential, the addresses and the tags. */
 const OFFER_BYTES = limits.manifestBytes - 64 * 1024
 /** Kept free for each offer, so that becoming unavailable cannot fail. */
 const STATE_BYTES = 32
-
-export const schemaOption = z
-  .custom<Schema>(
-    (schema) => schema !== null && !Array.isArray(schema) && ['object', 'boolean', 'function'].includes(typeof schema),
-    'expected a JSON Schema, or a Standard Schema such as one from zod'
-  )
-  .optional()
-
-export const optionsSchema = z.strictObject({
-  description: z.string().max(limits.descriptionLength).default(''),
-  input: schemaOption,
-  output: schemaOption,
-  idempotent: z.boolean().default(false),
-  concurrency: z.int().positive().default(defaults.concurrency),
-  timeoutMs: timeoutSchema.optional(),
-  ...traits,
-  ...readinessOptions
-})
-
-/** Replaced whole on an update, so that admitted work keeps the one that it was checked against. */
-export interface Definition {
-  offer: Offer
-  handler: Handler
-  input: Validator | undefined
-  output: Validator | undefined
-  /** An event's, which judges each value and not the call that carries them. */
-  eventSchema?: Validator | undefined
-  readiness?: ReadinessSettings
-}
 
 /** Who may call a `reach.*` capability, besides operators: nobody, the node's own agent, or its whole team. */
 export type Audience = 'operators' | 'agent' | 'members'
@@ -65,7 +35,8 @@ export class Capability {
   unavailable: Unavailable | undefined
   /** False while it, or its instance, cannot do the work. */
   isAble = true
-  readonly queue = new PriorityQueue<Job>()
+  limiter: RateLimiter | undefined
+  readonly queue = new FairQueue<Job>()
   /** Callers with work queued elsewhere, who want to hear of a free slot. */
   readonly watchers = new Set<Session>()
 
@@ -77,8 +48,13 @@ export class Capability {
     return this.running + this.queue.size
   }
 
-  get freeSlots(): number {
+  get idleSlots(): number {
     return this.isAble ? Math.max(0, this.definition.offer.concurrency - this.running) : 0
+  }
+
+  /** How many jobs may start now. */
+  get freeSlots(): number {
+    return this.limiter ? Math.min(this.idleSlots, this.limiter.tokens) : this.idleSlots
   }
 }
 
@@ -234,6 +210,9 @@ export class Capabilities {
   private refresh(capability: Capability): void {
     const { readiness, definition } = capability
     if (this.byName.get(definition.offer.name) !== capability) return
+    const { rateLimit } = definition
+    if (rateLimit) capability.limiter?.setRate(rateLimit)
+    capability.limiter = rateLimit && (capability.limiter ?? new RateLimiter(this.clock, rateLimit))
     if (readiness) {
       capability.unavailable = this.readiness.unavailable ?? readiness.unavailable
       capability.isAble = this.readiness.isAble && readiness.isAble
@@ -272,48 +251,4 @@ export class Capabilities {
     }
     return undefined
   }
-}
-
-function invalid(name: string, fault: string, cause?: unknown) {
-  return libraryError('INVALID_OPTION', `The capability "${name}" ${fault}.`, { cause })
-}
-
-function define(name: string, options: CapabilityOptions, handler: Handler): Definition {
-  if (typeof handler !== 'function')
-    throw invalid(name, 'needs a handler: provide(name, options?, async (input, ctx) => …)')
-  const {
-    input: inputSchema,
-    output: outputSchema,
-    ready,
-    health,
-    healthEveryMs,
-    ...settings
-  } = checkOptions(`provide("${name}")`, optionsSchema, options)
-  const compile = (schema: Schema | undefined, side: Side) => {
-    try {
-      return schema === undefined ? undefined : compileSchema(schema, side)
-    } catch (cause) {
-      throw invalid(name, `has an unsound ${side} schema: ${messageOf(cause)}`, cause)
-    }
-  }
-  const [input, output] = [compile(inputSchema, 'input'), compile(outputSchema, 'output')]
-  return {
-    offer: { name, ...settings, input: refer(name, input), output: refer(name, output) },
-    handler,
-    input,
-    output,
-    readiness: { ready, health, healthEveryMs }
-  }
-}
-
-export function refer(name: string, validator: Validator | undefined): SchemaReference | undefined {
-  const json = validator?.json
-  if (json === undefined) return undefined
-  if (json.length > limits.schemaBytes) {
-    throw libraryError(
-      'TOO_LARGE',
-      `A schema of "${name}" is over the limit of ${inMiB(limits.schemaBytes)}. Simplify it.`
-    )
-  }
-  return Buffer.byteLength(json) <= limits.inlineSchemaBytes ? { json } : { hash: digestOf(json) }
 }

@@ -3,9 +3,10 @@ import type { ReachError } from '../../protocol/errors.ts'
 import type { Answer } from '../../protocol/failure.ts'
 import type { Timer } from '../../protocol/ports.ts'
 import type { Principal } from '../../protocol/principal.ts'
-import type { Place } from '../fifo.ts'
 import type { Receipt } from '../retained.ts'
-import type { Capability, Definition } from './capabilities.ts'
+import type { Capability } from './capabilities.ts'
+import type { Definition } from './definition.ts'
+import type { FairPlace } from './fair-queue.ts'
 import type { Exchange } from './session.ts'
 import type { UpdateLog } from '../update-log.ts'
 import type { InboxEntry } from './inbox.ts'
@@ -36,7 +37,7 @@ export class Job {
   /** The updates of the run that a stored answer came from. */
   storedLog: UpdateLog | undefined
   onEnd: Array<() => void> | undefined
-  place: Place<Job> | undefined
+  place: FairPlace<Job> | undefined
   timer: Timer | undefined
   abortReason: ReachError | undefined
   /** A nested call has failed for good, so running the handler again would only multiply its retries. */

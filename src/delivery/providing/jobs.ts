@@ -149,6 +149,7 @@ export class Jobs implements RunnerHost {
       job.acknowledge()
     }
     this.advancing = outer
+    if (capability.limiter) this.awaitToken(capability)
     if (capability.watchers.size === 0 || capability.freeSlots === 0 || capability.unavailable) return
     for (const session of capability.watchers) session.reportVacancy(capability)
     capability.watchers.clear()
@@ -206,13 +207,20 @@ export class Jobs implements RunnerHost {
       return
     }
     job.stage = 'queued'
-    job.place = capability.queue.add(job, job.request.flags)
+    job.place = capability.queue.add(job, job.caller.id, job.request.flags)
+    if (capability.limiter) this.awaitToken(capability)
     this.node.events.emit?.({ type: 'job.queued', ...job.about() })
     if (!job.isTask) return job.acknowledge()
     this.inbox.add(job).then(
       () => job.acknowledge(),
       (error) => job.stage === 'queued' && this.refuse(job, this.runner.storeFailure(error))
     )
+  }
+
+  private awaitToken(capability: Capability): void {
+    const { idleSlots, limiter, queue, watchers } = capability
+    if (idleSlots > 0 && (queue.size > 0 || (watchers.size > 0 && limiter!.tokens === 0)))
+      limiter!.awaitToken(this.chores, () => this.advance(capability))
   }
 
   /** A closing node keeps a task whose sender is not here to take it back. */

@@ -1,7 +1,7 @@
 /** Runs a handler, and turns whatever it does into an answer. */
 import { failure, fromThrown, type Answer, type Failure } from '../../protocol/failure.ts'
 import { encodeValue, UncarriableValue } from '../../protocol/values.ts'
-import type { Definition } from './capabilities.ts'
+import type { Definition } from './definition.ts'
 import { HandlerContext, type HandlerHost } from './handler-context.ts'
 import type { Job } from './job.ts'
 import type { Verdict } from './schemas.ts'

@@ -22,6 +22,7 @@ export class Runner {
 
   start(job: Job, capability: Capability): void {
     capability.running++
+    capability.limiter?.spend()
     if (job.keyRecord === undefined) return this.run(job)
     job.stage = 'starting'
     const withoutRunning = (failed: Failure) => this.onHandlerEnd(job, failed)
