@@ -3,6 +3,7 @@ import { createRequire } from 'node:module'
 import { Command } from 'commander'
 import { collect, parseCount, parseDuration, upTo } from './arguments.ts'
 import { bootstrapOption, examples, joiningCommand, refusedOption, teamOption, workCommand } from './grammar.ts'
+import { addProvideCommand } from './provide/grammar.ts'
 import { addTaskCommands } from './tasks/grammar.ts'
 import { addUpCommands } from './up/grammar.ts'
 
@@ -40,6 +41,7 @@ export function createProgram(): Command {
     .action(async (agent, options) => (await import('./commands/invite.ts')).invite(agent, options))
 
   addUpCommands(program)
+  addProvideCommand(program)
 
   joiningCommand(program, 'ls')
     .description('list the capabilities on offer, and who provides them')

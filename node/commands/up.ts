@@ -14,6 +14,8 @@ import { Sidecar } from '../up/sidecar.ts'
 /** After the grace, what it may take to say goodbye and close the store. */
 const LEAVING_MS = 5000
 
+type Load = (flags: ConfigFlags) => Promise<Config>
+
 async function announce({ node, http }: Sidecar, { file }: Config, asJson: boolean): Promise<void> {
   const logged = new Set<string>()
   let isStarting = true
@@ -39,12 +41,12 @@ async function announce({ node, http }: Sidecar, { file }: Config, asJson: boole
   for (const fault of seedFaults) note(`warning: The bootstrap address ${fault}. It will be tried again.`)
 }
 
-function reloader(sidecar: Sidecar, started: Config, flags: ConfigFlags): () => Promise<void> {
+function reloader(sidecar: Sidecar, started: Config, flags: ConfigFlags, load: Load): () => Promise<void> {
   let current = started
   return async () => {
     try {
       // The same file, so that one which has gone is a fault and not an empty configuration.
-      const next = await loadConfig({ ...flags, config: started.file ?? flags.config })
+      const next = await load({ ...flags, config: started.file ?? flags.config })
       await sidecar.reload(next)
       const { applied, waiting } = changesOf(started, current, next)
       current = next
@@ -69,7 +71,7 @@ async function drain(sidecar: Sidecar, reloading: Promise<unknown>): Promise<voi
   if (waitingTasks > 0) log(`warning: Unfinished tasks: ${waitingTasks}. They go on when this node is started again.`)
 }
 
-export async function up(flags: ConfigFlags & { json?: true }): Promise<void> {
+export async function up(flags: ConfigFlags & { json?: true }, load: Load = loadConfig): Promise<void> {
   // Reloads take turns, and one that is asked for during the start waits for its end.
   let onStarted!: (reload: () => Promise<void>) => void
   let reloading = new Promise<() => Promise<void>>((resolve) => (onStarted = resolve))
@@ -77,9 +79,9 @@ export async function up(flags: ConfigFlags & { json?: true }): Promise<void> {
   const stopped = once(stop, 'abort')
 
   for (const warning of misspeltVariables(process.env)) note(`warning: ${warning}`)
-  const config = await loadConfig(flags)
+  const config = await load(flags)
   const sidecar = await Sidecar.start(config)
-  onStarted(reloader(sidecar, config, flags))
+  onStarted(reloader(sidecar, config, flags, load))
   try {
     await announce(sidecar, config, flags.json === true)
     await Promise.race([stopped, sidecar.abandoned])

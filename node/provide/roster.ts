@@ -5,6 +5,8 @@ import type { Job } from './job.ts'
 
 /** How long a job waits for an agent to come free, before its caller may try elsewhere. */
 const WAIT_MS = 2000
+/** Just enough that the caller's next choice is another provider, if there is one. */
+const PAUSE_MS = 100
 
 export interface Seat {
   /** As the agent declared them. */
@@ -46,7 +48,7 @@ export class Roster implements Way {
     if (seat) return seat.give(job)
     const timer = setTimeout(() => {
       const message = `The agent behind "${job.capability}" is busy.`
-      job.fail(new ReachError('BUSY', message, { outcome: 'not-run', retryAfterMs: 0 }))
+      job.fail(new ReachError('BUSY', message, { outcome: 'not-run', retryAfterMs: PAUSE_MS }))
       for (const seat of this.seats) seat.onShortage?.()
     }, WAIT_MS)
     job.onEnd = () => {

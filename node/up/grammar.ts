@@ -4,18 +4,22 @@ import { collect } from '../arguments.ts'
 import { examples, refusedOption, withJoiningOptions } from '../grammar.ts'
 
 /** A flag sets the key of its own name in reach.yaml, whose schema checks it. */
-function withSettings(command: Command): Command {
+export function withNodeSettings(command: Command, defaultName: string): Command {
   return withJoiningOptions(command)
-    .option('--name <agent>', "the agent's name (default: the invite's, or else seed)")
+    .option('--name <agent>', `the agent's name (default: the invite's, or else ${defaultName})`)
     .option('--listen <address>', 'where to listen for peers, as host:port or a multiaddr (repeatable)', collect)
     .option('--announce <address>', 'what peers should dial, if not the listen address (repeatable)', collect)
-    .option('--http <address>', 'serve the HTTP API here, as in 127.0.0.1:7780')
-    .option('--health <address>', 'also serve /healthz and /readyz here, for a kubelet')
     .option('--dir <folder>', 'the data folder (default: one under REACH_HOME)')
     .option('--tag <name=value>', 'a label that callers can choose by (repeatable)', collect)
     .option('--weight <number>', "this node's share of work (default: 1)")
     .option('--grace <duration>', 'how long work may take to finish after SIGTERM (default: 10s)')
     .option('--require-invite', "without an invite, fail in place of joining the home's team")
+}
+
+function withSettings(command: Command): Command {
+  return withNodeSettings(command, 'seed')
+    .option('--http <address>', 'serve the HTTP API here, as in 127.0.0.1:7780')
+    .option('--health <address>', 'also serve /healthz and /readyz here, for a kubelet')
 }
 
 export function addUpCommands(program: Command): void {

@@ -1,0 +1,79 @@
+import { z } from 'zod'
+import { check, valueAt, type Path } from '../config/check.ts'
+import { loadConfig, type Config, type ConfigFlags } from '../config/load.ts'
+import { JOINING, nodeSettings } from '../config/schema.ts'
+import { readYamlFile } from '../config/yaml-file.ts'
+import { messageOf, UsageError } from '../failure.ts'
+import { parseJson } from '../json.ts'
+import { CommandWay } from '../provide/command-way.ts'
+import { capabilitiesSchema } from '../provide/config.ts'
+import { up } from './up.ts'
+
+const OPTION_FLAGS = ['description', 'idempotent', 'concurrency', 'timeout'] as const
+const MAX_AGENT_NAME = 64
+
+interface ProvideFlags extends ConfigFlags, Partial<Record<(typeof OPTION_FLAGS)[number], string | true>> {
+  text?: true
+  messages?: true
+  set?: string[]
+  json?: true
+}
+
+/** A scalar stays text, since the schema knows which type was meant. */
+async function entryOf(pair: string): Promise<[string, unknown]> {
+  const [, key, text = ''] = /^(\w+)=(.*)$/s.exec(pair) ?? []
+  if (key === undefined) throw new UsageError('--set: expected key=value, as in version=1.2.0.')
+  if (text.startsWith('@')) return [key, await readYamlFile(text.slice(1), z.unknown())]
+  try {
+    return [key, /^[[{]/.test(text) ? parseJson(text) : text]
+  } catch (cause) {
+    throw new UsageError(`--set ${key}: expected JSON: ${messageOf(cause)}.`, { cause })
+  }
+}
+
+async function capabilitiesOf(name: string, command: string[], flags: ProvideFlags) {
+  const named = OPTION_FLAGS.filter((flag) => flags[flag] !== undefined)
+  const settings: Record<string, unknown> = {
+    ...Object.fromEntries(await Promise.all((flags.set ?? []).map(entryOf))),
+    ...Object.fromEntries(named.map((flag) => [flag, flags[flag]])),
+    ...((flags.text ?? flags.messages) && { format: flags.text ? 'text' : 'messages' }),
+    command
+  }
+  const placeOf = ([, key]: Path) =>
+    key === undefined ? 'the capability' : named.some((flag) => flag === key) ? `--${String(key)}` : '--set'
+  const value = { [name]: settings }
+  const spellingOf = (path: Path) => {
+    const given = valueAt(value, path)
+    return typeof given === 'string' ? given : undefined
+  }
+  return check(capabilitiesSchema, { value, placeOf, spellingOf })
+}
+
+/** Of reach.yaml it takes only how to join. The rest is for the `reach up` that may be running beside it. */
+async function configOf(name: string, command: string[], flags: ProvideFlags): Promise<Config> {
+  const joining = await loadConfig(flags, { only: JOINING })
+  const ownKeys = [...Object.keys(nodeSettings), 'grace']
+  const own = await loadConfig({ ...flags, config: false }, { only: ownKeys })
+  const capabilities = await capabilitiesOf(name, command, flags)
+  const { team, bootstrap, invite, inviteFile } = joining.settings
+  const defaultName = (invite ?? inviteFile) ? undefined : name.slice(0, MAX_AGENT_NAME)
+  return {
+    ...own,
+    file: joining.file,
+    settings: { name: defaultName, ...own.settings, team, bootstrap, invite, inviteFile, keeper: false, capabilities },
+    placeOf: (path) => (JOINING.some((key) => key === path[0]) ? joining : own).placeOf(path)
+  }
+}
+
+export async function provide(name: string, command: string[], flags: ProvideFlags): Promise<void> {
+  // Without the mark, an option that was meant for the program could be taken as this command's.
+  if (process.argv.at(-command.length - 1) !== '--')
+    throw new UsageError(`Put -- before the program: reach provide ${name} -- ${command.join(' ')}`)
+  const { way } = (await capabilitiesOf(name, command, flags))[name]!
+  const fault = new CommandWay({ ...way, command }, () => {}).probe()
+  if (fault) {
+    const advice = command[0]!.includes(' ') ? ' No shell splits it: leave out the quotes, or use sh -c.' : ''
+    throw new UsageError(`The program ${fault}.${advice}`)
+  }
+  await up(flags, (given) => configOf(name, command, given))
+}
