@@ -7,19 +7,13 @@ const options = { useRecords: false, variableMapSize: true, structuredClone: fal
 const packr = new Packr(options)
 const unpackr = new Unpackr(options)
 
-const LARGEST_SCRATCH_KEPT = 32 * 1024 * 1024
-
 /**
- * `headroom` bytes are left free at the start, for the caller to fill. The packer grows its buffer to many times a large
- * value's size, so it keeps that one as scratch space, and the result is an exact copy.
+ * `headroom` bytes are left free at the start, for the caller to fill. The result is an exact copy, and the packer keeps
+ * its buffer however large it has grown: only the part that was written takes memory, and writing to fresh memory is
+ * several times slower than the copy.
  */
 export function pack(value: unknown, headroom = 0): Buffer {
   const packed = packr.pack(value, RESET_BUFFER_MODE | RESERVE_START_SPACE | headroom)
-  if (packed.length > limits.messageBytes && packed.buffer.byteLength > LARGEST_SCRATCH_KEPT) {
-    // Too large to keep, so it is given away, which saves a copy long enough to hold up other calls.
-    packr.useBuffer(Buffer.allocUnsafeSlow(Buffer.poolSize))
-    return packed
-  }
   const bytes = Buffer.allocUnsafe(packed.length)
   bytes.set(packed)
   return bytes

@@ -32,7 +32,7 @@ export function comparison(entrants, cases, { servers, settings = {} } = {}) {
   return { systems: entrants, cases: Object.keys(cases), measure, render }
 }
 
-function profilerFlags(system, role, { profile, suite }) {
+export function profilerFlags(system, role, { profile, suite }) {
   if (!profile || system !== 'reach') return []
   return ['--cpu-prof', `--cpu-prof-dir=${profile}`, `--cpu-prof-name=${suite}-${role}.cpuprofile`]
 }

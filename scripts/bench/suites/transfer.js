@@ -1,5 +1,6 @@
 // Small calls at a steady pace, while a value of the largest size goes to the same peer and back, over and over.
 import { median } from 'simple-statistics'
+import { profilerFlags } from './comparison.js'
 import { atMost, figure, table, targetTable } from './format.js'
 
 const small = { payload: 'text', size: 256, everyMs: 2 }
@@ -7,8 +8,9 @@ const large = { size: 16 * 2 ** 20 - 64, inFlight: 1 }
 const loads = { nothing: undefined, bytes: { ...large, payload: 'bytes' }, text: { ...large, payload: 'text' } }
 
 export const transfer = {
-  async measure(lab, { seconds, rounds }) {
-    const { client } = await lab.pair('reach')
+  async measure(lab, options) {
+    const { seconds, rounds } = options
+    const { client } = await lab.pair('reach', { execArgv: (role) => profilerFlags('reach', role, options) })
     const beside = {}
     for (const [name, load] of Object.entries(loads)) {
       const samples = []
