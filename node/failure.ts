@@ -41,7 +41,7 @@ export class Interrupted extends Error {}
 export const isReachError = (error: unknown): error is ReachError =>
   error instanceof Error && error.name === 'ReachError'
 
-const belongsToCall = (error: ReachError) => /[^0]/.test(error.traceId)
+export const belongsToCall = (error: ReachError) => /[^0]/.test(error.traceId)
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error)

@@ -17,7 +17,7 @@ export interface RouteResponse {
 /** The OpenAPI document is made from these. Every route may also answer with a problem. */
 export interface RouteDescription {
   method: 'GET' | 'POST' | 'PUT' | 'DELETE'
-  /** As in OpenAPI: `/v1/tasks/{id}`. A `{capability}` at the end may hold a slash; read it with `capabilityOf`. */
+  /** As in OpenAPI: `/v1/tasks/{id}`. A `{capability}` or `{event}` at the end may hold a slash; read it with `nameOf`. */
   path: string
   operationId: string
   tag: string

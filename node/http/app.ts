@@ -97,7 +97,7 @@ export function createApp(guard: () => Guard, warn: (message: string) => void): 
 export function addRoute(app: FastifyInstance, { method, path, access, handle }: Route): void {
   app.route({
     method,
-    url: path.replace(/\{capability\}$/, '*').replaceAll(/\{(\w+)\}/g, ':$1'),
+    url: path.replace(/\{(capability|event)\}$/, '*').replaceAll(/\{(\w+)\}/g, ':$1'),
     config: { access },
     async handler(request, reply) {
       const value = await handle(request as Request, reply)

@@ -1,7 +1,7 @@
 /** JSON in and out of the API. */
 import type { FastifyReply } from 'fastify'
 import { messageOf } from '../failure.ts'
-import { formatJson, parseJson } from '../json.ts'
+import { formatJson, OverLimit, parseJson } from '../json.ts'
 import { HttpProblem } from './problems.ts'
 
 /** Room for the largest payload, 16 MiB, as base64. */
@@ -16,6 +16,8 @@ export function parseBody(bytes: Uint8Array): unknown {
   try {
     return parseJson(utf8.decode(bytes))
   } catch (error) {
+    if (error instanceof OverLimit)
+      throw new HttpProblem(413, 'TOO_LARGE', `The body is over a limit: ${error.message}.`)
     throw new HttpProblem(400, 'INVALID_JSON', `The body is not JSON in UTF-8: ${messageOf(error)}.`)
   }
 }

@@ -2,7 +2,7 @@
 import { STATUS_CODES } from 'node:http'
 import type { Outcome, ReachError } from 'agent-reach'
 import { z } from 'zod'
-import { isReachError, messageOf } from '../failure.ts'
+import { belongsToCall, isReachError, messageOf } from '../failure.ts'
 
 export const PROBLEM_TYPE = 'application/problem+json'
 const MAX_CAUSES = 8
@@ -12,6 +12,7 @@ export class HttpProblem extends Error {
   readonly status: number
   readonly code: string
   readonly headers: Record<string, string>
+  outcome: Outcome = 'not-run'
 
   constructor(status: number, code: string, detail: string, headers: Record<string, string> = {}) {
     super(detail)
@@ -59,7 +60,10 @@ const REFUSALS = new Map([
 ])
 
 /** The outcome comes first, so that a client that retries a 429 or a 503 by itself never runs work twice. */
-function statusOf({ code, outcome }: ReachError): number {
+function statusOf(error: ReachError): number {
+  const { code, outcome } = error
+  // Its outcome is the task's, of which nothing is known. One with a trace is a handler's own error.
+  if (code === 'NO_SUCH_TASK' && !belongsToCall(error)) return 404
   if (outcome === 'failed') return 500
   if (outcome === 'unknown') return code === 'DEADLINE' ? 504 : 502
   return REFUSALS.get(code) ?? 503
@@ -76,11 +80,11 @@ function causesOf({ cause }: Error, depth = 0): NonNullable<Problem['causes']> {
 }
 
 export function problemOf(error: unknown): Problem {
-  if (error instanceof HttpProblem) return basic(error.status, error.code, error.message, 'not-run')
+  if (error instanceof HttpProblem) return basic(error.status, error.code, error.message, error.outcome)
   if (!isReachError(error)) return basic(500, 'INTERNAL', messageOf(error), 'unknown')
   const problem = basic(statusOf(error), error.code, error.message, error.outcome)
   const causes = causesOf(error)
-  if (/[^0]/.test(error.traceId)) problem.traceId = error.traceId
+  if (belongsToCall(error)) problem.traceId = error.traceId
   if (error.final) problem.final = true
   if (error.retryAfterMs !== undefined) problem.retryAfterMs = error.retryAfterMs
   if (error.details !== undefined) problem.details = error.details

@@ -1,12 +1,20 @@
 /** Reading a request: its path, query and body, and whether its client is still there. */
+import { setMaxListeners } from 'node:events'
+import type { Socket } from 'node:net'
 import type { FastifyReply } from 'fastify'
 import { z } from 'zod'
 import { parseJson } from '../json.ts'
+import { likelyName } from '../likely.ts'
 import type { Request } from './api.ts'
 import { HttpProblem } from './problems.ts'
 
-/** Such as `invoice.verify`, or a partner's `acme/invoice.verify`. */
-export const capabilityOf = (request: Request): string => request.params['*'] ?? ''
+/** The capability or event that ends the path, such as `invoice.verify`, or a partner's `acme/invoice.verify`. */
+export const nameOf = (request: Request): string => request.params['*'] ?? ''
+
+export const wrongOption = (detail: string) => new HttpProblem(400, 'INVALID_OPTION', detail)
+
+/** A repeated header comes joined by commas. */
+export const headerOf = (request: Request, name: string) => request.headers[name] as string | undefined
 
 export function checked<Schema extends z.ZodType>(schema: Schema, value: unknown, what = 'The body'): z.output<Schema> {
   const parsed = schema.safeParse(value)
@@ -14,27 +22,72 @@ export function checked<Schema extends z.ZodType>(schema: Schema, value: unknown
   const faults = parsed.error.issues
     .slice(0, 5)
     .map(({ path, message }) => (path.length === 0 ? message : `${z.core.toDotPath(path)}: ${message}`))
-  throw new HttpProblem(400, 'INVALID_OPTION', `${what} is wrong. ${faults.join('; ')}.`)
+  throw wrongOption(`${what} is wrong. ${faults.join('; ')}.`)
 }
 
-/** A query holds only text, so a value is taken as JSON where the schema refuses it as text. */
-export function readQuery<Schema extends z.ZodObject>(schema: Schema, { query }: Request): z.output<Schema> {
-  const entries = Object.entries(query).map(([name, text]) => {
-    const field = Object.hasOwn(schema.shape, name) ? schema.shape[name] : undefined
-    if (!field || typeof text !== 'string' || field.safeParse(text).success) return [name, text]
-    try {
-      return [name, parseJson(text)]
-    } catch {
-      return [name, text]
-    }
-  })
-  return checked(schema, Object.fromEntries(entries), 'The query')
+function asJson(text: unknown): unknown {
+  try {
+    return typeof text === 'string' ? parseJson(text) : text
+  } catch {
+    return text
+  }
+}
+
+/** A query holds only text. Of the things that the text could mean, this gives the first that the option takes. */
+function meaningOf(given: string | string[] | Record<string, unknown>, option: z.ZodType): unknown {
+  let meanings: unknown[] = [given]
+  if (typeof given === 'string')
+    meanings = /^[[{]/.test(given) ? [asJson(given), given] : [given, asJson(given), [given]]
+  else if (!Array.isArray(given))
+    meanings.push(Object.fromEntries(Object.entries(given).map(([name, text]) => [name, asJson(text)])))
+  return meanings.find((meaning) => option.safeParse(meaning).success) ?? asJson(given)
+}
+
+function unknownParameter(name: string, known: string[]): HttpProblem {
+  const likely = likelyName(name, known)
+  const advice = likely ? `Did you mean "${likely}"?` : `It takes ${known.join(', ') || 'none'}.`
+  return wrongOption(`This route has no query parameter ${JSON.stringify(name)}. ${advice}`)
+}
+
+/** The query with each value in its own type, and `a.b=c` as an object. The values are yet to be checked. */
+export function decodeQuery({ shape }: z.ZodObject, { query }: Request): Record<string, any> {
+  const given = new Map<string, any>()
+  for (const [path, text] of Object.entries(query)) {
+    const [name = '', ...inner] = path.split('.')
+    if (!Object.hasOwn(shape, name)) throw unknownParameter(name.slice(0, 64), Object.keys(shape))
+    if (given.has(name) && name in query) throw wrongOption(`The query gives "${name}" both whole and in parts.`)
+    given.set(name, inner.length === 0 ? text : { ...given.get(name), [inner.join('.')]: text })
+  }
+  return Object.fromEntries(Array.from(given, ([name, value]) => [name, meaningOf(value, shape[name])]))
+}
+
+export function readQuery<Schema extends z.ZodObject>(schema: Schema, request: Request): z.output<Schema> {
+  return checked(schema, decodeQuery(schema, request), 'The query')
+}
+
+const signals = new WeakMap<Socket, AbortSignal>()
+
+/**
+ * Aborts when the request's connection closes, which may be long after the response: remove your listener by then.
+ * One signal serves all of a connection's requests, as making one costs a tenth of a call.
+ */
+export function connectionClosed({ raw: { socket } }: Request): AbortSignal {
+  let signal = signals.get(socket)
+  if (!signal) {
+    const closed = new AbortController()
+    const abort = () => closed.abort(new Error('its HTTP client went away.'))
+    signals.set(socket, (signal = closed.signal))
+    setMaxListeners(0, signal)
+    if (socket.destroyed) abort()
+    else socket.once('close', abort)
+  }
+  return signal
 }
 
 /** Aborts if the client goes away before the response has ended. */
 export function clientGone({ raw }: FastifyReply): AbortSignal {
   const gone = new AbortController()
-  const onClose = () => raw.writableEnded || gone.abort(new Error('its HTTP client went away'))
+  const onClose = () => raw.writableEnded || gone.abort(new Error('its HTTP client went away.'))
   if (raw.destroyed) onClose()
   else raw.on('close', onClose)
   return gone.signal

@@ -8,6 +8,7 @@ import { messageOf, UsageError } from '../failure.ts'
 import { note } from '../terminal.ts'
 import type { HttpApi, HttpModule, RouteDescription } from './api.ts'
 import { addRoute, createApp } from './app.ts'
+import { callerRoutes } from './routes/index.ts'
 import { Guard } from './guard.ts'
 import { healthRoutes, healthServer } from './health.ts'
 import { openApiDocument } from './openapi.ts'
@@ -149,7 +150,7 @@ export async function serveHttp(
   try {
     healthRoutes(api, isReady)
     documentRoute(api, routes)
-    for (const mount of modules) await mount(api)
+    for (const mount of [callerRoutes, ...modules]) await mount(api)
     await app.ready()
     return {
       url: await main.listen(listen),

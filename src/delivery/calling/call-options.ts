@@ -90,7 +90,13 @@ const sendSchema = workSchema.omit({ waitForProvider: true })
 const callAllSchema = callSchema.omit({ to: true, affinity: true, delayMs: true })
 
 /** For programs that take the options in some other form, such as a query string. */
-export const callOptionsSchemas = { call: callSchema, send: sendSchema, notify: notifySchema, callAll: callAllSchema }
+export const callOptionsSchemas = {
+  call: callSchema,
+  send: sendSchema,
+  notify: notifySchema,
+  callAll: callAllSchema,
+  explain: explainSchema
+}
 
 function withCriteria<Checked extends Routing>(checked: Checked): Checked & { criteria?: Criteria } {
   const criteria = criteriaOf(checked)
