@@ -23,6 +23,37 @@ describe('reach: JSON', () => {
     ])
   })
 
+  it('gives back any value, with integers of any size and bytes', () => {
+    const text = fc.string({ unit: fc.constantFrom(...'"\\:[{9-\n说') })
+    const large = fc.bigInt({ min: 2n ** 53n }).chain((size) => fc.constantFrom(size, -size))
+    const { value } = fc.letrec((tie) => ({
+      value: fc.oneof(
+        { maxDepth: 4 },
+        fc.oneof(text, large, fc.uint8Array(), fc.maxSafeInteger(), fc.double({ min: 1e-9, max: 1e15, noNaN: true })),
+        fc.array(tie('value')),
+        fc.dictionary(fc.oneof(text, fc.constant('__proto__')), tie('value'), { noNullPrototype: true })
+      )
+    }))
+    fc.assert(
+      fc.property(value, fc.nat(2), (given, indent) => assert.deepEqual(parseJson(formatJson(given, indent)), given)),
+      { seed: 1, numRuns: 300 }
+    )
+  })
+
+  it('refuses what the built-in parser refuses', () => {
+    const pieces = fc.constantFrom(...'{}[]:,"\\-0.e ', '"a"', '9'.repeat(17), '"b":')
+    fc.assert(
+      fc.property(fc.array(pieces, { maxLength: 7 }), (parts) => {
+        try {
+          JSON.parse(parts.join(''))
+        } catch {
+          assert.throws(() => parseJson(parts.join('')), SyntaxError)
+        }
+      }),
+      { seed: 1, numRuns: 2000 }
+    )
+  })
+
   it('takes an object with more than "$bytes" as it is', () => {
     assert.deepEqual(parseJson('{"$bytes": "aGk=", "n": 1}'), { $bytes: 'aGk=', n: 1 })
   })
