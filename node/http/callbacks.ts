@@ -58,7 +58,7 @@ export class Callbacks {
   }
 
   async load(): Promise<void> {
-    for (const callback of (await this.folder?.load(this.api.warn)) ?? []) this.follow(callback, Promise.resolve())
+    for (const callback of (await this.folder?.load(this.api.warn)) ?? []) void this.follow(callback, Promise.resolve())
   }
 
   /** Makes a task, unless its callback would be refused. Resolves once both are on the disk. */

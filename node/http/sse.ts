@@ -40,7 +40,7 @@ export class EventStream {
       ...headers
     })
     response.write(`retry: ${RECONNECT_MS}\n\n`)
-    const heartbeat = setInterval(() => this.room ?? this.write(':\n\n'), HEARTBEAT_MS).unref()
+    const heartbeat = setInterval(() => void (this.room ?? this.write(':\n\n')), HEARTBEAT_MS).unref()
     this.closed = new Promise<void>((resolve) => (response.destroyed ? resolve() : response.once('close', resolve)))
     void this.closed.then(() => {
       clearInterval(heartbeat)
