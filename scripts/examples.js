@@ -24,7 +24,11 @@ class Stage {
     const log = text(child.stderr)
     child.ended = once(child, 'close').then(async ([code]) => ({ code, log: await log }))
     child.ended.catch(() => {})
-    if (child.pid) this.#running.set(child.pid, child.once('close', () => this.#running.delete(child.pid)))
+    if (child.pid)
+      this.#running.set(
+        child.pid,
+        child.once('close', () => this.#running.delete(child.pid))
+      )
     return child
   }
 
@@ -85,7 +89,8 @@ const examples = {
 
   async pipeline(stage) {
     await stage.prints([process.execPath, 'node_modules/typescript/bin/tsc', '-p', 'examples/pipeline'], [''])
-    for (const agent of ['reader', 'approver', 'payer']) stage.start(process.execPath, `dist/examples/pipeline/${agent}.js`)
+    for (const agent of ['reader', 'approver', 'payer'])
+      stage.start(process.execPath, `dist/examples/pipeline/${agent}.js`)
     const first = ['A-1 from Acme for 120', '  read A-1', '  approved A-1', '  payment 1: 120 to Acme']
     await stage.prints(
       [process.execPath, 'dist/examples/pipeline/desk.js'],
@@ -103,7 +108,10 @@ const examples = {
 process.chdir(join(import.meta.dirname, '..'))
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(examples)
 for (const name of chosen) {
-  assert.ok(Object.hasOwn(examples, name), `There is no example "${name}". Choose from ${Object.keys(examples).join(', ')}.`)
+  assert.ok(
+    Object.hasOwn(examples, name),
+    `There is no example "${name}". Choose from ${Object.keys(examples).join(', ')}.`
+  )
   const stage = new Stage()
   const interrupt = () => void stage.close().then(() => process.exit(130))
   process.once('SIGINT', interrupt).once('SIGTERM', interrupt)

@@ -2,7 +2,13 @@
 import { createNode, ReachError } from 'agent-reach'
 
 const node = await createNode({ name: 'desk' })
-const lines = ['A-1 from Acme for 120', 'A-2 from Bolt for 9000', 'A-1 from Acme for 120', 'A-3 from Cog for 75', 'lunch']
+const lines = [
+  'A-1 from Acme for 120',
+  'A-2 from Bolt for 9000',
+  'A-1 from Acme for 120',
+  'A-3 from Cog for 75',
+  'lunch'
+]
 
 function onAsk(question: string): boolean {
   console.log(`  ${question} No.`)

@@ -1,6 +1,6 @@
 /** A program for each job. */
 import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process'
-import { accessSync, constants, statSync } from 'node:fs'
+import { accessSync, constants, existsSync, statSync } from 'node:fs'
 import { delimiter, resolve } from 'node:path'
 import { ReachError } from 'agent-reach'
 import { messageOf } from '../failure.ts'
@@ -23,6 +23,8 @@ export interface Program {
 /** What one job may add to the log. */
 const LOGGED_LENGTH = 64 * 1024
 const LAST_WORDS_LENGTH = 500
+/** The pause after a start has failed, as it does for a script whose interpreter is missing. */
+const SETBACK_MS = 2500
 
 /** `REACH_HOME` holds no secret itself, and a program that runs `reach` must find the same team. */
 export function withoutSecrets(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
@@ -44,6 +46,7 @@ export class CommandWay implements Way {
   private readonly program: Program
   private readonly env: NodeJS.ProcessEnv
   private readonly log: Log
+  private setback: { why: string; until: number } | undefined
 
   constructor(program: Program, log: Log) {
     this.program = program
@@ -56,11 +59,12 @@ export class CommandWay implements Way {
       command: [file = ''],
       cwd = '.'
     } = this.program
-    if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) return `has no folder "${cwd}" to run in`
+    if (!existsSync(cwd)) return `has no folder "${cwd}" to run in`
+    const setback = this.setback && performance.now() < this.setback.until ? this.setback.why : undefined
     // There the system also tries the endings in PATHEXT.
-    if (process.platform === 'win32') return undefined
+    if (process.platform === 'win32') return setback
     const folders = file.includes('/') ? [''] : (this.env.PATH ?? '/usr/bin:/bin').split(delimiter)
-    if (folders.some((folder) => isExecutable(resolve(cwd, folder, file)))) return undefined
+    if (folders.some((folder) => isExecutable(resolve(cwd, folder, file)))) return setback
     return `cannot be started: "${file}" is missing or not executable`
   }
 
@@ -75,7 +79,10 @@ export class CommandWay implements Way {
       const message = `"${job.capability}" takes text. Give a string as its input.`
       return job.fail(new ReachError('INVALID_INPUT', message, { outcome: 'not-run', final: true }))
     }
-    const cannotStart = (error: unknown) => job.lose(`cannot be started: ${messageOf(error)}`)
+    const cannotStart = (error: unknown) => {
+      this.setback = { why: `cannot be started: ${messageOf(error)}`, until: performance.now() + SETBACK_MS }
+      job.lose(this.setback.why)
+    }
     let child: ChildProcessWithoutNullStreams
     try {
       // A group of its own, which can be ended whole, and which a Ctrl-C meant for `reach` does not hit.

@@ -1,7 +1,8 @@
 /** An agent's URL, and the connections to it. Nothing is ever sent twice, and no redirect is followed. */
 import http, { type ClientRequest, type IncomingMessage, type RequestOptions } from 'node:http'
 import https from 'node:https'
-import { connect, type Socket } from 'node:net'
+import net, { type Socket } from 'node:net'
+import tls from 'node:tls'
 import { urlToHttpOptions } from 'node:url'
 import { signWebhook } from '../http/webhooks.ts'
 
@@ -32,6 +33,7 @@ export const codeOf = (error: NodeJS.ErrnoException): string => error.code ?? er
 export class Endpoint {
   private readonly target: RequestOptions
   private readonly client: typeof http | typeof https
+  private readonly connectEvent: 'connect' | 'secureConnect'
   private readonly agent: http.Agent
   private readonly headers: Record<string, string>
   private readonly secrets: Secrets
@@ -42,6 +44,7 @@ export class Endpoint {
     const { protocol, hostname, port, path, auth } = urlToHttpOptions(new URL(url))
     this.target = { protocol, hostname, port, path, auth }
     this.client = protocol === 'https:' ? https : http
+    this.connectEvent = protocol === 'https:' ? 'secureConnect' : 'connect'
     this.agent = new this.client.Agent({ keepAlive: true, timeout: IDLE_MS, maxFreeSockets: 1024 })
     this.headers = { ...headers, 'content-type': 'application/json' }
     this.secrets = secrets
@@ -70,7 +73,7 @@ export class Endpoint {
       if (request.reusedSocket) return send()
       const timer = setTimeout(() => request.destroy(new Error(`no connection in ${CONNECT_MS} ms`)), CONNECT_MS)
       socket.once('close', () => clearTimeout(timer))
-      socket.once(this.client === https ? 'secureConnect' : 'connect', () => {
+      socket.once(this.connectEvent, () => {
         clearTimeout(timer)
         this.watch(socket)
         send()
@@ -94,12 +97,14 @@ export class Endpoint {
     if (this.secrets().length === 0) return Promise.resolve(NO_SECRET)
     const port = Number(this.target.port ?? (this.client === https ? 443 : 80))
     return new Promise((resolve) => {
-      const socket = connect({ host: this.target.hostname!, port, timeout: CONNECT_MS })
+      const host = this.target.hostname!
+      const options = { host, port, timeout: CONNECT_MS, servername: net.isIP(host) ? undefined : host }
+      const socket: Socket = this.client === https ? tls.connect(options) : net.connect(options)
       const conclude = (fault?: string) => {
         socket.destroy()
         resolve(fault)
       }
-      socket.once('connect', () => conclude())
+      socket.once(this.connectEvent, () => conclude())
       socket.once('timeout', () => conclude('ETIMEDOUT'))
       socket.once('error', (error) => {
         // The server had stopped, which says nothing of how it keeps connections.

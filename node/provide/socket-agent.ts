@@ -13,6 +13,7 @@ import { asJson } from './read.ts'
 import type { Roster, Seat } from './roster.ts'
 
 const DEFAULT_CONCURRENCY = 256
+const MOST_UNREAD_BYTES = 64 * 2 ** 20
 const INVALID_DATA = 1007
 
 const capability = capabilityNameSchema
@@ -40,8 +41,10 @@ class SocketSeat implements Seat {
   running = 0
   roster: Roster | undefined
   readonly give: (job: Job) => void
+  private readonly socket: WebSocket
 
-  constructor(give: (job: Job, seat: SocketSeat) => void) {
+  constructor(socket: WebSocket, give: (job: Job, seat: SocketSeat) => void) {
+    this.socket = socket
     this.give = (job) => give(job, this)
   }
 
@@ -50,7 +53,7 @@ class SocketSeat implements Seat {
   }
 
   get room(): number {
-    return this.capacity - this.running
+    return this.socket.bufferedAmount > MOST_UNREAD_BYTES ? 0 : this.capacity - this.running
   }
 }
 
@@ -71,6 +74,7 @@ export class SocketAgent {
     this.providers = providers
     socket.on('message', (data: Buffer) => this.hear(data))
     socket.on('error', (error) => this.leave(`broke the WebSocket protocol (${error.message})`))
+    stream.on('drain', () => this.seats.forEach(({ roster }) => roster?.advance()))
     socket.on('close', () => this.leave('closed its WebSocket'))
   }
 
@@ -117,7 +121,7 @@ export class SocketAgent {
 
   private provide(name: string, options: CapabilityOptions, fault: string | undefined): void {
     if (this.socket.readyState !== this.socket.OPEN) return
-    const seat = this.seats.get(name) ?? new SocketSeat((job, at) => this.give(job, at))
+    const seat = this.seats.get(name) ?? new SocketSeat(this.socket, (job, at) => this.give(job, at))
     const before = { options: seat.options, fault: seat.fault }
     try {
       seat.roster = this.providers.seat(name, Object.assign(seat, { options, fault }))

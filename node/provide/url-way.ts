@@ -45,6 +45,8 @@ export class UrlWay implements Way {
   private readonly endpoint: Endpoint
   private answers = 0
   private running = 0
+  /** Since the last health check that counted. A job that was given up may mean an agent that hangs. */
+  private hasGivenUp = false
 
   constructor(settings: WaySettings & { url: string }, secrets: Secrets) {
     const { url, headers, health } = settings
@@ -78,7 +80,10 @@ export class UrlWay implements Way {
       }
     })
     this.running++
-    job.onCancel = () => request.destroy()
+    job.onCancel = () => {
+      this.hasGivenUp = true
+      request.destroy()
+    }
     job.onEnd = () => {
       this.running--
       if (!isConnected) request.destroy()
@@ -118,7 +123,8 @@ export class UrlWay implements Way {
   private async checkHealth(health: Endpoint): Promise<void> {
     const status = await health.status(HEALTH_MS)
     // An agent with one thread cannot answer while it works, and slow is not dead.
-    if (status === 'ABORT_ERR' && this.running > 0 && this.isHealthy) return
+    if (status === 'ABORT_ERR' && this.running > 0 && this.isHealthy && !this.hasGivenUp) return
+    this.hasGivenUp = false
     this.isHealthy = typeof status === 'number' && status < 300
     if (this.isHealthy) return
     throw new Error(typeof status === 'number' ? `status ${status}` : status === 'ABORT_ERR' ? 'no answer' : status)

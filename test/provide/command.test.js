@@ -107,6 +107,13 @@ describe('a program for each job', () => {
     await eventually(() => !pids.some(isRunning))
   })
 
+  it('says why a script cannot start', async () => {
+    writeFileSync(path('script'), '#!/no/such/interpreter\n', { mode: 0o755 })
+    const call = program(['./script'])
+    await eventually(() => sidecar.offer(`program${made}`))
+    await assert.rejects(call(null, { waitForProvider: 100 }), { outcome: 'not-run', message: /cannot be started/ })
+  })
+
   it('is not ready while its program is missing', async () => {
     const install = () => (writeFileSync(path('tool'), '#!/bin/sh\necho 1\n'), chmodSync(path('tool'), 0o755))
     install()

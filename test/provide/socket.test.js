@@ -111,7 +111,7 @@ describe('an agent with a WebSocket', () => {
 
   it('gets work only while it is ready, and finishes it after withdrawing', async () => {
     const agent = await connect('model', {}, { ready: false })
-    await sidecar.untilRefused('model', /./)
+    await sidecar.untilRefused('model', /says that it is not ready/)
     await agent.exchange({ type: 'ready', capability: 'model', ready: true })
     const calling = sidecar.call('model')
     const { job } = await agent.next()

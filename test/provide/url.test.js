@@ -148,7 +148,7 @@ describe("posts to an agent's URL", () => {
     const task = await sidecar.caller.send(name, null, { attempts: 1 })
     assert.deepEqual(await Promise.all([call(null, { attempts: 1 }), task.result()]), ['spare', 'spare'])
     spare.withdraw()
-    await sidecar.untilRefused(name, /./)
+    await sidecar.untilRefused(name, /ECONNREFUSED/)
     assert.equal(sidecar.providers.isReady, false)
     await sidecar.serve((_job, response) => response.end('"back"'), port)
     assert.equal(await call(), 'back')
@@ -174,7 +174,7 @@ describe("posts to an agent's URL", () => {
     const { name, call } = await agent((_job, response) => response.end(String(++runs)))
     await call()
     sidecar.secrets = []
-    await sidecar.untilRefused(name, /./)
+    await sidecar.untilRefused(name, /no webhook secret/)
     sidecar.secrets = [SECRET]
     assert.equal(await call(), 2)
   })
