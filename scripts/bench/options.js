@@ -8,7 +8,7 @@ const casesOf = (suite) => suites[suite].cases ?? [suite]
 
 const flags = {
   only: { type: 'string', default: systemNames.join() },
-  case: { type: 'string', default: 'echo,send,stream,events,transfer,join,failover,idle,level' },
+  case: { type: 'string', default: 'echo,send,stream,events,transfer,sidecar,join,failover,idle,level' },
   seconds: { type: 'string', default: '1' },
   rounds: { type: 'string', default: '5' },
   calls: { type: 'string', default: '1000000' },
@@ -31,7 +31,7 @@ const usage = `Usage: npm run bench -- [options]
   --rounds <n>     rounds of each case, and fresh processes of join (default: ${flags.rounds.default})
   --calls <n>      calls made by level (default: ${flags.calls.default})
   --tasks <n>      size of the backlog (default: ${flags.tasks.default})
-  --profile <dir>  write CPU profiles of Agent-Reach in echo, shapes, send, stream and events
+  --profile <dir>  write CPU profiles of Agent-Reach in echo, shapes, send, stream, events and sidecar
   --json           print one JSON document in place of the tables`
 
 export function readOptions() {

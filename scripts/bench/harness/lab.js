@@ -98,7 +98,7 @@ export async function withLab(work) {
       return { server, client, operations }
     }
 
-    const lab = { dir, tls, agent, pair, spawn: (...args) => adopt(spawn(...args)) }
+    const lab = { dir, env, tls, agent, pair, spawn: (...args) => adopt(spawn(...args)) }
     return await work(lab)
   } finally {
     // Latest first: clients leave before their servers, and those before their brokers.

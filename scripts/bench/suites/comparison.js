@@ -38,7 +38,7 @@ export function profilerFlags(system, role, { profile, suite }) {
 }
 
 /** The systems take turns, in an order that rotates, so that a slow spell of the machine falls on all alike. */
-async function interleave(pairs, load, { seconds, rounds }) {
+export async function interleave(pairs, load, { seconds, rounds }) {
   const runs = pairs
     .filter(({ operations }) => operations.includes(load.operation ?? 'echo'))
     .map(({ system, client }) => ({ system, client, samples: [] }))

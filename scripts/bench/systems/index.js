@@ -11,5 +11,6 @@ export const systems = {
   grpc: { label: 'grpc-js, TLS', module: 'grpc.js', encrypted: true },
   'a2a-https': { label: 'A2A SDK, HTTPS', module: 'a2a.js', encrypted: true, settings: { secure: true } },
   moleculer: { label: 'Moleculer (unencrypted)', module: 'moleculer.js' },
-  a2a: { label: 'A2A SDK, HTTP (unencrypted)', module: 'a2a.js' }
+  a2a: { label: 'A2A SDK, HTTP (unencrypted)', module: 'a2a.js' },
+  http: { label: 'plain HTTP', module: 'http.js' }
 }
