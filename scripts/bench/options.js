@@ -8,7 +8,7 @@ const casesOf = (suite) => suites[suite].cases ?? [suite]
 
 const flags = {
   only: { type: 'string', default: systemNames.join() },
-  case: { type: 'string', default: 'echo,send,stream,events,transfer,sidecar,join,failover,idle,level' },
+  case: { type: 'string', default: 'echo,send,stream,events,transfer,sidecar,join,failover,routing,idle,level' },
   seconds: { type: 'string', default: '1' },
   rounds: { type: 'string', default: '5' },
   calls: { type: 'string', default: '1000000' },

@@ -37,7 +37,7 @@ const actions = {
     return { ...paced, besidePerSecond: transfers?.perSecond }
   },
 
-  inspect: ({ what }) => endpoint[what](),
+  inspect: ({ what, ...args }) => endpoint[what](args),
 
   memory() {
     const rss = process.memoryUsage.rss()

@@ -64,7 +64,7 @@ export async function pace(call, { payload, size, everyMs, seconds }) {
   return ranked(await Promise.all(calls))
 }
 
-function ranked(latencies) {
+export function ranked(latencies) {
   const sorted = Float64Array.from(latencies).toSorted()
   const rank = (share) => sorted[Math.ceil(sorted.length * share) - 1]
   return { calls: sorted.length, p50: rank(0.5), p99: rank(0.99), max: rank(1) }

@@ -70,11 +70,11 @@ export async function withLab(work) {
     }
 
     /** Starts a process with one system loaded, and no other. */
-    async function agent(system, execArgv = []) {
+    async function agent(system, execArgv = [], module = systems[system].module) {
       const child = adopt(
         fork(join(import.meta.dirname, 'agent.js'), { env, execArgv, stdio: ['ignore', 2, 2, 'ipc'] })
       )
-      const { module, settings } = systems[system]
+      const { settings } = systems[system]
       const importMs = await ask(child, 'load', { module, settings: { ...settings, tls } })
       return {
         importMs,

@@ -7,10 +7,25 @@ import { failover } from './failover.js'
 import { idle } from './idle.js'
 import { join } from './join.js'
 import { level } from './level.js'
+import { routing } from './routing.js'
 import { send } from './send.js'
 import { shapes } from './shapes.js'
 import { sidecar } from './sidecar.js'
 import { stream } from './stream.js'
 import { transfer } from './transfer.js'
 
-export const suites = { echo, send, stream, events, transfer, sidecar, join, failover, idle, level, shapes, backlog }
+export const suites = {
+  echo,
+  send,
+  stream,
+  events,
+  transfer,
+  sidecar,
+  join,
+  failover,
+  routing,
+  idle,
+  level,
+  shapes,
+  backlog
+}

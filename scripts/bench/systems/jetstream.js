@@ -2,7 +2,8 @@
 import { AckPolicy, jetstream, jetstreamManager, RetentionPolicy, StorageType } from '@nats-io/jetstream'
 import { createInbox } from '@nats-io/transport-node'
 
-export async function workOnQueue(nats) {
+/** Resolves with its consumer. Making it again changes nothing. */
+export async function createQueue(nats) {
   const manager = await jetstreamManager(nats)
   await manager.streams.add({
     name: 'work',
@@ -11,7 +12,11 @@ export async function workOnQueue(nats) {
     storage: StorageType.File
   })
   await manager.consumers.add('work', { durable_name: 'workers', ack_policy: AckPolicy.Explicit })
-  const consumer = await jetstream(nats).consumers.get('work', 'workers')
+  return jetstream(nats).consumers.get('work', 'workers')
+}
+
+export async function workOnQueue(nats) {
+  const consumer = await createQueue(nats)
   await consumer.consume({
     max_messages: 1000, // far more than are in flight, so that no task waits for a pull
     callback(message) {

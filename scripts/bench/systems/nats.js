@@ -6,7 +6,7 @@ import { sendToQueue, workOnQueue } from './jetstream.js'
 const patient = { timeout: 30_000 }
 
 // Without noAsyncTraces the client captures a stack trace for every request.
-const open = ({ broker, tls }) => dial({ servers: broker, tls: { ca: tls.cert }, noAsyncTraces: true })
+export const open = ({ broker, tls }) => dial({ servers: broker, tls: { ca: tls.cert }, noAsyncTraces: true })
 
 const busOf = (nats) => ({
   publish: (subject, value) => nats.publish(subject, JSON.stringify(value)),
