@@ -12,6 +12,7 @@ const DOUBT = 1.5
 const RETRIAL_AFTER = { first: 32, later: 256 }
 /** A caller with few calls does not wait for so many. */
 const STALE_AFTER_MS = 30_000
+const BRIEF = { underMs: 50, samples: 8 }
 
 export class Pace {
   samples = 0
@@ -30,6 +31,11 @@ export class Pace {
 
   get typicalMs(): number | undefined {
     return this.samples === 0 ? undefined : Math.max(0, this.paddedMs - SLACK_MS)
+  }
+
+  /** So brief that the round trip between one call and the next is a part of it worth saving. */
+  get isBrief(): boolean {
+    return this.samples >= BRIEF.samples && this.paddedMs < BRIEF.underMs + SLACK_MS
   }
 
   /** Work that failed or was cut short shows only that the provider is no faster than that. */

@@ -44,7 +44,7 @@ export function isInquiry({ holder, needs }: Want): boolean {
 /** The same for wants that the same providers match. */
 export function matchNameOf(want: Want): string {
   const { to, criteria, outgrown, idempotentOnly, holder, except } = want
-  if ((to ?? criteria ?? outgrown ?? holder ?? except) === undefined) return idempotentOnly ? 'idempotent' : ''
+  if ((to ?? outgrown ?? holder ?? except) === undefined && !idempotentOnly) return criteria?.name ?? ''
   const newer = outgrown && `${outgrown.name}@${outgrown.version}`
   return `${to} ${idempotentOnly} ${holder} ${isInquiry(want)} ${except?.join()} ${newer} ${criteria?.name}`
 }

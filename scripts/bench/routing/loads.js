@@ -14,7 +14,7 @@ async function checked(call, input) {
  * Poisson arrivals, the same for every system, each timed from when it was due. A call that is still open at the end
  * counts with its age, so a rank that such calls decide is a lower bound.
  */
-export async function arrivals(callers, { perSecond, warmSeconds, seconds }) {
+async function arrivals(callers, { perSecond, warmSeconds, seconds }) {
   const random = new SeededRandom(1)
   const start = performance.now()
   const countsFrom = start + warmSeconds * 1000
@@ -40,7 +40,7 @@ export async function arrivals(callers, { perSecond, warmSeconds, seconds }) {
 }
 
 /** Keeps `inFlight` calls going until `stop`. */
-export function keepBusy(callers, inFlight) {
+function keepBusy(callers, inFlight) {
   const tally = { answered: 0, failures: {}, slowestMs: 0 }
   let isStopped = false
   let serial = 0
@@ -64,20 +64,8 @@ export function keepBusy(callers, inFlight) {
   }
 }
 
-export async function saturate(callers, { inFlight, warmSeconds, seconds }) {
-  const { tally, stop } = keepBusy(callers, inFlight)
-  await sleep(warmSeconds * 1000)
-  const [before, start] = [tally.answered, performance.now()]
-  await sleep(seconds * 1000)
-  const perSecond = ((tally.answered - before) * 1000) / (performance.now() - start)
-  const { failures } = tally
-  if (Object.keys(failures).length > 0) throw new Error(`calls failed: ${JSON.stringify(failures)}`)
-  await Promise.race([stop(), sleep(STRAGGLERS_MS)])
-  return { perSecond }
-}
-
 /** Each caller makes `calls`: one after another, or one `everyMs` without waiting. */
-export async function persist(callers, { calls, everyMs }) {
+async function persist(callers, { calls, everyMs }) {
   const outcomes = []
   async function lane(call) {
     for (let turn = 0; turn < calls; turn++) {
@@ -96,9 +84,9 @@ export function loadsOn(callers) {
   let busy
   return {
     arrivals: (load) => arrivals(callers, load),
-    saturate: (load) => saturate(callers, load),
     persist: (load) => persist(callers, load),
     begin: ({ inFlight }) => void (busy = keepBusy(callers, inFlight)),
+    tally: () => ({ ...busy.tally, at: performance.now() }),
     end: () => busy.stop().then(() => busy.tally)
   }
 }

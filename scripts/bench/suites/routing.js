@@ -74,8 +74,16 @@ const uneven = {
 const saturated = {
   measure: (options) =>
     compare(options, async ({ client, workers }) => {
-      const { perSecond } = await client('saturate', { inFlight: 64, warmSeconds: 1, seconds: 3 * options.seconds })
-      const capacity = sum((await recordsOf(workers)).map(({ runs, busyMs }) => (1000 * runs) / busyMs))
+      const after = (seconds) => sleep(seconds * 1000).then(() => Promise.all([client('tally'), recordsOf(workers)]))
+      await client('begin', { inFlight: 64 })
+      const [first, earlier] = await after(1)
+      const [last, records] = await after(3 * options.seconds)
+      if (Object.keys(last.failures).length > 0) throw new Error(`calls failed: ${JSON.stringify(last.failures)}`)
+      const perSecond = (1000 * (last.answered - first.answered)) / (last.at - first.at)
+      // By the handlers' own times. One that got no work counts as it was meant to.
+      const rateOf = ({ ended, busyMs }, index) =>
+        (1000 * (ended - earlier[index].ended)) / (busyMs - earlier[index].busyMs) || 1000 / WORK_MS[index]
+      const capacity = sum(records.map(rateOf))
       return { perSecond, capacity, share: perSecond / capacity }
     }),
 

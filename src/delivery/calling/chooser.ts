@@ -49,49 +49,23 @@ export class Chooser {
    */
   choose(want: Want, waiting: number, freed?: Route): Route | undefined {
     const now = this.node.clock.now()
-    const probed = want.criteria?.options.fallback && this.probeBeforeFallback(want, now)
-    if (probed) return probed
     const tier = this.tierFor(want)
-    const { field, split } = this.poolOf(tier)
-    const [only] = field.bids
-    if (only && field.bids.length === 1 && !only.route.breaker.isOpen && !this.isScoredByUser(only.route, tier)) {
-      const obstacle = obstacleOf(only.route, this.dial(only.route), tier, now)
-      if (obstacle === undefined) return only.route
-      this.prospect = prospectOf(obstacle)
-      return undefined
-    }
-    if (split && tier.needs !== 'routes') {
-      split.draw(this.node.random)
-      for (const cohort of [...split.lighter.filter(({ owed }) => owed > 0), split.main]) {
-        const route = this.chooseIn(cohort.field, tier, waiting, freed, true, now)
-        if (!route) continue
-        split.onServed(cohort)
-        return route
-      }
-      if (this.prospect === 'soon') return undefined
-    }
-    return this.chooseIn(field, tier, waiting, freed, false, now)
+    const pool = this.poolOf(tier)
+    return (
+      (tier === want ? undefined : this.probeBefore(tier, want, now)) ??
+      this.chooseAmong(pool, tier, waiting, freed, now) ??
+      (freed && waiting > 1 && this.maySendAhead(freed, pool, tier, now) ? freed : undefined)
+    )
   }
 
   /** The want as it applies to the first of its capabilities that has a healthy provider, or else to the likeliest. */
   tierFor(want: Want): Want {
-    if (!want.criteria?.options.fallback) return want
+    if (!want.criteria?.options.fallback || this.isHealthy(want)) return want
     const tiers = tiersOf(want)
-    const now = this.node.clock.now()
-    const isHealthy = (tier: Want) => {
-      const { bids } = this.table.poolFor(tier).field
-      // Nodes that differed on health would take one key to two places.
-      const isByListing =
-        want.needs === 'routes' && (want.isSticky || bids.some(({ route }) => !route.offer.idempotent))
-      const asked = want.needs === 'routes' ? { ...tier, needs: 'slot' as const } : tier
-      return bids.some(
-        ({ route }) => isByListing || (route.pausedUntil <= now + BRIEF_PAUSE_MS && this.isSound(route, asked))
-      )
-    }
     const hasAny = (test: (route: Route, tier: Want) => boolean) => (tier: Want) =>
       this.table.poolFor(tier).field.bids.some(({ route }) => test(route, tier))
     return (
-      tiers.find(isHealthy) ??
+      tiers.slice(1).find((tier) => this.isHealthy(tier)) ??
       tiers.find(hasAny((route, tier) => this.isSound(route, tier))) ??
       tiers.find(hasAny(({ peer }) => this.links.mayReach(peer))) ??
       tiers.find(hasAny(() => true)) ??
@@ -137,16 +111,58 @@ export class Chooser {
     return this.rescore !== undefined && route.isJudged && holder === undefined && needs !== 'routes'
   }
 
+  private isHealthy(tier: Want): boolean {
+    const { bids } = this.table.poolFor(tier).field
+    if (tier.needs === 'routes') {
+      // Nodes that differed on health would take one key to two places.
+      const isByListing = tier.isSticky || bids.some(({ route }) => !route.offer.idempotent)
+      return isByListing ? bids.length > 0 : this.isHealthy({ ...tier, needs: 'slot' })
+    }
+    const soon = this.node.clock.now() + BRIEF_PAUSE_MS
+    return bids.some((bid) => bid.route.pausedUntil <= soon && this.isSound(bid.route, tier) && this.isAllowed(bid, tier))
+  }
+
   /** While calls go to a fallback, nothing else would try the capabilities before it again. */
-  private probeBeforeFallback(want: Want, now: number): Route | undefined {
+  private probeBefore({ capability }: Want, want: Want, now: number): Route | undefined {
     if (want.needs === 'routes') return undefined
-    const { capability } = this.tierFor(want)
     for (const tier of tiersOf(want)) {
       if (tier.capability === capability) break
       const route = this.contest(this.table.poolFor(tier).field.bids, tier, 1, true, false, now)
       if (route) return route
     }
     return undefined
+  }
+
+  private chooseAmong({ field, split }: Pool, want: Want, waiting: number, freed: Route | undefined, now: number) {
+    const only = field.bids.length === 1 ? field.bids[0]!.route : undefined
+    if (only && !only.breaker.isOpen && !this.isScoredByUser(only, want)) {
+      const obstacle = obstacleOf(only, this.dial(only), want, now)
+      if (obstacle === undefined) return only
+      this.prospect = prospectOf(obstacle)
+      return undefined
+    }
+    if (split && want.needs !== 'routes') {
+      split.draw(this.node.random)
+      for (const cohort of [...split.lighter.filter(({ owed }) => owed > 0), split.main]) {
+        const route = this.chooseIn(cohort.field, want, waiting, freed, true, now)
+        if (!route) continue
+        split.onServed(cohort)
+        return route
+      }
+      if (this.prospect === 'soon') return undefined
+    }
+    return this.chooseIn(field, want, waiting, freed, false, now)
+  }
+
+  /** A slot is idle from each answer until the next call arrives. For brief work that adds up, so the next waits there. */
+  private maySendAhead(route: Route, { field, split }: Pool, want: Want, now: number): boolean {
+    const { concurrency, version } = route.offer
+    const ahead = route.inFlight - concurrency
+    if (want.needs !== 'slot' || ahead < 0 || ahead >= concurrency / 8 || !route.pace.isBrief) return false
+    const bid = field.bidOf(route)
+    if (!bid || want.holder !== undefined || (split && version !== split.main.version)) return false
+    const mayQueue = obstacleOf(route, this.links.peek(route.peer), { ...want, needs: 'queue' }, now) === undefined
+    return mayQueue && route.load(now) === route.inFlight && this.isAllowed(bid, want)
   }
 
   private chooseIn(
