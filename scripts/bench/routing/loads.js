@@ -20,7 +20,11 @@ async function arrivals(callers, { perSecond, warmSeconds, seconds }) {
   const countsFrom = start + warmSeconds * 1000
   const calls = []
   let failure
-  for (let due = start; due < countsFrom + seconds * 1000; due -= (Math.log(1 - random.fraction()) * 1000) / perSecond) {
+  for (
+    let due = start;
+    due < countsFrom + seconds * 1000;
+    due -= (Math.log(1 - random.fraction()) * 1000) / perSecond
+  ) {
     while (performance.now() < due) await sleep(due - performance.now())
     const call = { due }
     call.ending = checked(callers[Math.floor(random.fraction() * callers.length)], due).then(

@@ -7,7 +7,6 @@ import { figure, table, verdict } from './format.js'
 
 const WORK_MS = [10, 10, 10, 100]
 const JOINT_PER_SECOND = sum(WORK_MS.map((ms) => 1000 / ms))
-const CALLERS = [1, 8]
 
 const ENTRANTS = {
   reach: { label: 'Agent-Reach', system: 'reach', settings: { offer: { concurrency: 1 } } },
@@ -25,16 +24,17 @@ async function startTeam(lab, { system, settings }, workerSettings, callers) {
     await agent.ask(action, { broker, ...settings, ...own })
     return (what, args) => agent.ask('inspect', { what, ...args })
   }
-  const workers = []
-  for (const own of workerSettings) workers.push(await start('serve', own))
+  // The first makes the team, or the queue.
+  const first = await start('serve', workerSettings[0])
+  const workers = [first, ...(await Promise.all(workerSettings.slice(1).map((own) => start('serve', own))))]
   const client = await start('connect', { callers, workers: workers.length, alone: true })
   return { workers, client, startWorker: (own) => start('serve', own) }
 }
 
-/** Every system, from one caller and from eight, each time with fresh processes. */
-async function compare({ only }, measure) {
+/** Every system, each time with fresh processes. */
+async function compare({ only }, counts, measure) {
   const rows = []
-  for (const callers of CALLERS) {
+  for (const callers of counts) {
     const row = { callers }
     for (const [name, entrant] of Object.entries(ENTRANTS).filter(([, { system }]) => only.includes(system))) {
       const workers = WORK_MS.map((workMs) => ({ workMs }))
@@ -49,10 +49,10 @@ const labels = Object.values(ENTRANTS).map(({ label }) => label)
 const cells = (row, show) => Object.keys(ENTRANTS).map((name) => row[name] && show(row[name]))
 const recordsOf = (workers) => Promise.all(workers.map((worker) => worker('record')))
 
-const uneven = {
+const unevenFrom = (callers) => ({
   measure: (options) =>
-    compare(options, ({ client }) =>
-      client('arrivals', { perSecond: 0.7 * JOINT_PER_SECOND, warmSeconds: 2, seconds: 8 * options.seconds })
+    compare(options, [callers], ({ client }) =>
+      client('arrivals', { perSecond: 0.7 * JOINT_PER_SECOND, warmSeconds: 4, seconds: 8 * options.seconds })
     ),
 
   render(rows) {
@@ -69,11 +69,11 @@ const uneven = {
       rows.map((row) => [`from ${row.callers}`, ...cells(row, show), ...judge(row)])
     )
   }
-}
+})
 
 const saturated = {
   measure: (options) =>
-    compare(options, async ({ client, workers }) => {
+    compare(options, [1, 8], async ({ client, workers }) => {
       const after = (seconds) => sleep(seconds * 1000).then(() => Promise.all([client('tally'), recordsOf(workers)]))
       await client('begin', { inFlight: 64 })
       const [first, earlier] = await after(1)
@@ -173,7 +173,7 @@ const decision = {
     )
 }
 
-const cases = { uneven, saturated, failing, rolling, decision }
+const cases = { 'uneven-1': unevenFrom(1), 'uneven-8': unevenFrom(8), saturated, failing, rolling, decision }
 
 export const routing = {
   cases: Object.keys(cases),

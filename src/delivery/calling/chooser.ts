@@ -119,7 +119,9 @@ export class Chooser {
       return isByListing ? bids.length > 0 : this.isHealthy({ ...tier, needs: 'slot' })
     }
     const soon = this.node.clock.now() + BRIEF_PAUSE_MS
-    return bids.some((bid) => bid.route.pausedUntil <= soon && this.isSound(bid.route, tier) && this.isAllowed(bid, tier))
+    return bids.some(
+      (bid) => bid.route.pausedUntil <= soon && this.isSound(bid.route, tier) && this.isAllowed(bid, tier)
+    )
   }
 
   /** While calls go to a fallback, nothing else would try the capabilities before it again. */

@@ -17,6 +17,7 @@ import { Runner, type RunnerHost } from './runner.ts'
 import type { Exchange } from './session.ts'
 import { isTaskKey } from '../keys.ts'
 import { Inbox } from './inbox.ts'
+import { tellWatchers } from './watchers.ts'
 
 /** Work that ends within this needs no `accepted` ack and no timer: its result stands for both. */
 const MOMENT_MS = 10
@@ -150,9 +151,7 @@ export class Jobs implements RunnerHost {
     }
     this.advancing = outer
     if (capability.limiter) this.awaitToken(capability)
-    if (capability.watchers.size === 0 || capability.freeSlots === 0 || capability.unavailable) return
-    for (const session of capability.watchers) session.reportVacancy(capability)
-    capability.watchers.clear()
+    if (capability.watchers.size > 0) tellWatchers(capability, this.chores)
   }
 
   /** The grace period is over. */
