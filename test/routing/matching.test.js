@@ -186,6 +186,7 @@ describe('fallback', () => {
     assert.equal(await team.call('work', 0, { fallback }), 0)
     first.crash()
     await team.world.advance(100)
+    assert.equal(await team.run(node.call('work', 0, { fallback }), 100), 1)
     await fallsBack('work')
   })
 

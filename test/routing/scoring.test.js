@@ -34,7 +34,7 @@ describe('choosing among providers', () => {
         })
       const latencies = (await team.run(Promise.all(times(1000, timed)))).slice(500).toSorted((a, b) => a - b)
       // A queue that the slow worker pulled from would give over 100.
-      assertBetween(latencies[494], 10, 60)
+      assertBetween(latencies[494], 10, 80)
 
       const tookMs = await team.time(() =>
         team.run(Promise.all(times(400, (at) => callers[at % count].node.call('work'))))

@@ -114,5 +114,7 @@ export function survey({ node, table, links, chooser }: Viewer, want: Want): Ver
 export function lastRuledOut(verdicts: readonly Verdict[]): Barred[] {
   const barred = verdicts.filter((verdict): verdict is Barred => verdict.bar !== undefined && !verdict.bar.isPassing)
   const last = ORDER.findLast((constraint) => barred.some(({ bar }) => bar.constraint === constraint))
-  return barred.filter(({ bar }) => bar.constraint === last)
+  return barred
+    .filter(({ bar }) => bar.constraint === last)
+    .toSorted((a, b) => (a.route.agent < b.route.agent ? -1 : 1))
 }
