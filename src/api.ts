@@ -365,6 +365,8 @@ export interface ReachNode extends Controls {
   find(query?: string): Promise<CapabilityInfo[]>
   /** Where a call would go now, and why. It sends nothing. */
   explain(target: string | { intent: string }, options?: ExplainOptions): Promise<Explanation>
+  /** Takes a new invite of the same team and agent, while work goes on. If it rejects, the old one stays. */
+  renewInvite(invite: string): Promise<void>
   /** Listens to the node's events. Returns the function that stops it. */
   observe(listener: (event: ReachEvent) => void): () => void
   /** Lets the work and the calls that are under way finish, for up to `graceMs`, then leaves. Unfinished tasks go on when the data folder is next opened. */

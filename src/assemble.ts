@@ -9,6 +9,7 @@ import { Capabilities } from './delivery/providing/capabilities.ts'
 import { Jobs } from './delivery/providing/jobs.ts'
 import { Provider } from './delivery/providing/provider.ts'
 import { Retained } from './delivery/retained.ts'
+import { shutOutTheBarred } from './delivery/shut-out.ts'
 import { Discovery } from './discovery/discovery.ts'
 import { provideOutboxActions } from './observe/outbox-actions.ts'
 import { providePeers } from './observe/peers.ts'
@@ -25,7 +26,10 @@ import { Journal } from './protocol/journal.ts'
 import type { Clock, Gate, Network, PeerHint, Random, Store } from './protocol/ports.ts'
 import { RunningNode } from './running-node.ts'
 import { createGate, createIdentity, rememberingCredentials, type openCredential } from './trust/credentials.ts'
+import { guardGate } from './trust/guarded-gate.ts'
+import { checkMayOffer } from './trust/invite-limits.ts'
 import type { Invite } from './trust/invites.ts'
+import { Membership } from './trust/membership.ts'
 import { loadNodeSeed } from './trust/node-key.ts'
 import { Roster } from './trust/roster.ts'
 import { openRecord } from './trust/signed-records.ts'
@@ -83,7 +87,8 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     return damaged(cause)
   })
 
-  const self = verifiers.createIdentity(invite, seed)
+  // A copy, since a new invite changes it.
+  const self = { ...verifiers.createIdentity(invite, seed) }
   const { id, team } = self.principal
   const events = new EventStream((cause) =>
     parts.onProblem?.(
@@ -93,7 +98,12 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   events.onProblem = parts.onProblem
   if (parts.observe) events.subscribe(parts.observe)
   const roster = new Roster(self.principal, store, events)
-  const network = parts.createNetwork({ id, team, seed, gate: createGate(self, clock, verifiers.openCredential) })
+  const membership = new Membership(self, roster, events)
+  const gate = guardGate(createGate(self, clock, verifiers.openCredential), () => ({
+    node,
+    catalog: discovery.catalog
+  }))
+  const network = parts.createNetwork({ id, team, seed, gate })
   const node: NodeContext = {
     clock,
     random,
@@ -102,6 +112,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     self,
     events,
     roster,
+    membership,
     incarnation: randomHex(random, INCARNATION_BYTES)
   }
 
@@ -145,12 +156,15 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     subscriptions: new Subscriptions(node, capabilities, tally),
     graceMs: settings.graceMs,
     closing,
+    identityFor: (renewed) => verifiers.createIdentity(renewed, seed),
     afterClose: parts.afterClose
   })
   capabilities.onChange = (capability, isWithdrawn) => {
     discovery.presence.changed()
     jobs.onCapability(capability, isWithdrawn)
   }
+  capabilities.checkName = (name) => checkMayOffer(self.principal, name)
+  roster.onChange(() => shutOutTheBarred({ node, discovery, links: caller.links, provider, jobs }))
   capabilities.onStanding = () => discovery.presence.changed()
   let onLoaded!: () => void
   const host = { node, capabilities, closing: closing.signal, loaded: new Promise<void>((done) => (onLoaded = done)) }
@@ -163,6 +177,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   try {
     await Promise.all([retained.load(), discovery.load(), roster.load()]).catch(damaged)
     for (const record of parts.teamRecords ?? []) roster.own.take(record)
+    membership.throwIfRevoked()
     await jobs.load().catch(damaged)
     await network.start({
       channel: (protocol, channel) =>
@@ -170,6 +185,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
       gossip: (message) => discovery.reconciler.hearGossip(message)
     })
     await discovery.join()
+    membership.review()
     await outbox.load().catch(damaged)
     onLoaded()
     running.throwIfClosed()

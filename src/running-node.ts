@@ -17,6 +17,8 @@ import type { NodeContext } from './protocol/context.ts'
 import { libraryError, NO_TRACE, type ReachError } from './protocol/errors.ts'
 import { refusal, toError, type Failure } from './protocol/failure.ts'
 import { Finder } from './routing/find.ts'
+import type { Identity } from './trust/credentials.ts'
+import { checkNotExpired, parseInvite, type Invite } from './trust/invites.ts'
 import type { Outbox } from './delivery/tasks/outbox.ts'
 import type { TaskInterface } from './delivery/tasks/task-interface.ts'
 
@@ -36,6 +38,8 @@ interface NodeParts {
   graceMs: number
   /** Aborted when the node begins to close, to end the waits that would otherwise use up its grace. */
   closing: AbortController
+  /** This node's key, certified by another invite. */
+  identityFor(invite: Invite): Identity
   afterClose: (() => Promise<void>) | undefined
 }
 
@@ -116,6 +120,7 @@ export class RunningNode {
         this.throwIfClosed()
         return explain(caller, target as string, options)
       },
+      renewInvite: async (invite) => this.renewInvite(invite),
       observe: (listener) => {
         if (typeof listener !== 'function') throw libraryError('INVALID_OPTION', '`observe` takes a function.')
         return node.events.subscribe(listener)
@@ -142,6 +147,20 @@ export class RunningNode {
 
   shutDown(): Promise<void> {
     return (this.stopping ??= this.stopParts())
+  }
+
+  private renewInvite(text: unknown): void {
+    const { node, discovery, caller } = this.parts
+    this.throwIfClosed()
+    if (typeof text !== 'string') throw libraryError('INVALID_OPTION', "`renewInvite` takes an invite's text.")
+    const invite = parseInvite(text)
+    checkNotExpired(invite, node.clock.date())
+    if (invite.terms.id === node.self.principal.invite) return
+    node.membership.renew(this.parts.identityFor(invite))
+    discovery.presence.publish()
+    // A credential is shown only on connecting. Links carry their work over to the new connections.
+    node.network.hangUp()
+    caller.links.peek(node.self.principal.id)?.reconnect()
   }
 
   private prepareSearch(method: string, query: unknown): void {

@@ -6,6 +6,7 @@ import { HOUR, limits, SECOND } from '../protocol/limits.ts'
 import type { Manifest } from '../protocol/records.ts'
 import type { SignedRecord } from '../trust/signed-records.ts'
 import { Accusations } from './accusations.ts'
+import { InviteQuota } from './invite-quota.ts'
 import { Lateness } from './lateness.ts'
 import { isProven } from './pulse.ts'
 import { firstVersion, isNewer, isOfManifest, versionOf, type Version } from './versions.ts'
@@ -56,6 +57,7 @@ export class Catalog {
   /** Equal in two catalogs that hold the same versions. */
   readonly bucketHashes = new Int32Array(BUCKETS)
   readonly lateness: Lateness
+  readonly quota = new InviteQuota()
   /** Hears of manifests with this node's key that it did not just make. They never enter the catalog. */
   onManifestOfSelf: (body: Manifest) => void = () => {}
   onSuspicionOfSelf: () => void = () => {}
@@ -113,6 +115,7 @@ export class Catalog {
       this.onManifestOfSelf(body)
       return false
     }
+    if (this.node.roster.barOn(author) || !this.quota.mayHold(manifest, known?.manifest)) return false
     const inviteLeftMs = author.expiresAt - this.node.clock.date()
     if (inviteLeftMs <= 0 || !(leaseMs >= SHORTEST_LEASE_MS) || !this.makeRoom(manifest, known)) return false
     this.put(manifest, Math.min(leaseMs, LEASE_MS, inviteLeftMs), version)
@@ -177,6 +180,13 @@ export class Catalog {
     return this.contacts.has(id)
   }
 
+  remove(entry: Entry): void {
+    this.tally(entry, -1)
+    this.accusations.drop(entry)
+    this.buckets[bucketOf(entry.id)]!.delete(entry.id)
+    this.announce(entry)
+  }
+
   stop(): void {
     this.chores.stop()
     this.accusations.stop()
@@ -198,22 +208,27 @@ export class Catalog {
   }
 
   private shouldList(entry: Entry): boolean {
-    return this.get(entry.id) === entry && !entry.manifest.body.left && (!entry.doubted || this.contacts.has(entry.id))
+    if (this.get(entry.id) !== entry || entry.manifest.body.left) return false
+    if (entry.doubted && !this.contacts.has(entry.id)) return false
+    return entry.id === this.node.self.principal.id || this.quota.mayList(entry)
   }
 
   private announce(entry: Entry, before = entry.listed ? entry.manifest.body : undefined): void {
     const wasListed = entry.listed
     entry.listed = this.shouldList(entry)
     this.listedCount += Number(entry.listed) - Number(wasListed)
+    if (entry.listed !== wasListed && this.get(entry.id) === entry) this.quota.countListing(entry)
     for (const listener of this.listeners) listener(entry, wasListed ? before : undefined)
     if (entry.listed === wasListed || entry.id === this.node.self.principal.id) return
     const type = entry.listed ? 'peer.listed' : 'peer.unlisted'
     this.node.events.emit?.({ type, peer: entry.id, agent: entry.manifest.author.agent })
+    if (!entry.listed) for (const next of this.quota.released()) this.announce(next)
   }
 
   private tally(entry: Entry, sign: 1 | -1): void {
     this.bucketHashes[bucketOf(entry.id)]! ^= hashOf(entry)
     this.size += sign
+    this.quota.count(entry, sign)
     this.bytes += sign * entry.manifest.bytes.length
   }
 
@@ -227,13 +242,6 @@ export class Catalog {
       if (!entry.listed && entry !== known && entry.id !== this.node.self.principal.id) this.remove(entry)
     }
     return fits()
-  }
-
-  private remove(entry: Entry): void {
-    this.tally(entry, -1)
-    this.accusations.drop(entry)
-    this.buckets[bucketOf(entry.id)]!.delete(entry.id)
-    this.announce(entry)
   }
 
   private expire(): void {

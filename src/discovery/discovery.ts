@@ -111,6 +111,7 @@ export class Discovery {
   describeIsolation(): string {
     if (this.hasExpired) return this.describeExpiry()
     if (!this.neighbours.isAlone) return ''
+    if (this.node.membership.exclusion) return this.node.membership.exclusion.message
     const { teamName } = this.node.self
     const failures = this.seedFaults()
     if (failures.length > 0) return `This node has reached no other member of "${teamName}": ${failures.join('; ')}.`

@@ -181,6 +181,8 @@ export class Neighbours {
       this.accept(channel, true)
       return channel.peer
     } catch (error) {
+      // A seed's refusal is reported with its address.
+      if (target.id !== undefined) this.node.membership.onDialFailed(reasonOf(error))
       return reasonOf(error)
     }
   }

@@ -105,7 +105,7 @@ const EXPLANATIONS: Record<DialFailure, string> = {
   version: 'runs a version of agent-reach with another wire protocol. Upgrade the older one',
   twin: "has this node's own key, so a data folder was copied. Give each instance a folder of its own",
   revoked: "says that this node's invite is revoked. Join with a new one from `reach invite`",
-  suspended: 'says that this agent is suspended. `reach resume <agent>` ends that',
+  suspended: 'says that this agent is suspended. `reach unsuspend <agent>` ends that',
   retired: "says that the team key that signed this node's invite is retired. Join with a new one from `reach invite`",
   surplus:
     "says that this node's invite has all the instances that it may. Stop one, or use `reach invite --instances`",

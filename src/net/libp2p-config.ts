@@ -14,6 +14,7 @@ import { SigningKey } from '../trust/keys.ts'
 import { isTcpAddress } from './addresses.ts'
 import { contactCheck } from './dht.ts'
 import { DIAL_TIMEOUT_MS } from './dialler.ts'
+import { limitHandshakes } from './handshake-limit.ts'
 import { membersOnlyNoise, type Principals } from './membership.ts'
 import { socketTransport, type Sockets } from './socket-transport.ts'
 
@@ -59,14 +60,15 @@ export function configureLibp2p(options: Libp2pOptions, principals: Principals) 
       maxConnections: MAX_CONNECTIONS,
       // A whole team may start at once behind one address.
       inboundConnectionThreshold: 1000,
-      maxIncomingPendingConnections: 512,
+      // Above our own limit, which chooses whom to turn away.
+      maxIncomingPendingConnections: 2 * limits.handshakes,
       // Above the dialler's own limit, which must fire first to tell silence from absence.
       addressDialTimeout: 2 * DIAL_TIMEOUT_MS,
       // A peer's `dnsaddr` would be looked up before any gate could refuse it.
       resolvers: {},
       reconnectRetries: 0
     },
-    connectionGater: { denyDialMultiaddr: (address) => !isTcpAddress(address.toString()) },
+    connectionGater: { ...limitHandshakes(), denyDialMultiaddr: (address) => !isTcpAddress(address.toString()) },
     // An address is never renewed, even while in use. Identify replaces a peer's addresses on each connection.
     peerStore: { maxAddressAge: Infinity, maxPeerAge: DAY },
     services: {

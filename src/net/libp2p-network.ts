@@ -5,6 +5,7 @@ import { libraryError, messageOf } from '../protocol/errors.ts'
 import { DAY, HOUR, limits, WIRE_VERSION } from '../protocol/limits.ts'
 import { DialError, OPEN_TO_PARTNERS } from '../protocol/ports.ts'
 import type { Channel, Clock, Network, NetworkListener, PeerHint, Protocol, Target, Timer } from '../protocol/ports.ts'
+import type { Principal } from '../protocol/principal.ts'
 import { systemClock } from '../system.ts'
 import { advertise, findPeer, findProviders, neverRedial, stopAdvertising } from './dht.ts'
 import { DIAL_TIMEOUT_MS, Dialler } from './dialler.ts'
@@ -44,6 +45,7 @@ class Libp2pNetwork implements Network {
   private libp2p!: Overlay
   private dialler!: Dialler
   private isRunning = false
+  private isBarred: (peer: Principal) => boolean = () => false
 
   constructor(options: Libp2pOptions, clock: Clock) {
     this.options = options
@@ -107,6 +109,22 @@ class Libp2pNetwork implements Network {
     }
   }
 
+  peers(): Principal[] {
+    return this.connections().flatMap(({ remotePeer }) => this.principals.get(remotePeer) ?? [])
+  }
+
+  shutOut(isBarred: (peer: Principal) => boolean): void {
+    this.isBarred = isBarred
+    for (const connection of this.connections()) {
+      const peer = this.principals.get(connection.remotePeer)
+      if (peer && isBarred(peer)) void hangUp(connection)
+    }
+  }
+
+  hangUp(): void {
+    for (const connection of this.connections()) void hangUp(connection)
+  }
+
   gossip(message: Uint8Array): void {
     // Reconciliation carries whatever gossip drops.
     this.libp2p.services.pubsub.publish(topicOf(this.options.team), message).catch(() => {})
@@ -144,9 +162,18 @@ class Libp2pNetwork implements Network {
     return this.dialler.dial({ id, addresses: partner ? await withinRanges(addresses, partner.ranges) : addresses })
   }
 
+  private connections(): Connection[] {
+    return this.isRunning ? this.libp2p.getConnections() : []
+  }
+
   private toChannel(stream: Stream, connection: Connection): Channel {
     const peer = this.principals.get(connection.remotePeer)
     if (!peer) throw new Error('a connection skipped the membership check')
+    if (this.isBarred(peer)) {
+      // It was past the gate, and not yet a connection, when it was shut out.
+      void hangUp(connection)
+      throw new Error('the peer has been shut out')
+    }
     return new StreamChannel(stream, connection, peer)
   }
 

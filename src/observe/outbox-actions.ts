@@ -2,8 +2,9 @@
 import { z } from 'zod'
 import type { Context } from '../api.ts'
 import { listSchema, type TaskInterface } from '../delivery/tasks/task-interface.ts'
-import { ReachError } from '../protocol/errors.ts'
+import { quote, ReachError } from '../protocol/errors.ts'
 import { isOperatorOf, type Principal } from '../protocol/principal.ts'
+import { mayRequest } from '../trust/invite-limits.ts'
 import type { TaskHost } from './task-actions.ts'
 import { taskIdSchema, taskStatusSchema } from './task-schemas.ts'
 
@@ -53,7 +54,9 @@ export function provideOutboxActions(host: TaskHost, tasks: TaskInterface, tags:
 }
 
 /** The handler will see the keeper as its caller, with the keeper's name, roles and keys. */
-function faultOf({ options }: Hold, caller: Principal, keeper: Principal): string | undefined {
+function faultOf({ capability, options }: Hold, caller: Principal, keeper: Principal): string | undefined {
+  if (!mayRequest(caller, capability, keeper.team))
+    return `would send ${quote(capability)}, which this invite may not call`
   if (options.key !== undefined && caller.agent !== keeper.agent)
     return `holds no task with a key for "${caller.agent}": a key belongs to one agent, so a repeat could run twice`
   const lacking = keeper.roles.find((role) => !caller.roles.includes(role))

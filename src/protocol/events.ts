@@ -1,5 +1,5 @@
 import type { Outcome, ReachError } from './errors.ts'
-import type { Refusal } from './ports.ts'
+import type { Bar, Refusal } from './ports.ts'
 import type { Principal } from './principal.ts'
 
 interface AboutCall {
@@ -73,10 +73,14 @@ type NodeEvent =
   | { type: 'problem'; error: ReachError }
 
 type TrustEvent =
-  /** A record signed by the key of this team, or of a partner, has come into force here. */
+  /** A record signed by the key of this team, or of a partner, has come into force here. `name` is what it is about. */
   | { type: 'team.changed'; team: string; kind: string; name: string; version: number; removed: boolean }
   /** `principal` is missing unless the peer has proved who it is. */
   | { type: 'peer.refused'; peer: string; reason: Refusal; principal?: Principal }
+  /** A node that was in the catalog has been shut out. */
+  | { type: 'peer.barred'; peer: string; reason: Bar; principal: Principal }
+  /** This node has taken a new invite. Both are named by their ids. */
+  | { type: 'invite.renewed'; invite: string; previous: string }
   /** `peer` passed it on, and need not be its author. */
   | { type: 'record.refused'; peer: string; reason: 'forged' | 'retired' | 'full' }
 

@@ -56,6 +56,11 @@ export const limits = {
   keyRotations: 64,
   /** Names in an invite's list of what it may provide, or call. */
   invitePatterns: 32,
+  /** Manifests of one invite that a catalog holds, besides those of the instances that it may have. */
+  departedPerInvite: 2000,
+  catalogBytesPerInvite: 32 * MiB,
+  /** Connections that have yet to prove their membership. */
+  handshakes: 512,
 
   catalogNodes: 20_000,
   catalogBytes: 128 * MiB,

@@ -143,6 +143,12 @@ export interface Network {
   addresses(): string[]
   /** Reuses a connection to `target.id` unless `fresh` is set. Rejects with a `DialError`, for a node of the wrong team too. */
   open(target: Target, protocol: Protocol, options?: { fresh?: boolean }): Promise<Channel>
+  /** Who is at the other end of each connection. */
+  peers(): Principal[]
+  /** Closes the connections of these peers after what was sent, and gives them no channel until it is called again. */
+  shutOut(isBarred: (peer: Principal) => boolean): void
+  /** Closes every connection after what was sent. */
+  hangUp(): void
   /** Best effort, to every member that is connected now, directly or not. */
   gossip(message: Uint8Array): void
   /** Lists this node under `key` in the DHT, for a few hours. Never rejects. */

@@ -2,6 +2,7 @@ import { withinRanges } from '../net/ranges.ts'
 import { asShunning, DialError, OPEN_TO_PARTNERS, reasonOf } from '../protocol/ports.ts'
 import type { Channel, DialFailure, Gate, Network, NetworkListener } from '../protocol/ports.ts'
 import type { PeerHint, Protocol, Refusal, Target } from '../protocol/ports.ts'
+import type { Principal } from '../protocol/principal.ts'
 import { ConnectionEnd } from './connection-end.ts'
 import { MemoryChannel } from './memory-channel.ts'
 import { MemoryDht } from './memory-dht.ts'
@@ -71,6 +72,19 @@ export class MemoryNetwork implements Network {
       if (existing && reasonOf(error) === 'absent') return this.open(target, protocol, { fresh: true })
       throw error
     }
+  }
+
+  peers(): Principal[] {
+    return [...this.ends].flatMap(({ peer }) => peer ?? [])
+  }
+
+  /** Here an end is a connection from the moment that the gate admits it, so none can slip through. */
+  shutOut(isBarred: (peer: Principal) => boolean): void {
+    for (const end of this.ends) if (end.peer && isBarred(end.peer)) end.hangUp()
+  }
+
+  hangUp(): void {
+    this.shutOut(() => true)
   }
 
   gossip(message: Uint8Array): void {

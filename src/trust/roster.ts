@@ -2,9 +2,10 @@
 import { messageOf, libraryError } from '../protocol/errors.ts'
 import type { EventStream } from '../protocol/events.ts'
 import { under } from '../protocol/journal.ts'
+import { unqualified } from '../protocol/names.ts'
 import type { Bar, Change, Store } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
-import { MEMBERSHIP_KINDS } from './membership-records.ts'
+import { AGENT_NAME, MEMBERSHIP_KINDS } from './membership-records.ts'
 import { readTeamRecord, type TeamRecord } from './team-record.ts'
 import { TeamRecords } from './team-records.ts'
 
@@ -18,8 +19,8 @@ export class Roster {
   private readonly listeners: Array<() => void> = []
   private readonly unsaved = new Map<string, TeamRecord>()
   private readonly prefix: string
-  /** The kinds of the records that have come in this turn. */
-  private readonly arrivals: string[] = []
+  /** The records that have come in this turn. */
+  private readonly arrivals: TeamRecord[] = []
 
   constructor(self: Principal, store: Store, events: EventStream) {
     this.store = store
@@ -41,7 +42,21 @@ export class Roster {
 
   /** Why a member of this team, or of a partner, is shut out, if it is. */
   barOn(principal: Principal): Bar | undefined {
-    return this.teams.get(principal.team)?.barOn(principal)
+    const records = this.teams.get(principal.team)
+    // A partner's agent bears this team's name for that partner.
+    return records?.barOn(records === this.own ? principal : { ...principal, agent: unqualified(principal.agent) })
+  }
+
+  /** What `barOnBadge` needs of a principal besides its agent, short enough to store with every task. */
+  badgeOf({ invite, serial, lineage, team }: Principal): string {
+    return `${invite} ${serial} ${lineage.length}${team === this.own.team ? '' : ` ${team}`}`
+  }
+
+  barOnBadge(badge: string, agent: string): Bar | undefined {
+    const [invite = '', serial, keys, team = this.own.team] = badge.split(' ')
+    const records = this.teams.get(team)
+    const lineage = Array.from({ length: Number(keys) }, (_, index) => records?.lineage[index] ?? '')
+    return records?.barOn({ agent: unqualified(agent), invite, serial: Number(serial), lineage })
   }
 
   /** Hears, once for all the records that came together, that `barOn` may now answer otherwise. */
@@ -70,16 +85,17 @@ export class Roster {
   }
 
   private keep(team: string, record: TeamRecord): void {
-    const { kind, name, version, body } = record
-    this.unsaved.set(`${this.prefix}${team}/${kind}/${name}`, record)
-    this.events.emit?.({ type: 'team.changed', team, kind, name, version, removed: body === null })
-    if (this.arrivals.push(kind) === 1) void Promise.resolve().then(() => this.settle())
+    this.unsaved.set(`${this.prefix}${team}/${record.kind}/${record.name}`, record)
+    if (this.arrivals.push(record) === 1) void Promise.resolve().then(() => this.settle())
   }
 
   private settle(): void {
-    if (this.arrivals.splice(0).some((kind) => MEMBERSHIP_KINDS.includes(kind))) {
-      for (const listener of this.listeners) listener()
+    const arrivals = this.arrivals.splice(0).filter(({ kind }) => kind !== AGENT_NAME.kind)
+    for (const { lineage, kind, name: subject, version, body } of arrivals) {
+      const name = this.own.get(AGENT_NAME, subject) ?? subject
+      this.events.emit?.({ type: 'team.changed', team: lineage[0]!, kind, name, version, removed: body === null })
     }
+    if (arrivals.some(({ kind }) => MEMBERSHIP_KINDS.includes(kind))) for (const listener of this.listeners) listener()
     this.saved().catch((cause: unknown) => {
       const message =
         `Cannot store a change to the team, such as a revocation: ${messageOf(cause)}. ` +

@@ -6,6 +6,7 @@ import { limits } from '../protocol/limits.ts'
 import type { Principal } from '../protocol/principal.ts'
 import { recordBodySchema, type RecordBody } from '../protocol/records.ts'
 import { openCredential, type Identity } from './credentials.ts'
+import { withinLimits } from './invite-limits.ts'
 import { isSignedBy } from './keys.ts'
 
 export interface SignedRecord<Body extends RecordBody = RecordBody> {
@@ -31,7 +32,7 @@ export function openRecord(received: Uint8Array, open = openCredential): SignedR
     const [credential, content, signature] = envelopeSchema.parse(unpack(bytes))
     const { principal, nodeKey } = open(credential)
     if (!isSignedBy(nodeKey, 'record', content, signature)) return undefined
-    return { author: principal, body: recordBodySchema.parse(unpack(content)), bytes }
+    return { author: principal, body: withinLimits(principal, recordBodySchema.parse(unpack(content))), bytes }
   } catch {
     return undefined
   }

@@ -3,6 +3,7 @@ import { limits } from '../protocol/limits.ts'
 import type { Bar } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
 import {
+  AGENT_NAME,
   agentTag,
   CURRENT_KEY,
   MEMBERSHIP_KINDS,
@@ -20,7 +21,8 @@ export type Reception = 'news' | 'known' | 'forged' | 'retired' | 'full'
 /** `source` is whatever `take` was given, so that news need not be sent back where it came from. */
 export type RecordListener = (record: TeamRecord, source: unknown) => void
 
-const rankOf = (kind: string) => MEMBERSHIP_KINDS.indexOf(kind) + 1 || MEMBERSHIP_KINDS.length + 1
+const FIRST_KINDS = [...MEMBERSHIP_KINDS, AGENT_NAME.kind]
+const rankOf = (kind: string) => FIRST_KINDS.indexOf(kind) + 1 || FIRST_KINDS.length + 1
 
 export class TeamRecords {
   readonly team: string
@@ -92,7 +94,7 @@ export class TeamRecords {
     const growth = record.bytes.length - (held?.bytes.length ?? 0)
     const fits = (held || this.count < limits.teamRecords) && this.bytes + growth <= limits.allTeamRecordBytes
     // Nothing may keep a team from shutting someone out.
-    if (!fits && !MEMBERSHIP_KINDS.includes(record.kind)) return 'full'
+    if (!fits && !FIRST_KINDS.includes(record.kind)) return 'full'
     this.put(record, source)
     return 'news'
   }
@@ -122,16 +124,21 @@ export class TeamRecords {
   }
 
   /** Why a member of this team is shut out, if it is. */
-  barOn({ agent, invite, lineage, serial }: Omit<Principal, 'id'>): Bar | undefined {
+  barOn({
+    agent,
+    invite,
+    lineage,
+    serial
+  }: Pick<Principal, 'agent' | 'invite' | 'lineage' | 'serial'>): Bar | undefined {
     if (!this.honours(lineage)) return 'retired'
     if (this.count === 0) return undefined
-    // A key cannot revoke what its successor has issued, or a stolen one could shut the team out for good.
+    // A key cannot bar what its successor has issued, or a stolen one could shut the team out for good.
     const byId = this.latest(REVOKED_INVITE.kind, invite)
     if (byId && byId.lineage.length >= lineage.length) return 'revoked'
     const tag = agentTag(this.team, agent)
     const byName = this.latest(REVOKED_AGENT.kind, tag)
     if (byName && (byName.lineage.length - lineage.length || byName.version - serial) >= 0) return 'revoked'
     const suspension = this.latest(SUSPENDED.kind, tag)
-    return suspension?.body && this.honours(suspension.lineage) ? 'suspended' : undefined
+    return suspension?.body && suspension.lineage.length >= lineage.length ? 'suspended' : undefined
   }
 }

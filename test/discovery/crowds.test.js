@@ -55,12 +55,21 @@ describe('changes in a crowd', () => {
 describe('a backlog of suspicions', () => {
   const COUNT = 20
   let timeline, catalog
-  const record = (id, body) => ({ author: { id, expiresAt: Infinity }, body: { incarnation: 'a', ...body }, bytes: [] })
+  const record = (id, body) => ({
+    author: { id, invite: id, expiresAt: Infinity },
+    body: { incarnation: 'a', ...body },
+    bytes: []
+  })
   const publish = (id, sequence) => catalog.add(record(id, { kind: 'manifest', sequence }), HOUR)
 
   beforeEach(() => {
     timeline = new Timeline()
-    catalog = new Catalog({ clock: new VirtualClock(timeline), events: {}, self: { principal: { id: 'self' } } })
+    catalog = new Catalog({
+      clock: new VirtualClock(timeline),
+      events: {},
+      roster: { barOn() {} },
+      self: { principal: { id: 'self' } }
+    })
     for (let index = 0; index < COUNT; index++) {
       publish(`node${index}`, 1)
       catalog.advance(catalog.get(`node${index}`), [1, 'a', 0, '', true])

@@ -166,9 +166,9 @@ describe('a full catalog', () => {
   ]) {
     it(`of ${limit} nodes takes changes, gives up the departed, and then refuses newcomers`, () => {
       const clock = new VirtualClock(new Timeline())
-      const catalog = new Catalog({ clock, events: {}, self: { principal: { id: 'self' } } })
+      const catalog = new Catalog({ clock, events: {}, roster: { barOn() {} }, self: { principal: { id: 'self' } } })
       const add = (id, changes) =>
-        catalog.add({ author: { id, expiresAt: Infinity }, body: manifestOf('work', changes), bytes }, HOUR)
+        catalog.add({ author: { id, invite: id, expiresAt: Infinity }, body: manifestOf('work', changes), bytes }, HOUR)
       for (let count = 0; count < limit; count++) add(`node${count}`)
       assert.ok(!add('newcomer'))
       assert.ok(add('node7', { sequence: 2, left: true }))

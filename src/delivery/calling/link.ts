@@ -5,9 +5,10 @@ import type { NodeContext } from '../../protocol/context.ts'
 import { ACCEPTED, ANSWER, CONFIRM, RELEASE, UPDATE } from '../../protocol/envelopes.ts'
 import type { Frame, Garbled, Request, Update } from '../../protocol/envelopes.ts'
 import type { ErrorCode } from '../../protocol/errors.ts'
-import { failure, refusal, type Answer } from '../../protocol/failure.ts'
+import { failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { limits, MINUTE, SECOND } from '../../protocol/limits.ts'
-import { reasonOf, type Channel, type DialFailure, type Timer } from '../../protocol/ports.ts'
+import { reasonOf, type Bar, type Channel, type DialFailure, type Timer } from '../../protocol/ports.ts'
+import type { Principal } from '../../protocol/principal.ts'
 import type { Route } from '../../routing/route.ts'
 import { Wire } from '../wire.ts'
 
@@ -61,6 +62,15 @@ export interface LinkHost {
   onFrame(link: Link, frame: Frame): void
 }
 
+export function providerBarred(agent: string, bar: Bar): Failure {
+  const fate = bar === 'retired' ? "was shut out, since its invite's key is retired," : `was ${bar}`
+  return failure(
+    'UNREACHABLE',
+    'unknown',
+    `"${agent}" ${fate} while it held this work. Find out whether it took effect.`
+  )
+}
+
 /** `down`: the last dial failed. Only a link that is `up` is given work. */
 export type LinkState = 'idle' | 'connecting' | 'up' | 'silent' | 'down'
 
@@ -69,6 +79,9 @@ export class Link {
   state: LinkState = 'idle'
   failure: DialFailure | undefined
   failedDials = 0
+  /** Who the provider was when it was last reached, and the short form of that. */
+  principal: Principal | undefined
+  badge: string | undefined
   private readonly host: LinkHost
   private readonly legs = new Map<number, Leg>()
   private wire: Wire | undefined
@@ -190,6 +203,19 @@ export class Link {
     if (this.host.node.clock.now() >= this.redialAt) void this.dial()
   }
 
+  /** The provider has been shut out of its team, so no answer of its will be heard. */
+  shutOut(bar: Bar): void {
+    this.dropWire('close')
+    this.failure = 'shunned'
+    this.setState('down')
+    for (const leg of this.legs.values()) this.finish(leg, providerBarred(leg.route.agent, bar))
+  }
+
+  /** As after a broken connection. */
+  reconnect(): void {
+    if (this.wire) this.onClosed()
+  }
+
   /** Call once no call waits on the link. */
   close(): void {
     this.redial?.cancel()
@@ -217,6 +243,8 @@ export class Link {
     // The hello lists what is open, so nothing more may be sent on the old wire.
     this.dropWire('sever')
     this.quietTicks = 0
+    this.principal = channel.peer
+    this.badge = this.host.node.roster.badgeOf(channel.peer)
     const wire: Wire = (this.wire = new Wire(this.host.node, channel, {
       frame: (frame) => this.receive(frame),
       heard: () => {

@@ -5,7 +5,8 @@ import { Chores, within } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import type { Frame } from '../../protocol/envelopes.ts'
 import { limits } from '../../protocol/limits.ts'
-import type { Channel, PeerHint } from '../../protocol/ports.ts'
+import type { Bar, Channel, PeerHint } from '../../protocol/ports.ts'
+import type { Principal } from '../../protocol/principal.ts'
 import { loopbackPair } from '../loopback.ts'
 import { Link, SILENT_AFTER_TICKS, TICK_MS, type Leg, type LinkHost, type LinkState } from './link.ts'
 
@@ -111,6 +112,21 @@ export class Links implements LinkHost {
     void this.node.network
       .findProviders(providerKey(this.node, capability), follow)
       .then(() => this.chores.after(gapMs, () => this.lookups.delete(capability)))
+  }
+
+  shutOut(barOn: (peer: Principal) => Bar | undefined): void {
+    for (const link of this.links.values()) {
+      const bar = link.principal && barOn(link.principal)
+      if (bar) link.shutOut(bar)
+    }
+  }
+
+  /** Why a provider that was given a task will never answer for it, if that is so. */
+  finalBarOn({ id, agent, badge }: { id: string; agent: string; badge?: string | undefined }): Bar | undefined {
+    // One that is in the catalog has a sound invite, if not the one that it had then.
+    const bar =
+      badge === undefined || this.discovery.catalog.get(id) ? undefined : this.node.roster.barOnBadge(badge, agent)
+    return bar === 'suspended' ? undefined : bar
   }
 
   stop(): void {

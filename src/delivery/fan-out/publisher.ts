@@ -5,7 +5,8 @@ import { checkOptions } from '../../protocol/check-options.ts'
 import { libraryError, messageOf, NO_TRACE } from '../../protocol/errors.ts'
 import { toError } from '../../protocol/failure.ts'
 import { inMiB, limits } from '../../protocol/limits.ts'
-import { checkEventName } from '../../protocol/names.ts'
+import { checkEventName, eventEntryName } from '../../protocol/names.ts'
+import { checkMayOffer } from '../../trust/invite-limits.ts'
 import type { Caller } from '../calling/caller.ts'
 import { encodeOrRefuse } from '../calling/encode-input.ts'
 import type { Capabilities, Capability } from '../providing/capabilities.ts'
@@ -67,6 +68,8 @@ export class Publisher {
     checkEventName(event)
     const closed = caller.closedBecause(undefined)
     if (closed) throw toError(closed, NO_TRACE)
+    const { principal } = caller.node.self
+    if (principal.limits) checkMayOffer(principal, eventEntryName({ role: 'publishes', event, label: '' }))
     const schema = this.declared.get(event)?.definition.eventSchema
     const bytes = encodeOrRefuse(schema ? fitted(event, schema, value) : value, 'value')
     if (!(bytes instanceof Uint8Array)) throw cannotPublish(bytes.code, event, bytes.message)

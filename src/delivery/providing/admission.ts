@@ -7,6 +7,7 @@ import { isOperatorCapability } from '../../protocol/names.ts'
 import { isOperatorOf, mayActFor } from '../../protocol/principal.ts'
 import { decodeValue } from '../../protocol/values.ts'
 import type { NodeContext } from '../../protocol/context.ts'
+import { describeRefusedRequest, mayRequest } from '../../trust/invite-limits.ts'
 import { storeFailure, type Retained } from '../retained.ts'
 import type { Capabilities } from './capabilities.ts'
 import type { Nesting } from './handler-context.ts'
@@ -43,9 +44,17 @@ export const ADMISSION: readonly Step[] = [authorize, cancelChildren, dedup, awa
 
 const agentOf = ({ node }: Door) => `"${node.self.principal.agent}"`
 
-function authorize({ caller, capability, request }: Job, door: Door): Ruling {
+function authorize({ caller, capability, isRestored, request }: Job, door: Door): Ruling {
+  // Any other job came through the gate. The sender of this one asks again if it has a sound invite by now.
+  const bar = isRestored && caller.id !== door.node.self.principal.id && door.node.roster.barOn(caller)
+  if (bar) return refusal('UNREACHABLE', `The work was stopped, since its caller was ${bar}.`)
   if (caller.expiresAt <= door.node.clock.date()) {
     return refusal('DENIED', `The invite of "${caller.agent}" has expired. Renew it with \`reach invite\`.`)
+  }
+  if (caller.limits) {
+    const { id, team } = door.node.self.principal
+    const isAllowed = caller.id === id || mayRequest(caller, request.capability, team)
+    if (!isAllowed) return refusal('DENIED', describeRefusedRequest(caller, request.capability))
   }
   if (!isOperatorCapability(request.capability)) return undefined
   const { principal } = door.node.self

@@ -66,6 +66,8 @@ export class Capabilities {
   onChange: (capability: Capability, isWithdrawn: boolean) => void = () => {}
   /** Hears of a change to the instance's weight or readiness. */
   onStanding: () => void = () => {}
+  /** Throws for a name that this node may not offer. */
+  checkName: (name: string) => void = () => {}
   /** Those of the whole instance. */
   readonly controls: Controls
   private readonly clock: Clock
@@ -223,6 +225,7 @@ export class Capabilities {
   /** Takes the offer's names, and its room in the manifest. Changes nothing if it throws. */
   private account(capability: Capability, added: Offer | undefined, removed: Offer | undefined): void {
     for (const name of added ? namesOf(added) : []) {
+      this.checkName(name)
       const owner = this.get(name) ?? capability
       if (owner !== capability)
         throw invalid(added!.name, `cannot take the name "${name}", which calls "${owner.definition.offer.name}" here`)

@@ -6,6 +6,8 @@ import { libraryError } from '../../protocol/errors.ts'
 import { failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { SECOND } from '../../protocol/limits.ts'
 import { namesOf } from '../../protocol/offers.ts'
+import type { Bar } from '../../protocol/ports.ts'
+import type { Principal } from '../../protocol/principal.ts'
 import { encodeValue } from '../../protocol/values.ts'
 import type { Retained } from '../retained.ts'
 import { ADMISSION, isShutOut, notOffered, notStarted, type Ruling } from './admission.ts'
@@ -128,6 +130,20 @@ export class Jobs implements RunnerHost {
   /** Returns queued work to its callers. A notification has none to go back to, so it stays. */
   evict(capability: Capability, which: (job: Job) => boolean = () => true): void {
     for (const job of capability.queue.toArray()) if (!job.isOneWay && which(job)) this.turnAway(job)
+  }
+
+  /** Ends the work of callers that are shut out. Under a suspension, which may end, what has started goes on. */
+  shutOut(barOn: (caller: Principal) => Bar | undefined): void {
+    for (const job of [...this.open]) {
+      const bar = barOn(job.caller)
+      // Another instance, with a sound invite, may be waiting under the same key.
+      if (!bar || job.waiters.some(({ session }) => !barOn(session.caller))) continue
+      // Not `DENIED`, which is final: a sender that is let in again may still want its task.
+      const failed = refusal('UNREACHABLE', `The work was stopped, since its caller or its provider was ${bar}.`)
+      if (job.isUnstarted) this.refuse(job, failed)
+      else if (bar !== 'suspended')
+        job.abort(libraryError('CANCELED', failed.message, { outcome: 'unknown', traceId: job.traceId }))
+    }
   }
 
   /** Refuses new work from other nodes, and hands back theirs that has not started. */

@@ -5,6 +5,7 @@ import type { NodeContext } from '../../protocol/context.ts'
 import { REQUEST, type Hello } from '../../protocol/envelopes.ts'
 import { limits, MINUTE, SECOND } from '../../protocol/limits.ts'
 import type { Channel } from '../../protocol/ports.ts'
+import type { Principal } from '../../protocol/principal.ts'
 import { Wire } from '../wire.ts'
 import type { Jobs } from './jobs.ts'
 import { Session } from './session.ts'
@@ -68,6 +69,10 @@ export class Provider {
     })
   }
 
+  shutOut(isBarred: (caller: Principal) => unknown): void {
+    for (const session of this.sessions.values()) if (isBarred(session.caller)) this.drop(session)
+  }
+
   async stop(): Promise<void> {
     const linked = () => [...this.sessions.values()].filter(({ wire }) => wire)
     await until(this.node.clock, HANDOVER_MS, () => linked().every(({ isSettled }) => isSettled))
@@ -85,6 +90,8 @@ export class Provider {
   }
 
   private greet({ peer }: Channel, wire: Wire, hello: Hello): Session | undefined {
+    // It may have been shut out since its channel opened.
+    if (peer.id !== this.node.self.principal.id && this.node.roster.barOn(peer)) return undefined
     const key = `${peer.id}/${hello.incarnation}`
     let session = this.sessions.get(key)
     if (session && hello.link <= session.link) return undefined
@@ -95,6 +102,8 @@ export class Provider {
       session = new Session(this.jobs, peer, hello.incarnation, token, this.reviewSoon)
       this.sessions.set(key, session)
     }
+    // It may have taken a new invite.
+    session.caller = peer
     // First, so that the caller routes by what is true now, even if gossip has told it nothing.
     this.sendManifest(wire)
     session.resume(wire, hello)

@@ -41,7 +41,7 @@ function leaveJob(exchange: Exchange): void {
 }
 
 export class Session {
-  readonly caller: Principal
+  caller: Principal
   readonly incarnation: string
   /** Names this memory. A caller that brings another token was talking to one that is gone. */
   readonly token: string

@@ -7,7 +7,7 @@ import { Route } from '../../routing/route.ts'
 import { Call, REBUFF } from '../calling/call.ts'
 import type { Caller } from '../calling/caller.ts'
 import type { Want } from '../calling/dispatcher.ts'
-import type { Leg, Link } from '../calling/link.ts'
+import { providerBarred, type Leg, type Link } from '../calling/link.ts'
 import { placeKey } from '../calling/place-key.ts'
 import { UpdateReader } from '../calling/update-reader.ts'
 import { isTaskKey, taskKey } from '../keys.ts'
@@ -109,7 +109,8 @@ export class TaskCall extends Call {
       id: route.peer,
       agent: route.agent,
       incarnation: link.incarnation!,
-      idempotent: route.offer.idempotent
+      idempotent: route.offer.idempotent,
+      badge: link.badge
     }
     if (this.mayBeHeld) this.markRan('unknown')
     this.mayBeHeld = false
@@ -148,6 +149,9 @@ export class TaskCall extends Call {
   }
 
   override onOutOfReach(): void {
+    const { holder } = this.task.record
+    const bar = holder && this.mayBeHeld ? this.host.links.finalBarOn(holder) : undefined
+    if (bar) return this.letMove() ? this.seekAfter(0) : this.fail(providerBarred(holder!.agent, bar))
     if (!this.mayBeHeld && this.order.settings.affinity !== undefined) return super.onOutOfReach()
     // With nowhere else to go it stays, since its holder can answer even if it comes back without the capability.
     if ((!this.mayBeHeld || this.hasAlternative) && this.letMove()) this.seekAfter(0)

@@ -34,7 +34,13 @@ const workRow = rowOf({
   routing: routingSchema.optional()
 })
 
-const holderRow = rowOf({ id: z.string(), agent: z.string(), incarnation: z.string(), idempotent: z.boolean() })
+const holderRow = rowOf({
+  id: z.string(),
+  agent: z.string(),
+  incarnation: z.string(),
+  idempotent: z.boolean(),
+  badge: z.string().optional()
+})
 
 export const recordRow = rowOf(
   {
