@@ -73,7 +73,7 @@ export class Visit {
 
 async function inviteFor({ invite, inviteFile, team }: JoinOptions): Promise<string> {
   if (inviteFile !== undefined) return readTextFile(inviteFile)
-  const options = { roles: [OPERATOR_ROLE], team, expiresInMs: CLI_INVITE_LIFE_MS }
+  const options = { roles: [OPERATOR_ROLE], team, expiresInMs: CLI_INVITE_LIFE_MS, listed: false }
   return invite ?? process.env.REACH_INVITE ?? createInvite(CLI_AGENT, options)
 }
 

@@ -8,6 +8,8 @@ import { addressList } from './options.ts'
 import { checkOptions } from './protocol/check-options.ts'
 import { DAY, defaults } from './protocol/limits.ts'
 import { checkShortName } from './protocol/names.ts'
+import type { InviteLimits } from './protocol/principal.ts'
+import { inviteLimitsSchema } from './trust/invite-limits.ts'
 import { parseInvite } from './trust/invites.ts'
 
 export { writePrivateFile } from './home/files.ts'
@@ -16,6 +18,18 @@ export { nodeOptionsSchema } from './options.ts'
 export { checkShortName } from './protocol/names.ts'
 export { ReachError } from './protocol/errors.ts'
 export { administer, type AdministerOptions, type Administration } from './home/administer.ts'
+export {
+  listInvites,
+  retireKeys,
+  revoke,
+  revokeInvite,
+  rotateKey,
+  suspend,
+  unsuspend,
+  type ForcibleOptions
+} from './home/team-actions.ts'
+export type { Exclusion, InviteStatus } from './trust/exclusion.ts'
+export type { KeyChange } from './trust/rotation.ts'
 export type { Confirmation } from './observe/record-actions.ts'
 export { OPERATOR_ROLE } from './protocol/principal.ts'
 
@@ -34,13 +48,15 @@ export interface TeamInfo {
   file: string
 }
 
-export interface InviteOptions {
+export interface InviteOptions extends InviteLimits {
   home?: string
   /** Defaults to the home's current team. */
   team?: string
   roles?: readonly string[]
   /** Defaults to a year. */
   expiresInMs?: number
+  /** False keeps it out of `listInvites`, for one that never leaves the process. */
+  listed?: boolean
   /** Seeds besides the team's own. */
   bootstrap?: string | readonly string[]
 }
@@ -50,6 +66,7 @@ export interface InviteInfo {
   team: { id: string; name: string }
   agent: string
   roles: string[]
+  limits: InviteLimits
   expiresAt: Date
   bootstrap: string[]
 }
@@ -57,6 +74,8 @@ export interface InviteInfo {
 const teamOptions = z.strictObject({ home: z.string().min(1).optional(), bootstrap: addressList })
 const inviteOptions = teamOptions.extend({
   team: z.string().optional(),
+  ...inviteLimitsSchema.unwrap().shape,
+  listed: z.boolean().default(true),
   roles: z.array(z.string()).max(32).default([]),
   expiresInMs: z
     .number()
@@ -76,19 +95,31 @@ export async function createTeam(name: string, options: TeamOptions = {}): Promi
 
 /** Returns the invite, which is a secret. */
 export async function createInvite(agent: string, options: InviteOptions = {}): Promise<string> {
-  const { home, team: teamName, roles, expiresInMs, bootstrap } = checkOptions('createInvite', inviteOptions, options)
+  const checked = checkOptions('createInvite', inviteOptions, options)
+  const { roles, expiresInMs, bootstrap, provide, call, instances } = checked
   checkShortName('agent', agent)
   for (const role of roles) checkShortName('role', role)
-  const team = await new Home(home).team(teamName)
+  const home = new Home(checked.home)
+  const team = await home.team(checked.team)
   const seeds = parseSeeds([...team.bootstrap, ...bootstrap])
-  return team.invite({ agent, roles, expiresAt: Date.now() + expiresInMs, bootstrap: seeds })
+  const limits = (provide ?? call ?? instances) !== undefined && { limits: { provide, call, instances } }
+  const request = { agent, roles, expiresAt: Date.now() + expiresInMs, bootstrap: seeds, ...limits }
+  return checked.listed ? home.issue(team, request) : team.invite(request)
 }
 
 /** What an invite says, without its secret. */
 export function inspectInvite(invite: string): InviteInfo {
   const { terms, bootstrap } = parseInvite(invite)
-  const { id, agent, roles, expiresAt } = terms
-  return { id, team: { id: terms.team, name: terms.teamName }, agent, roles, expiresAt: new Date(expiresAt), bootstrap }
+  const { id, agent, roles, expiresAt, limits = {} } = terms
+  return {
+    id,
+    team: { id: terms.team, name: terms.teamName },
+    agent,
+    roles,
+    limits,
+    expiresAt: new Date(expiresAt),
+    bootstrap
+  }
 }
 
 /** The home's path. */

@@ -11,6 +11,7 @@ import { Provider } from './delivery/providing/provider.ts'
 import { Retained } from './delivery/retained.ts'
 import { shutOutTheBarred } from './delivery/shut-out.ts'
 import { Discovery } from './discovery/discovery.ts'
+import { provideMembers } from './observe/members.ts'
 import { provideOutboxActions } from './observe/outbox-actions.ts'
 import { providePeers } from './observe/peers.ts'
 import { provideRecordActions } from './observe/record-actions.ts'
@@ -48,6 +49,8 @@ export interface Parts {
   invite: Invite
   /** Signed by the team's key and kept in the home, perhaps while no node was up to take them. */
   teamRecords?: Uint8Array[]
+  /** For a node whose home holds the team's key: a new invite, which it takes when that key has been rotated. */
+  reissue?: (() => Promise<Invite>) | undefined
   /** Multiaddrs with no peer ID. */
   seeds: string[]
   settings: Settings
@@ -170,7 +173,8 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   const host = { node, capabilities, closing: closing.signal, loaded: new Promise<void>((done) => (onLoaded = done)) }
   provideStatus(node, discovery, jobs, caller, tally)
   providePeers(host, discovery)
-  provideRecordActions(host, discovery.catalog, caller)
+  provideMembers(host, discovery)
+  provideRecordActions(host, discovery, caller)
   provideTaskActions(host, tasks.local)
   provideOutboxActions(host, tasks, settings.tags)
 
@@ -188,6 +192,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     membership.review()
     await outbox.load().catch(damaged)
     onLoaded()
+    if (parts.reissue) membership.followKey(parts.reissue, (renewed) => running.renew(renewed))
     running.throwIfClosed()
   } catch (error) {
     await running.shutDown()

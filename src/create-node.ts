@@ -6,7 +6,7 @@ import { assembleNode } from './assemble.ts'
 import { AddressBook } from './home/address-book.ts'
 import { openFolder, openFreeFolder } from './home/data-folders.ts'
 import { Home } from './home/home.ts'
-import { resolveInvite } from './home/membership.ts'
+import { isGivenInvite, resolveInvite } from './home/membership.ts'
 import { defaultListen, parseAddress } from './net/addresses.ts'
 import { createLibp2pNetwork } from './net/libp2p-network.ts'
 import { nodeOptionsSchema } from './options.ts'
@@ -39,6 +39,9 @@ export async function createNode(options: NodeOptions = {}): Promise<ReachNode> 
       createLibp2pNetwork({ ...self, listen: listen.length > 0 ? listen : defaultListen(seeds), announce }),
     invite,
     teamRecords,
+    reissue: isGivenInvite(checked)
+      ? undefined
+      : () => resolveInvite({ ...checked, team: invite.terms.teamName }, home),
     seeds,
     settings: checked,
     meetLocals: addressBook?.meet.bind(addressBook),

@@ -120,7 +120,10 @@ export class RunningNode {
         this.throwIfClosed()
         return explain(caller, target as string, options)
       },
-      renewInvite: async (invite) => this.renewInvite(invite),
+      renewInvite: async (invite) => {
+        if (typeof invite !== 'string') throw libraryError('INVALID_OPTION', "`renewInvite` takes an invite's text.")
+        this.renew(parseInvite(invite))
+      },
       observe: (listener) => {
         if (typeof listener !== 'function') throw libraryError('INVALID_OPTION', '`observe` takes a function.')
         return node.events.subscribe(listener)
@@ -145,15 +148,9 @@ export class RunningNode {
     this.parts.node.clock.soon(() => void this.shutDown().catch(() => {}))
   }
 
-  shutDown(): Promise<void> {
-    return (this.stopping ??= this.stopParts())
-  }
-
-  private renewInvite(text: unknown): void {
+  renew(invite: Invite): void {
     const { node, discovery, caller } = this.parts
     this.throwIfClosed()
-    if (typeof text !== 'string') throw libraryError('INVALID_OPTION', "`renewInvite` takes an invite's text.")
-    const invite = parseInvite(text)
     checkNotExpired(invite, node.clock.date())
     if (invite.terms.id === node.self.principal.invite) return
     node.membership.renew(this.parts.identityFor(invite))
@@ -161,6 +158,10 @@ export class RunningNode {
     // A credential is shown only on connecting. Links carry their work over to the new connections.
     node.network.hangUp()
     caller.links.peek(node.self.principal.id)?.reconnect()
+  }
+
+  shutDown(): Promise<void> {
+    return (this.stopping ??= this.stopParts())
   }
 
   private prepareSearch(method: string, query: unknown): void {

@@ -2,12 +2,13 @@
 import { z } from 'zod'
 import { addressList } from '../options.ts'
 import { checkOptions } from '../protocol/check-options.ts'
+import { libraryError, ReachError } from '../protocol/errors.ts'
 import { DAY } from '../protocol/limits.ts'
 import { OPERATOR_ROLE } from '../protocol/principal.ts'
 import { Administrator } from '../trust/administrator.ts'
 import { Home, type HeldTeam } from './home.ts'
 
-export const ADMIN_AGENT = 'reach-admin'
+const ADMIN_AGENT = 'reach-admin'
 
 export interface AdministerOptions {
   /** Defaults to `REACH_HOME`, or else `~/.reach`. */
@@ -23,7 +24,7 @@ export interface Administration {
   team: HeldTeam
 }
 
-const optionsSchema = z.strictObject({
+export const administerSchema = z.strictObject({
   home: z.string().min(1).optional(),
   team: z.string().optional(),
   bootstrap: addressList
@@ -37,13 +38,22 @@ export async function administer<Result>(
   options: AdministerOptions,
   work: (administrator: Administrator, where: Administration) => Result | Promise<Result>
 ): Promise<Result> {
-  const checked = checkOptions('An action on the team', optionsSchema, options)
+  const checked = checkOptions('An action on the team', administerSchema, options)
   const home = new Home(checked.home)
-  const team = await home.team(checked.team)
+  const team = await home.team(checked.team, { mayMake: false })
   const { bootstrap } = team
-  const invite = team.invite({ agent: ADMIN_AGENT, roles: [OPERATOR_ROLE], expiresAt: Date.now() + DAY, bootstrap })
+  const invite = await team.invite({
+    agent: ADMIN_AGENT,
+    roles: [OPERATOR_ROLE],
+    expiresAt: Date.now() + DAY,
+    bootstrap
+  })
   const { createNode } = await import('../create-node.ts')
-  const node = await createNode({ invite, home: home.path, bootstrap: checked.bootstrap })
+  const node = await createNode({ invite, home: home.path, bootstrap: checked.bootstrap }).catch((cause: unknown) => {
+    if (!(cause instanceof ReachError && cause.code === 'REVOKED')) throw cause
+    const advice = "Copy the team's file from the home where the key was rotated."
+    throw libraryError('DENIED', `The team no longer takes the key in ${team.file}. ${advice}`, { cause })
+  })
   try {
     const files = home.records(team.id)
     const keep = files.keep.bind(files)

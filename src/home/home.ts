@@ -3,13 +3,17 @@ import { readdir } from 'node:fs/promises'
 import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { z } from 'zod'
+import { pack, unpack } from '../protocol/codec.ts'
 import { libraryError, messageOf, ReachError } from '../protocol/errors.ts'
 import { checkShortName, SHORT_NAME } from '../protocol/names.ts'
 import { systemRandom } from '../system.ts'
-import { issueInvite, teamIdOf, type InviteRequest } from '../trust/invites.ts'
+import { issueInvite, parseInvite, type InviteRequest } from '../trust/invites.ts'
 import { SEED_BYTES, SigningKey } from '../trust/keys.ts'
-import type { TeamKey } from '../trust/team-key.ts'
+import { agentTag, REVOKED_AGENT } from '../trust/membership-records.ts'
+import { lineageOf, openSeal, pedigreeOf, pedigreeSchema, seal, teamIdOf, type TeamKey } from '../trust/team-key.ts'
+import { readTeamRecord } from '../trust/team-record.ts'
 import { readIfPresent, writePrivateFile } from './files.ts'
+import { InviteLedger } from './invite-ledger.ts'
 import { RecordFiles } from './record-files.ts'
 
 const PERSONAL_TEAM = 'personal'
@@ -19,7 +23,9 @@ const teamFileSchema = z.object({
   version: z.literal(TEAM_FILE_VERSION),
   name: z.string().regex(SHORT_NAME),
   seed: z.string().regex(/^[0-9a-f]{64}$/),
-  bootstrap: z.array(z.string())
+  bootstrap: z.array(z.string()),
+  /** Once the key has been rotated: how it descends from the team's first. */
+  pedigree: z.base64url().optional()
 })
 
 export interface HeldTeam {
@@ -28,7 +34,7 @@ export interface HeldTeam {
   bootstrap: string[]
   file: string
   key: TeamKey
-  invite(request: Omit<InviteRequest, 'teamName'>): string
+  invite(request: Omit<InviteRequest, 'teamName' | 'serial'>): Promise<string>
 }
 
 export class Home {
@@ -47,14 +53,37 @@ export class Home {
     return new RecordFiles(join(this.path, 'records', teamId))
   }
 
+  invites(teamId: string): InviteLedger {
+    return new InviteLedger(join(this.path, 'invites', teamId))
+  }
+
+  /** Issues an invite, and lists it among those of this home. */
+  issue(team: HeldTeam, request: Parameters<HeldTeam['invite']>[0]): Promise<string> {
+    return this.explainingFaults(async () => {
+      const invite = await team.invite(request)
+      await this.invites(team.id).add(parseInvite(invite).terms)
+      return invite
+    })
+  }
+
+  async replaceKey({ file, name, bootstrap }: HeldTeam, seed: Uint8Array, key: TeamKey): Promise<void> {
+    const text = teamFileText(name, seed, bootstrap, pack(pedigreeOf(key)).toString('base64url'))
+    await this.explainingFaults(() => writePrivateFile(file, text, { replace: true }))
+  }
+
   /** The named team, or else the current one. The personal team is made on first use. */
-  team(named?: string): Promise<HeldTeam> {
+  team(named?: string, { mayMake = true } = {}): Promise<HeldTeam> {
     return this.explainingFaults(async () => {
       const name = named ?? ((await readIfPresent(join(this.path, 'current')))?.trim() || PERSONAL_TEAM)
       checkShortName('team', name)
       const held = await this.readTeam(name)
       if (held) return held
       if (name === PERSONAL_TEAM) {
+        if (!mayMake)
+          throw libraryError(
+            'INVALID_OPTION',
+            `This needs a team's key, and ${this.path} has no current team. Do it where \`reach init\` was run, or set REACH_HOME.`
+          )
         // If another process makes it first, both use that one.
         await this.writeTeam(name, [])
         return this.team(name)
@@ -90,8 +119,7 @@ export class Home {
   }
 
   private writeTeam(name: string, bootstrap: string[]): Promise<boolean> {
-    const seed = Buffer.from(systemRandom.bytes(SEED_BYTES)).toString('hex')
-    const text = `${JSON.stringify({ version: TEAM_FILE_VERSION, name, seed, bootstrap }, null, 2)}\n`
+    const text = teamFileText(name, systemRandom.bytes(SEED_BYTES), bootstrap)
     return writePrivateFile(this.teamFile(name), text, { replace: false })
   }
 
@@ -99,16 +127,22 @@ export class Home {
     const file = this.teamFile(wanted)
     const text = await readIfPresent(file)
     if (text === undefined) return undefined
-    const { name, seed, bootstrap } = parseTeamFile(file, text)
-    const key = new SigningKey(Buffer.from(seed, 'hex'))
-    return {
-      id: teamIdOf(key.publicKey),
-      name,
-      bootstrap,
-      file,
-      key,
-      invite: (request) => issueInvite(key, { teamName: name, serial: Date.now(), ...request }, systemRandom)
-    }
+    const { name, key, bootstrap } = parseTeamFile(file, text)
+    const id = teamIdOf(pedigreeOf(key).teamKey)
+    const invite: HeldTeam['invite'] = async (request) =>
+      issueInvite(key, { ...request, teamName: name, serial: await this.nextSerial(key, request.agent) }, systemRandom)
+    return { id, name, bootstrap, file, key, invite }
+  }
+
+  /** The date, unless the name was revoked by a home whose date is ahead. */
+  private async nextSerial(key: TeamKey, agent: string): Promise<number> {
+    const lineage = lineageOf(pedigreeOf(key))
+    const team = lineage[0]!
+    const revocations = await this.records(team).read({ kind: REVOKED_AGENT.kind, name: agentTag(team, agent) })
+    const ofThisKey = revocations
+      .flatMap((bytes) => readTeamRecord(bytes) ?? [])
+      .filter((record) => record.lineage.length === lineage.length)
+    return Math.max(Date.now(), ...ofThisKey.map(({ version }) => version + 1))
   }
 
   private async explainingFaults<T>(work: () => Promise<T>): Promise<T> {
@@ -122,15 +156,30 @@ export class Home {
   }
 }
 
+function teamFileText(name: string, seed: Uint8Array, bootstrap: string[], pedigree?: string): string {
+  const content = { version: TEAM_FILE_VERSION, name, seed: Buffer.from(seed).toString('hex'), bootstrap, pedigree }
+  return `${JSON.stringify(content, null, 2)}\n`
+}
+
+/** Throws unless the pedigree leads to this very key. */
+function keyIn({ seed, pedigree }: z.infer<typeof teamFileSchema>): TeamKey {
+  const key = new SigningKey(Buffer.from(seed, 'hex'))
+  if (pedigree === undefined) return key
+  const rotated = Object.assign(key, { pedigree: pedigreeSchema.parse(unpack(Buffer.from(pedigree, 'base64url'))) })
+  openSeal(seal(rotated, 'successor', key.publicKey), 'successor', key.publicKey)
+  return rotated
+}
+
 /** The parser's own message is withheld, since it would quote the key. */
-function parseTeamFile(file: string, text: string): z.infer<typeof teamFileSchema> {
+function parseTeamFile(file: string, text: string): Pick<HeldTeam, 'name' | 'key' | 'bootstrap'> {
   let fault = 'it is not valid JSON'
   try {
     const parsed = teamFileSchema.safeParse(JSON.parse(text))
-    if (parsed.success) return parsed.data
+    fault = 'its "pedigree" does not lead to its key'
+    if (parsed.success) return { ...parsed.data, key: keyIn(parsed.data) }
     fault = `its "${String(parsed.error.issues[0]?.path[0] ?? 'content')}" is not what this version writes`
   } catch {
-    // The fault stands as first set.
+    // The fault stands as last set.
   }
   throw libraryError(
     'STORE_DAMAGED',

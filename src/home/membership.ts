@@ -8,6 +8,10 @@ import type { Home } from './home.ts'
 /** The team's key is on this very disk, so an early expiry would protect nothing and would stop a long run. */
 const OWN_INVITE_LIFE_MS = 100 * 365 * DAY
 
+export function isGivenInvite({ invite = process.env.REACH_INVITE }: Pick<NodeOptions, 'invite'>): boolean {
+  return invite !== undefined
+}
+
 /** The invite that was given, or else one from the home's team. */
 export async function resolveInvite(
   options: Pick<NodeOptions, 'name' | 'invite' | 'team'>,
@@ -24,7 +28,7 @@ export async function resolveInvite(
     checkShortName('agent', name)
     const held = await home.team(team)
     const expiresAt = Date.now() + OWN_INVITE_LIFE_MS
-    return parseInvite(held.invite({ agent: name, roles: [], expiresAt, bootstrap: held.bootstrap }))
+    return parseInvite(await held.invite({ agent: name, roles: [], expiresAt, bootstrap: held.bootstrap }))
   }
   const invite = parseInvite(text)
   checkNotExpired(invite, Date.now())

@@ -11,7 +11,7 @@ import { errnoOf, writePrivateFile } from './files.ts'
 const RECORD_FILE = /^[0-9a-f]{32}-[0-9a-f]{32}$/
 
 /** Named for its content too, so that two commands at once never overwrite each other. */
-const subjectOf = ({ kind, name }: TeamRecord) => digestOf(`${kind}/${name}`)
+const subjectOf = ({ kind, name }: Pick<TeamRecord, 'kind' | 'name'>) => digestOf(`${kind}/${name}`)
 const fileOf = (record: TeamRecord) => `${subjectOf(record)}-${record.digest}`
 
 export class RecordFiles {
@@ -21,9 +21,11 @@ export class RecordFiles {
     this.folder = folder
   }
 
-  async read(): Promise<Uint8Array[]> {
+  /** All of them, or those with one kind and name. */
+  async read(subject?: Pick<TeamRecord, 'kind' | 'name'>): Promise<Uint8Array[]> {
     const records: Uint8Array[] = []
-    for (const file of await this.list()) {
+    const prefix = subject ? subjectOf(subject) : ''
+    for (const file of (await this.list()).filter((name) => name.startsWith(prefix))) {
       const bytes = await this.readOne(file)
       if (bytes) records.push(bytes)
     }

@@ -2,8 +2,9 @@
 import { z } from 'zod'
 import type { Context } from '../api.ts'
 import type { Caller } from '../delivery/calling/caller.ts'
-import type { Catalog } from '../discovery/catalog.ts'
+import type { Discovery } from '../discovery/discovery.ts'
 import { bytesSchema } from '../protocol/bytes-schema.ts'
+import { until } from '../protocol/chores.ts'
 import { messageOf, ReachError } from '../protocol/errors.ts'
 import { inMiB, limits, MINUTE, SECOND } from '../protocol/limits.ts'
 import { inBatches } from '../trust/record-exchange.ts'
@@ -16,7 +17,10 @@ const HEAD_START_MS = 100
 const PER_NODE_MS = 5 * SECOND
 
 const recordsSchema = z.strictObject({ records: z.array(bytesSchema) })
-const publishSchema = recordsSchema.extend({ waitMs: z.number().min(0).max(MINUTE) })
+const publishSchema = recordsSchema.extend({
+  waitMs: z.number().min(0).max(MINUTE),
+  readmits: z.boolean().default(false)
+})
 const pageSchema = z.object({ records: z.array(bytesSchema), pages: z.int() })
 const confirmationSchema = z.object({
   /** The other nodes that have the change in force and on their disks. */
@@ -34,7 +38,8 @@ const FAULTS = {
   full: `does not fit: a team has at most ${limits.teamRecords} records, and ${inMiB(limits.allTeamRecordBytes)} of them`
 }
 
-export function provideRecordActions({ node, capabilities }: TaskHost, catalog: Catalog, caller: Caller): void {
+export function provideRecordActions({ node, capabilities }: TaskHost, discovery: Discovery, caller: Caller): void {
+  const { catalog } = discovery
   const { clock, roster } = node
 
   async function put({ records }: z.infer<typeof recordsSchema>): Promise<void> {
@@ -46,10 +51,14 @@ export function provideRecordActions({ node, capabilities }: TaskHost, catalog: 
     await roster.saved()
   }
 
-  async function publish({ records, waitMs }: z.infer<typeof publishSchema>, ctx: Context): Promise<Confirmation> {
+  async function publish(
+    { records, waitMs, readmits }: z.infer<typeof publishSchema>,
+    ctx: Context
+  ): Promise<Confirmation> {
     const end = clock.now() + waitMs
     await put({ records })
     const others = () => catalog.listed().filter(({ id }) => id !== node.self.principal.id)
+    if (readmits && discovery.seedFaults().length > 0) await until(clock, PER_NODE_MS, () => others().length > 0)
     if (others().length > ASKED_AT_ONCE) await new Promise<void>((resolve) => clock.after(HEAD_START_MS, resolve))
     const waiting = others()
     const report: Confirmation = { confirmed: 0, unconfirmed: [] }

@@ -1,5 +1,6 @@
 /** Signs records with the team's key, and hands them to the team through one node, which never sees the key. */
 import type { ReachNode } from '../api.ts'
+import type { Members } from '../observe/members.ts'
 import type { Confirmation, RecordPage } from '../observe/record-actions.ts'
 import { libraryError } from '../protocol/errors.ts'
 import { limits, SECOND } from '../protocol/limits.ts'
@@ -41,6 +42,21 @@ export class Administrator {
     this.records = new TeamRecords(node.team.id)
   }
 
+  date(): number {
+    return this.options.date()
+  }
+
+  members(): Promise<Members> {
+    return this.node.call('reach.members', undefined, { to: this.node.id })
+  }
+
+  checkKeyIsNewest(): void {
+    const [lineage, newest] = [lineageOf(pedigreeOf(this.key)), this.records.lineage]
+    if (lineage.length >= newest.length && areOneLine(lineage, newest)) return
+    const advice = "Copy the team's file from the home where that was done."
+    throw libraryError('DENIED', `The team's key has been rotated, and this is not its newest. ${advice}`)
+  }
+
   /** Replaces the record of that kind and name. A `body` of null takes it back. */
   set<Body>(kind: RecordKind<Body>, name: string, body: Body | null): Promise<Confirmation> {
     return this.publish([this.sign(kind, name, body)])
@@ -51,26 +67,23 @@ export class Administrator {
    * knowing of each other, the later usually wins, and with any clock a change outranks all that its signer knew.
    */
   sign<Body>({ kind, schema }: RecordKind<Body>, name: string, body: Body | null, atLeast = 0): TeamRecord {
+    this.checkKeyIsNewest()
     const lineage = lineageOf(pedigreeOf(this.key))
-    const newest = this.records.lineage
-    if (lineage.length < newest.length || !areOneLine(lineage, newest)) {
-      const advice = "Copy the team's file from the home where that was done."
-      throw libraryError('DENIED', `The team's key has been rotated, and this is not its newest. ${advice}`)
-    }
     const held = this.records.latest(kind, name)
     const next = held?.lineage.length === lineage.length ? held.version + 1 : 0
-    const version = Math.max(next, atLeast, Math.ceil(this.options.date()))
+    const version = Math.max(next, atLeast, Math.ceil(this.date()))
     if (body !== null) schema.parse(body)
     const record = signTeamRecord(this.key, { kind, name, version, body })
     if (record.bytes.length <= limits.teamRecordBytes) return record
     throw libraryError('TOO_LARGE', `The ${kind} record is over the limit of ${limits.teamRecordBytes / 1024} KiB.`)
   }
 
-  async publish(signed: TeamRecord[], { waitMs = CONFIRM_WITHIN_MS } = {}): Promise<Confirmation> {
+  /** With `readmits`, the records may let in the very seeds that the team is reached through. */
+  async publish(signed: TeamRecord[], { waitMs = CONFIRM_WITHIN_MS, readmits = false } = {}): Promise<Confirmation> {
     const records = signed.map(({ bytes }) => bytes)
     const to = this.node.id
     for (const record of signed) this.records.put(record)
     await this.options.keep?.(this.records.all())
-    return this.node.call('reach.records.publish', { records, waitMs }, { to })
+    return this.node.call('reach.records.publish', { records, waitMs, readmits }, { to })
   }
 }

@@ -13,10 +13,12 @@ import { openSeal, seal, sealSchema, type Lineage, type TeamKey } from './team-k
 
 export { teamIdOf } from './team-key.ts'
 
+export const INVITE_ID = /^[0-9a-f]{16}$/
+
 const shortName = z.string().regex(SHORT_NAME)
 
 const termsSchema = z.object({
-  id: z.string().regex(/^[0-9a-f]{16}$/),
+  id: z.string().regex(INVITE_ID),
   teamName: shortName,
   agent: shortName,
   roles: z.array(shortName).max(32),

@@ -4,7 +4,8 @@ import { libraryError, type ReachError } from '../protocol/errors.ts'
 import type { EventStream } from '../protocol/events.ts'
 import { BARS, type Bar, type DialFailure } from '../protocol/ports.ts'
 import type { Identity } from './credentials.ts'
-import { agentTag, SUSPENDED } from './membership-records.ts'
+import type { Invite } from './invites.ts'
+import { agentTag, SUSPENDED, TEAM_KEY } from './membership-records.ts'
 import type { Roster } from './roster.ts'
 
 const NEW_INVITE = 'Give it a new one from `reach invite`.'
@@ -63,6 +64,18 @@ export class Membership {
     this.roster.own.follow(lineage)
     this.review()
     this.events.emit?.({ type: 'invite.renewed', invite, previous: old.invite })
+  }
+
+  /** After each rotation, takes an invite of the new key if `reissue` can give one. A revoked node stays revoked. */
+  followKey(reissue: () => Promise<Invite>, take: (invite: Invite) => void): void {
+    const follow = async () => {
+      const { principal } = this.self
+      if (this.roster.own.lineage.length <= principal.lineage.length || this.reported === 'revoked') return
+      const invite = await reissue()
+      if (invite.terms.lineage.length > principal.lineage.length) take(invite)
+    }
+    // If the key has left the home, `reach key retire` names this node.
+    this.roster.own.watch(TEAM_KEY, () => void follow().catch(() => {}))
   }
 
   private report(bar: Bar | undefined): void {
