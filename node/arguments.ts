@@ -55,6 +55,7 @@ export function parseTaskId(text: string): string {
   throw new InvalidArgumentError("A task's id is 32 hex digits, as `reach send` and `reach tasks` print it.")
 }
 
-export function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value]
+export function collect(value: string, earlier: string[] | false = []): string[] {
+  // False follows the option's `--no-` form.
+  return [...(earlier || []), value]
 }

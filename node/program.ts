@@ -5,6 +5,7 @@ import { collect, parseCount, parseDuration, upTo } from './arguments.ts'
 import { bootstrapOption, examples, joiningCommand, refusedOption, teamOption, workCommand } from './grammar.ts'
 import { addProvideCommand } from './provide/grammar.ts'
 import { addTaskCommands } from './tasks/grammar.ts'
+import { addTeamCommands } from './team/grammar.ts'
 import { addUpCommands } from './up/grammar.ts'
 
 const { version } = createRequire(import.meta.url)('agent-reach/package.json') as { version: string }
@@ -34,12 +35,22 @@ export function createProgram(): Command {
     .addOption(bootstrapOption("a seed besides the team's own"))
     .option('--role <role>', 'a role to certify, such as operator (repeatable)', collect)
     .option('--expires <duration>', 'how long it lasts, such as 30d (default: a year)', upTo(parseDuration, '36500d'))
+    .option('--provide <name>', 'all that it may provide or publish, such as "invoice.*" (repeatable)', collect)
+    .option('--no-provide', 'it may provide and publish nothing')
+    .option('--call <name>', 'all that it may call or subscribe to (repeatable)', collect)
+    .option('--no-call', 'it may call and subscribe to nothing')
+    .option('--instances <count>', 'how many nodes may run with it at once (default: 1000)', upTo(parseCount, '20000'))
     .addHelpText(
       'after',
-      examples('reach invite billing > billing.invite', 'reach invite alice --role operator --expires 30d')
+      examples(
+        'reach invite billing > billing.invite',
+        'reach invite alice --role operator --expires 30d',
+        'reach invite ocr --provide "ocr.*" --no-call --instances 4'
+      )
     )
     .action(async (agent, options) => (await import('./commands/invite.ts')).invite(agent, options))
 
+  addTeamCommands(program)
   addUpCommands(program)
   addProvideCommand(program)
 

@@ -6,10 +6,24 @@ interface InviteOptions {
   bootstrap?: string[]
   role?: string[]
   expires?: number
+  /** False for `--no-provide` and `--no-call`. */
+  provide?: string[] | false
+  call?: string[] | false
+  instances?: number
 }
 
-export async function invite(agent: string, { team, bootstrap, role, expires }: InviteOptions): Promise<void> {
-  const text = await createInvite(agent, { team, bootstrap, roles: role, expiresInMs: expires })
+export async function invite(agent: string, options: InviteOptions): Promise<void> {
+  const { team, bootstrap, role, expires, instances } = options
+  const [provide, call] = [options.provide, options.call].map((names) => (names === false ? [] : names))
+  const text = await createInvite(agent, {
+    team,
+    bootstrap,
+    roles: role,
+    expiresInMs: expires,
+    provide,
+    call,
+    instances
+  })
   print(text)
   if (inspectInvite(text).bootstrap.length > 0) return
   note(

@@ -219,10 +219,10 @@ export class Catalog {
     this.listedCount += Number(entry.listed) - Number(wasListed)
     if (entry.listed !== wasListed && this.get(entry.id) === entry) this.quota.countListing(entry)
     for (const listener of this.listeners) listener(entry, wasListed ? before : undefined)
+    if (wasListed) for (const next of this.quota.released()) this.announce(next)
     if (entry.listed === wasListed || entry.id === this.node.self.principal.id) return
     const type = entry.listed ? 'peer.listed' : 'peer.unlisted'
     this.node.events.emit?.({ type, peer: entry.id, agent: entry.manifest.author.agent })
-    if (!entry.listed) for (const next of this.quota.released()) this.announce(next)
   }
 
   private tally(entry: Entry, sign: 1 | -1): void {

@@ -28,7 +28,7 @@ export interface InviteOptions {
   key?: TeamKey
 }
 
-export interface StartOptions extends MachineOptions, Pick<Parts, 'observe' | 'meetLocals'> {
+export interface StartOptions extends MachineOptions, Pick<Parts, 'observe' | 'meetLocals' | 'verifiers'> {
   /** Defaults to the machine's name. */
   agent?: string
   roles?: readonly string[]
@@ -74,7 +74,11 @@ export class VirtualWorld {
     return this.run(Administrator.through(machine.node, { key, date: () => machine.clock.date() }))
   }
 
-  invite(
+  invite(agent: string, options?: InviteOptions): Invite {
+    return parseInvite(this.inviteText(agent, options))
+  }
+
+  inviteText(
     agent: string,
     {
       team = 'virtual',
@@ -84,8 +88,8 @@ export class VirtualWorld {
       limits,
       key = this.teamKey(team)
     }: InviteOptions = {}
-  ): Invite {
-    const serial = Math.ceil(VIRTUAL_EPOCH + this.now)
+  ): string {
+    const serial = Math.floor(VIRTUAL_EPOCH + this.now)
     const request = {
       teamName: team,
       agent,
@@ -95,7 +99,7 @@ export class VirtualWorld {
       serial,
       ...(limits && { limits })
     }
-    return parseInvite(issueInvite(key, request, seed === undefined ? this.inviteRandom : new SeededRandom(seed)))
+    return issueInvite(key, request, seed === undefined ? this.inviteRandom : new SeededRandom(seed))
   }
 
   /** Adds a machine, and lets time pass until its node is up. */
@@ -117,7 +121,7 @@ export class VirtualWorld {
       settings: settingsSchema.parse(options.settings ?? {}),
       observe: options.observe,
       meetLocals: options.meetLocals,
-      verifiers: sharedVerifiers
+      verifiers: options.verifiers ?? sharedVerifiers
     }
     const machine = new VirtualMachine(name, this.hub, this.random.fork(`machine ${name}`), parts, { ...options, port })
     this.machines.set(name, machine)
