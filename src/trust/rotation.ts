@@ -19,7 +19,7 @@ export interface KeyChange extends Confirmation {
 export interface Rotation {
   seed: Uint8Array
   /** Must have put the key on disk when it resolves. Nothing is signed with it before. */
-  save(key: TeamKey): Promise<void>
+  save: (key: TeamKey) => Promise<void>
   force?: boolean
 }
 

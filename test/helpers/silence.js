@@ -31,6 +31,9 @@ export function silence(silenced) {
     advertise: async (key) => silenced.dht || network.advertise(key),
     findProviders: async (key, found) => silenced.dht || network.findProviders(key, found),
     findPeer: async (id) => (silenced.dht ? [] : network.findPeer(id)),
+    peers: () => network.peers(),
+    shutOut: (isBarred) => network.shutOut(isBarred),
+    hangUp: () => network.hangUp(),
     stop: () => network.stop()
   })
 }
