@@ -4,7 +4,7 @@ import type { EventContext, ReachNode, Subscription } from 'agent-reach'
 import { formatJson } from '../json.ts'
 import type { Log } from './adapter.ts'
 import type { SubscriptionConfig } from './config.ts'
-import { codeOf, Endpoint, type Secrets } from './endpoint.ts'
+import { codeOf, Endpoint, type Secrets } from '../http/endpoint.ts'
 import { callerOf } from './messages.ts'
 
 /** An event has no deadline of its own, and those behind it wait. */

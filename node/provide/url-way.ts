@@ -4,7 +4,7 @@ import { ReachError, type CapabilityOptions, type ReachErrorOptions } from 'agen
 import { formatJson } from '../json.ts'
 import type { Way } from './adapter.ts'
 import type { WaySettings } from './config.ts'
-import { codeOf, Endpoint, type Secrets } from './endpoint.ts'
+import { codeOf, Endpoint, type Secrets } from '../http/endpoint.ts'
 import type { Job } from './job.ts'
 import { errorIn, type Reply } from './messages.ts'
 import { asJson, asText, gather, readReports, succeedWith } from './read.ts'

@@ -1,10 +1,10 @@
-/** An agent's URL, and the connections to it. Nothing is ever sent twice, and no redirect is followed. */
+/** A URL that gets signed posts. Nothing is ever sent twice, and no redirect is followed. */
 import http, { type ClientRequest, type IncomingMessage, type RequestOptions } from 'node:http'
 import https from 'node:https'
 import net, { type Socket } from 'node:net'
 import tls from 'node:tls'
 import { urlToHttpOptions } from 'node:url'
-import { signWebhook } from '../http/webhooks.ts'
+import { signWebhook } from './signature.ts'
 
 /** Gives the secrets that sign a post now. */
 export type Secrets = () => readonly string[]
@@ -12,7 +12,8 @@ export type Secrets = () => readonly string[]
 export interface Post {
   id: string
   body: string
-  /** Called just before the first byte can leave. Until then the agent certainly has nothing. */
+  signal?: AbortSignal | undefined
+  /** Called just before the first byte can leave. Until then the receiver certainly has nothing. */
   onConnected?: () => void
   onResponse: (response: IncomingMessage) => void
   onError: (error: NodeJS.ErrnoException) => void
@@ -25,8 +26,12 @@ export interface Post {
 const IDLE_MS = 500
 /** For a server that turns out to be quicker than that, connections are used once, for a time that doubles. */
 const SINGLE_USE = { firstMs: 5000, mostMs: 3_600_000 }
-const CONNECT_MS = 3000
+const CONNECT_MS = 6000
 const NO_SECRET = 'no webhook secret to sign with'
+
+const POOLING = { keepAlive: true, timeout: IDLE_MS, maxFreeSockets: 1024 }
+const plainAgent = new http.Agent(POOLING)
+const secureAgent = new https.Agent(POOLING)
 
 export const codeOf = (error: NodeJS.ErrnoException): string => error.code ?? error.message
 
@@ -40,22 +45,23 @@ export class Endpoint {
   private singleUseMs = SINGLE_USE.firstMs
   private singleUseUntil = 0
 
-  constructor(url: string, headers: Record<string, string> | undefined, secrets: Secrets) {
+  constructor(url: string | URL, headers: Record<string, string> | undefined, secrets: Secrets) {
     const { protocol, hostname, port, path, auth } = urlToHttpOptions(new URL(url))
     this.target = { protocol, hostname, port, path, auth }
     this.client = protocol === 'https:' ? https : http
     this.connectEvent = protocol === 'https:' ? 'secureConnect' : 'connect'
-    this.agent = new this.client.Agent({ keepAlive: true, timeout: IDLE_MS, maxFreeSockets: 1024 })
+    this.agent = protocol === 'https:' ? secureAgent : plainAgent
     this.headers = { ...headers, 'content-type': 'application/json' }
     this.secrets = secrets
   }
 
-  post({ id, body, onConnected, onResponse, onError }: Post): ClientRequest {
+  post({ id, body, signal, onConnected, onResponse, onError }: Post): ClientRequest {
     const secrets = this.secrets()
     const request = this.client.request(
       {
         ...this.target,
         method: 'POST',
+        signal,
         agent: performance.now() < this.singleUseUntil ? false : this.agent,
         headers: { ...this.headers, ...signWebhook(secrets, id, body) }
       },
