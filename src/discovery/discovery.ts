@@ -21,6 +21,8 @@ const JOIN_WAIT_MS = 2 * SECOND
 const OTHER_SEEDS_WAIT_MS = 200
 const MEET_LOCALS_EVERY_MS = 3 * SECOND
 const REMEMBERED_PEERS = 16
+/** Advertising takes several handshakes, and a whole team sees itself double at once. About this many go at each tick. */
+const ADVERTISERS = 4
 
 export interface DiscoveryOptions extends Omit<PresenceOptions, 'published'> {
   seeds: string[]
@@ -140,10 +142,14 @@ export class Discovery {
     this.seeds.tick()
     this.neighbours.tick()
     if (this.neighbours.isAlone) this.advertisedAmong = 0
-    else if (this.catalog.size > 2 * this.advertisedAmong) {
+    else if (this.catalog.size > 2 * this.advertisedAmong && this.drawsAdvertising()) {
       this.advertisedAmong = this.catalog.size
       this.advertiser.renewAll()
     }
+  }
+
+  private drawsAdvertising(): boolean {
+    return this.advertisedAmong === 0 || this.node.random.fraction() * this.catalog.size < ADVERTISERS
   }
 
   private async meetLocals(): Promise<void> {

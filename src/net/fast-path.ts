@@ -1,8 +1,9 @@
 /**
- * Three costs that libp2p pays on every message, and that no option turns off. Each is removed on one object of our
- * own connections, through a member that the library does not document. The bytes on the wire stay the same. The
+ * Costs that libp2p pays on every message or handshake, and that no option turns off. Each is removed on one object
+ * of our own, through a member that the library does not document. The bytes on the wire stay the same. The
  * packages are pinned to exact versions for this, and test/net/fast-path.test.js fails if a member moves.
  */
+import { createPrivateKey, createPublicKey, diffieHellman } from 'node:crypto'
 import type { Socket } from 'node:net'
 import type { MessageStream, Stream } from '@libp2p/interface'
 import type { Uint8ArrayList } from 'uint8arraylist'
@@ -40,6 +41,27 @@ interface NoiseInternals {
 export function readWithoutThrowing(secured: MessageStream): void {
   const { decoder } = secured as unknown as NoiseInternals
   decoder.lengthDecoder = (data) => (data.byteLength < 2 ? LARGEST_NOISE_MESSAGE : data.get(0) * 256 + data.get(1))
+}
+
+interface EncrypterInternals {
+  crypto: {
+    dh(own: { privateKey: Uint8Array; publicKey: Uint8Array }, theirs: Uint8Array | Uint8ArrayList): Uint8Array
+  }
+}
+
+/** Noise hands OpenSSL each key as DER, whose decoding takes over ten times as long as the exchange itself. */
+export function exchangeKeysUndecoded(encrypter: object): void {
+  const text = (key: Uint8Array | Uint8ArrayList) => Buffer.from(key.subarray()).toString('base64url')
+  const curve = { kty: 'OKP', crv: 'X25519' }
+  const { crypto } = encrypter as EncrypterInternals
+  crypto.dh = (own, theirs) =>
+    diffieHellman({
+      privateKey: createPrivateKey({
+        key: { ...curve, x: text(own.publicKey), d: text(own.privateKey) },
+        format: 'jwk'
+      }),
+      publicKey: createPublicKey({ key: { ...curve, x: text(theirs) }, format: 'jwk' })
+    })
 }
 
 interface YamuxInternals {

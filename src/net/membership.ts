@@ -11,7 +11,7 @@ import { messageOf } from '../protocol/errors.ts'
 import { WIRE_VERSION } from '../protocol/limits.ts'
 import { asShunning, REFUSALS, type Gate, type Refusal } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
-import { readWithoutThrowing, writeWhole } from './fast-path.ts'
+import { exchangeKeysUndecoded, readWithoutThrowing, writeWhole } from './fast-path.ts'
 
 const MAX_GREETING_BYTES = 32 * 1024
 const refusalSchema = z.enum(REFUSALS)
@@ -71,6 +71,7 @@ export function membersOnlyNoise(gate: Gate, principals: Principals) {
 
   return (components: NoiseComponents): ConnectionEncrypter & { [serviceCapabilities]: string[] } => {
     const inner = noise()(components)
+    exchangeKeysUndecoded(inner)
     ownId = components.peerId.toString()
     const secure =
       (side: 'secureOutbound' | 'secureInbound') => async (raw: MessageStream, options?: SecureConnectionOptions) => {

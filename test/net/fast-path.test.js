@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict'
+import crypto from 'node:crypto'
 import { mkdtemp, rm } from 'node:fs/promises'
 import { Socket } from 'node:net'
 import { tmpdir } from 'node:os'
@@ -45,6 +46,18 @@ describe('the tuned path through libp2p', () => {
     const thrown = mock.method(globalThis, 'RangeError')
     await callOneByOne('x')
     assert.ok(thrown.mock.callCount() < CALLS / 2, `${thrown.mock.callCount()} errors for ${CALLS} calls`)
+  })
+
+  it('shakes hands without decoding a key for each exchange', async () => {
+    // Noise calls this through the module's object, so the spy sees its calls alone.
+    const exchanges = mock.method(crypto, 'diffieHellman')
+    const newcomer = await createNode({ name: 'newcomer', home })
+    try {
+      assert.equal(await newcomer.call('echo', 'x'), 'x')
+      assert.equal(exchanges.mock.callCount(), 0)
+    } finally {
+      await newcomer.close()
+    }
   })
 
   it('keeps data flowing through many windows, both ways at once', async () => {
