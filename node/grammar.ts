@@ -42,6 +42,7 @@ export function workCommand(program: Command, name: string, defaultTimeout: stri
   return joiningCommand(program, name)
     .argument('<capability>', 'its name, as `reach ls` shows it')
     .argument('[input]', 'JSON, @file for the JSON in a file, or - for standard input')
+    .option('--intent', 'take <capability> as words that say what it should do, and use the clear winner')
     .option('--to <agent>', 'only this agent, or this peer ID')
     .option('--key <key>', 'a repeated key gives the first result, and runs nothing', parseKey)
     .option('--timeout <duration>', `such as 30s (default: ${defaultTimeout})`, parseTimeout)

@@ -4,6 +4,7 @@ import { Command } from 'commander'
 import { collect, parseCount, parseDuration, upTo } from './arguments.ts'
 import { bootstrapOption, examples, joiningCommand, refusedOption, teamOption, workCommand } from './grammar.ts'
 import { addProvideCommand } from './provide/grammar.ts'
+import { addSteeringCommands } from './steering/grammar.ts'
 import { addTaskCommands } from './tasks/grammar.ts'
 import { addTeamCommands } from './team/grammar.ts'
 import { addUpCommands } from './up/grammar.ts'
@@ -56,7 +57,7 @@ export function createProgram(): Command {
 
   joiningCommand(program, 'ls')
     .description('list the capabilities on offer, and who provides them')
-    .argument('[query...]', 'words that the name or description must hold')
+    .argument('[query...]', 'list only what `reach find` would')
     .option('--json', 'print everything, schemas and addresses included, as JSON')
     .addHelpText('after', examples('reach ls', 'reach ls invoice --json'))
     .action(async (words, options) => (await import('./commands/ls.ts')).ls(words.join(' '), options))
@@ -68,6 +69,7 @@ export function createProgram(): Command {
       'after',
       examples(
         `reach call invoice.verify '{"id": 7}'`,
+        `reach call --intent 'check this invoice' '{"id": 7}'`,
         'reach call report.build @input.json --key report-march --timeout 10m',
         'reach call reach.status --to billing'
       )
@@ -75,6 +77,7 @@ export function createProgram(): Command {
     .action(async (capability, input, options) => (await import('./commands/call.ts')).call(capability, input, options))
 
   addTaskCommands(program)
+  addSteeringCommands(program)
 
   const selfContained = 'The demo makes a temporary team of its own, on this machine alone.'
   program

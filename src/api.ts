@@ -29,6 +29,20 @@ export interface Controls {
   setWeight(this: void, weight: number): void
 }
 
+/** Gives one vector for each text. */
+export type Embed = (
+  texts: string[],
+  request: { signal: AbortSignal }
+) => ReadonlyArray<ArrayLike<number>> | PromiseLike<ReadonlyArray<ArrayLike<number>>>
+
+/** An OpenAI-compatible service. */
+export interface EmbeddingsEndpoint {
+  /** Such as `http://localhost:11434/v1`. */
+  url: string
+  model: string
+  apiKey?: string
+}
+
 export interface NodeOptions extends ReadinessOptions {
   /** The agent's name. An invite has one already. */
   name?: string
@@ -51,6 +65,10 @@ export interface NodeOptions extends ReadinessOptions {
   weight?: number
   /** Scores each provider that could take one of this node's calls. */
   scorer?: Scorer
+  /** Lets `find` and intents match by meaning too. Defaults to `REACH_EMBED_URL`, `_MODEL` and `_KEY`. */
+  embed?: Embed | EmbeddingsEndpoint
+  /** The least cosine similarity at which an intent is taken to mean a capability. Defaults to 0.5. */
+  minSimilarity?: number
   /** How long `close` waits for work under way. Defaults to 10 s. */
   graceMs?: number
   /** The room for keys and stored results. Defaults to 1 GiB. */
@@ -249,9 +267,14 @@ export interface ProviderInfo {
   id: string
   addresses: string[]
   tags: Record<string, string>
+  /** The node's, times the capability's. */
   weight: number
   idempotent: boolean
   concurrency: number
+  version?: string
+  cost?: number
+  /** Present while it takes no new work. */
+  unavailable?: { state: 'not-ready' | 'draining'; reason?: string }
 }
 
 export interface CapabilityInfo {
@@ -261,6 +284,25 @@ export interface CapabilityInfo {
   input?: unknown
   output?: unknown
   providers: ProviderInfo[]
+  aliases?: string[]
+  /** With a query: how well it fits, from 0 to 1. */
+  score?: number
+  /** Other spellings of the name, and providers whose schemas differ. */
+  warnings?: string[]
+}
+
+/** In place of a capability's name: what it should do, in words. */
+export interface Intent {
+  intent: string
+}
+
+export type ResolveOptions = Pick<CallOptions, 'to' | 'key' | 'timeoutMs' | 'signal' | 'waitForProvider'>
+
+/** In `details.candidates`, when an intent has no clear winner. */
+export interface IntentCandidate {
+  name: string
+  description: string
+  score: number
 }
 
 export interface EventOptions<Value extends Schema | undefined = Schema> {
@@ -329,7 +371,7 @@ export interface ReachNode extends Controls {
   ): CapabilityHandle<InputOf<Input>, ResultFor<Output>>
 
   /** Resolves with the result, or rejects with a `ReachError`. */
-  call<Result = any>(this: void, capability: string, input?: unknown, options?: CallOptions): Promise<Result>
+  call<Result = any>(this: void, capability: string | Intent, input?: unknown, options?: CallOptions): Promise<Result>
   /** Calls one instance of each providing agent, and resolves with their outcomes, sorted by agent. */
   callAll<Result = any>(
     this: void,
@@ -338,7 +380,12 @@ export interface ReachNode extends Controls {
     options?: CallAllOptions
   ): Promise<Array<AgentOutcome<Result>>>
   /** Resolves once the task is on this node's disk. From then on it ends in a result or a dead letter. */
-  send<Result = any>(this: void, capability: string, input?: unknown, options?: SendOptions): Promise<Task<Result>>
+  send<Result = any>(
+    this: void,
+    capability: string | Intent,
+    input?: unknown,
+    options?: SendOptions
+  ): Promise<Task<Result>>
   /** The handle of a task, after a restart too. Any instance of the sending agent, or an operator, may use it. */
   task<Result = any>(id: string): Task<Result>
   /** This node's tasks. */
@@ -359,10 +406,12 @@ export interface ReachNode extends Controls {
     event: string,
     options?: EventOptions<Value>
   ): EventHandle<ResultFor<Value>>
-  /** As `find`, for the events that are declared or subscribed to. */
+  /** The events that are declared or subscribed to, and whose name or description holds every word of `query`. */
   findEvents(query?: string): Promise<EventInfo[]>
-  /** The capabilities whose name or description holds every word of `query`; all of them without one. */
-  find(query?: string): Promise<CapabilityInfo[]>
+  /** The capabilities that fit `query`, best first and up to `limit` (100). Without one, all of them, by name. */
+  find(query?: string, options?: { limit?: number }): Promise<CapabilityInfo[]>
+  /** The name that `call({ intent })` would call. Rejects with the candidates if there is no clear winner. */
+  resolveIntent(this: void, intent: string, options?: ResolveOptions): Promise<string>
   /** Where a call would go now, and why. It sends nothing. */
   explain(target: string | { intent: string }, options?: ExplainOptions): Promise<Explanation>
   /** Takes a new invite of the same team and agent, while work goes on. If it rejects, the old one stays. */

@@ -1,5 +1,5 @@
 /** Wires a node together from its ports. The same wiring serves real nodes and simulated ones. */
-import type { ReachNode } from './api.ts'
+import type { CallOptions, ReachNode, SendOptions, Task } from './api.ts'
 import { Caller } from './delivery/calling/caller.ts'
 import { callAll } from './delivery/fan-out/call-all.ts'
 import { Publisher } from './delivery/fan-out/publisher.ts'
@@ -14,6 +14,7 @@ import { Discovery } from './discovery/discovery.ts'
 import { provideMembers } from './observe/members.ts'
 import { provideOutboxActions } from './observe/outbox-actions.ts'
 import { providePeers } from './observe/peers.ts'
+import { provideProviderActions } from './observe/provider-actions.ts'
 import { provideRecordActions } from './observe/record-actions.ts'
 import { RemoteDesk } from './observe/remote-desk.ts'
 import { provideStatus } from './observe/status.ts'
@@ -25,6 +26,9 @@ import { libraryError, messageOf, ReachError } from './protocol/errors.ts'
 import { EventStream, type ReachEvent } from './protocol/events.ts'
 import { Journal } from './protocol/journal.ts'
 import type { Clock, Gate, Network, PeerHint, Random, Store } from './protocol/ports.ts'
+import { Finder } from './routing/find.ts'
+import { Intents } from './routing/search/intents.ts'
+import { Ranking } from './routing/search/ranking.ts'
 import { RunningNode } from './running-node.ts'
 import { createGate, createIdentity, rememberingCredentials, type openCredential } from './trust/credentials.ts'
 import { guardGate } from './trust/guarded-gate.ts'
@@ -136,10 +140,18 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   const tasks = new TaskInterface(outbox)
   const closing = new AbortController()
   tasks.remote = new RemoteDesk(caller, closing.signal)
+  const finder = new Finder(
+    discovery.catalog,
+    (peer, hash) => caller.fetchSchema(peer, hash),
+    () => new Ranking(node, discovery.catalog, settings, closing.signal)
+  )
+  const intents = new Intents(caller, finder)
+  const call = intents.allow<CallOptions, any>(caller.call.bind(caller))
+  const send = intents.allow<SendOptions, Task>(tasks.send.bind(tasks))
   const jobs = new Jobs(node, capabilities, retained, {
-    call: (...nested) => caller.call(...nested),
+    call,
     callAll: (...nested) => callAll(caller, ...nested),
-    send: (...nested) => tasks.send(...nested),
+    send,
     cancelChildren: (keyRecord) => outbox.cancelChildren(keyRecord),
     isWanted: (sender, task) => askIfWanted(caller, sender, task),
     tokenFor: (...work) => caller.parents.issue(...work)
@@ -155,6 +167,10 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     provider,
     outbox,
     tasks,
+    finder,
+    intents,
+    call,
+    send,
     publisher,
     subscriptions: new Subscriptions(node, capabilities, tally),
     graceMs: settings.graceMs,
@@ -164,6 +180,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   })
   capabilities.onChange = (capability, isWithdrawn) => {
     discovery.presence.changed()
+    if (capability.unavailable?.state === 'draining') caller.drained = id
     jobs.onCapability(capability, isWithdrawn)
   }
   capabilities.checkName = (name) => checkMayOffer(self.principal, name)
@@ -172,6 +189,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   let onLoaded!: () => void
   const host = { node, capabilities, closing: closing.signal, loaded: new Promise<void>((done) => (onLoaded = done)) }
   provideStatus(node, discovery, jobs, caller, tally)
+  provideProviderActions(host)
   providePeers(host, discovery)
   provideMembers(host, discovery)
   provideRecordActions(host, discovery, caller)

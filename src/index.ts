@@ -6,6 +6,7 @@ export type { InputOf, JsonSchema, ResultFor, Schema } from './delivery/providin
 export { listSchema as taskListOptionsSchema } from './delivery/tasks/task-interface.ts'
 export { KEEPER_TAG } from './observe/outbox-actions.ts'
 export type { NodePeers } from './observe/peers.ts'
+export type { Standing } from './observe/provider-actions.ts'
 export type { NodeStatus } from './observe/status.ts'
 export { deadLetterSchema, taskStatusSchema } from './observe/task-schemas.ts'
 export { ReachError, type ErrorCode, type Outcome, type ReachErrorOptions } from './protocol/errors.ts'

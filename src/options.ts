@@ -1,5 +1,7 @@
 import { z } from 'zod'
+import type { Embed } from './api.ts'
 import { readinessOptions } from './delivery/providing/readiness.ts'
+import { embedAt, endpointFromEnvironment, endpointSchema } from './embeddings-endpoint.ts'
 import { defaults, limits } from './protocol/limits.ts'
 import { tagsSchema, weightSchema } from './protocol/records.ts'
 import type { Scorer } from './routing/interface.ts'
@@ -12,17 +14,31 @@ export const addressList = z
 
 export const graceSchema = z.number().min(0).max(limits.timeoutMs)
 
+const embedFunction = z.custom<Embed>((value) => typeof value === 'function', 'expected a function')
+
 /** The options that mean the same on any ports. */
 export const settingsSchema = z.strictObject({
   tags: tagsSchema.default({}),
   weight: weightSchema.default(1),
   ...readinessOptions,
+  embed: embedFunction.optional(),
+  minSimilarity: z.number().min(0).max(1).default(defaults.minSimilarity),
   scorer: z.custom<Scorer>((value) => typeof value === 'function', 'expected a function').optional(),
   graceMs: graceSchema.default(defaults.graceMs),
   maxStoredBytes: z.number().positive().default(defaults.maxStoredBytes)
 })
 
 export const nodeOptionsSchema = settingsSchema.extend({
+  // Not a union, whose errors would not name the field.
+  embed: z
+    .preprocess((given) => given ?? endpointFromEnvironment(), z.unknown())
+    .transform((given, context) => {
+      if (given === undefined || typeof given === 'function') return given as Embed | undefined
+      const { data, error } = endpointSchema.safeParse(given)
+      for (const { message, path } of error?.issues ?? []) context.addIssue({ code: 'custom', message, path })
+      return data && embedAt(data)
+    })
+    .prefault(null),
   name: z.string().optional(),
   invite: z.string().optional(),
   team: z.string().optional(),

@@ -16,13 +16,16 @@ import { until } from './protocol/chores.ts'
 import type { NodeContext } from './protocol/context.ts'
 import { libraryError, NO_TRACE, type ReachError } from './protocol/errors.ts'
 import { refusal, toError, type Failure } from './protocol/failure.ts'
-import { Finder } from './routing/find.ts'
 import type { Identity } from './trust/credentials.ts'
 import { checkNotExpired, parseInvite, type Invite } from './trust/invites.ts'
+import { limits } from './protocol/limits.ts'
+import type { Finder } from './routing/find.ts'
+import { isIntent, type Intents } from './routing/search/intents.ts'
 import type { Outbox } from './delivery/tasks/outbox.ts'
 import type { TaskInterface } from './delivery/tasks/task-interface.ts'
 
 const closeSchema = z.strictObject({ graceMs: graceSchema.optional() })
+const findSchema = z.strictObject({ limit: z.int().positive().optional() })
 const CLOSED = refusal('CLOSED', 'This node has been closed. Await calls before `close`, or make another node.')
 
 interface NodeParts {
@@ -33,6 +36,10 @@ interface NodeParts {
   provider: Provider
   outbox: Outbox
   tasks: TaskInterface
+  finder: Finder
+  intents: Intents
+  call: ReachNode['call']
+  send: ReachNode['send']
   publisher: Publisher
   subscriptions: Subscriptions
   graceMs: number
@@ -71,9 +78,9 @@ export class RunningNode {
 
   /** Plain functions, so that they can be passed around, and nothing else for a log to print. */
   toPublic(): ReachNode {
-    const { node, discovery, caller, jobs, tasks, publisher, subscriptions } = this.parts
+    const { node, caller, jobs, tasks, publisher, subscriptions } = this.parts
     const { id, agent, team } = node.self.principal
-    const finder = new Finder(discovery.catalog, (peer, hash) => caller.fetchSchema(peer, hash))
+    const { call, finder, intents, send } = this.parts
     return {
       id,
       name: agent,
@@ -89,9 +96,9 @@ export class RunningNode {
         )
       },
       ...jobs.capabilities.controls,
-      call: (capability, input, options) => caller.call(capability, input, options),
+      call: (capability, input, options) => call(capability, input, options),
       callAll: (capability, input, options) => callAll(caller, capability, input, options),
-      send: (capability, input, options) => tasks.send(capability, input, options),
+      send: (capability, input, options) => send(capability, input, options),
       task: (taskId) => tasks.handle(taskId),
       tasks: (options) => tasks.list(options),
       deadLetters: tasks.deadLetters,
@@ -108,17 +115,23 @@ export class RunningNode {
         this.throwIfClosed()
         return publisher.declare(event, options)
       },
-      find: async (query = '') => {
+      find: async (query = '', options = {}) => {
         this.prepareSearch('find', query)
-        return finder.find(query)
+        return finder.find(query, checkOptions('find', findSchema, options).limit)
       },
+      resolveIntent: (intent, options) => intents.resolve(intent, options),
       findEvents: async (query = '') => {
         this.prepareSearch('findEvents', query)
         return finder.findEvents(query)
       },
       explain: async (target, options) => {
         this.throwIfClosed()
-        return explain(caller, target as string, options)
+        if (!isIntent(target)) return explain(caller, target, options)
+        return explain(
+          caller,
+          await intents.resolve(target.intent, { to: options?.to, waitForProvider: false }),
+          options
+        )
       },
       renewInvite: async (invite) => {
         if (typeof invite !== 'string') throw libraryError('INVALID_OPTION', "`renewInvite` takes an invite's text.")
@@ -168,6 +181,8 @@ export class RunningNode {
     this.throwIfClosed()
     if (typeof query !== 'string')
       throw libraryError('INVALID_OPTION', `\`${method}\` takes words, as in ${method}('invoice').`)
+    if (query.length > limits.queryLength)
+      throw libraryError('TOO_LARGE', `\`${method}\` takes up to ${limits.queryLength} characters.`)
     this.parts.discovery.presence.flush()
   }
 

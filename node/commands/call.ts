@@ -2,6 +2,7 @@ import { UsageError } from '../failure.ts'
 import { visit, type JoinOptions } from '../join.ts'
 import { jsonLines } from '../json.ts'
 import { askUser, showRestart, showUpdate } from '../progress.ts'
+import { nameFor } from '../steering/intent.ts'
 import { readInput } from '../read-input.ts'
 import { stopSignal } from '../signals.ts'
 import { print } from '../terminal.ts'
@@ -12,6 +13,7 @@ interface CallOptions extends JoinOptions {
   timeout?: number
   attempts?: number
   wait?: true
+  intent?: true
 }
 
 export async function call(capability: string, argument: string | undefined, options: CallOptions): Promise<void> {
@@ -31,7 +33,8 @@ export async function call(capability: string, argument: string | undefined, opt
   }
   const settings = { to, key, timeoutMs, attempts, waitForProvider, signal }
   await visit(options, async (node) => {
-    const calling = node.call(capability, input, { ...settings, onAsk, onProgress: showUpdate, onRestart: showRestart })
+    const name = options.intent ? await nameFor(node, capability, settings) : capability
+    const calling = node.call(name, input, { ...settings, onAsk, onProgress: showUpdate, onRestart: showRestart })
     print(jsonLines(await calling.finally(() => over.abort())))
   })
 }

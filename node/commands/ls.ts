@@ -14,28 +14,45 @@ function summaryOf(description: string): string {
 
 function agentsOf(providers: ProviderInfo[]): string {
   const instances = new Map<string, number>()
-  for (const { agent } of providers) instances.set(agent, (instances.get(agent) ?? 0) + 1)
+  for (const { agent, unavailable, version } of providers) {
+    const label = [agent, version, unavailable && `[${unavailable.state}]`].filter(Boolean).join(' ')
+    instances.set(label, (instances.get(label) ?? 0) + 1)
+  }
   const agents = Array.from(instances, ([agent, count]) => (count > 1 ? `${agent} (${count})` : agent)).toSorted()
   const more = agents.length - AGENTS_SHOWN
   return agents.slice(0, AGENTS_SHOWN).join(', ') + (more > 0 ? ` and ${more} more` : '')
 }
 
-function tableOf(capabilities: CapabilityInfo[]): string[] {
-  const rows = capabilities.map(({ name, providers, description }) => [
+function tableOf(capabilities: CapabilityInfo[], hasScores: boolean): string[] {
+  const rows = capabilities.map(({ name, providers, description, score = 0 }) => [
+    score.toFixed(2),
     name,
     agentsOf(providers),
     summaryOf(description)
   ])
-  return formatTable([['CAPABILITY', 'AGENTS', 'DESCRIPTION'], ...rows])
+  return formatTable(
+    [['SCORE', 'CAPABILITY', 'AGENTS', 'DESCRIPTION'], ...rows].map((row) => row.slice(hasScores ? 0 : 1))
+  )
 }
 
-export function ls(query: string, options: JoinOptions & { json?: boolean }): Promise<void> {
+interface Flags extends JoinOptions {
+  json?: boolean
+  limit?: number
+}
+
+export const ls = (query: string, options: Flags) => list(query, options, false)
+
+export const find = (query: string, options: Flags) => list(query, options, true)
+
+function list(query: string, options: Flags, hasScores: boolean): Promise<void> {
   return visit(options, async (node) => {
     await throwIfCutOff(node)
-    const capabilities = await node.find(query)
+    const capabilities = await node.find(query, { limit: options.limit })
     if (options.json) print(jsonLines(capabilities))
-    else if (capabilities.length > 0) print(tableOf(capabilities))
-    else {
+    else if (capabilities.length > 0) {
+      print(tableOf(capabilities, hasScores))
+      for (const { warnings = [] } of capabilities) note(...warnings.map((warning) => `warning: ${warning}`))
+    } else {
       const wanted = query ? `a capability that matches "${query}"` : 'any capability'
       note(
         `Found no agent in the team ${node.team.name} with ${wanted}. If one runs elsewhere, check the bootstrap address.`

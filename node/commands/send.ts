@@ -1,6 +1,7 @@
 import type { SendOptions } from 'agent-reach'
 import { UsageError } from '../failure.ts'
 import { visit, type JoinOptions } from '../join.ts'
+import { nameFor } from '../steering/intent.ts'
 import { readInput } from '../read-input.ts'
 import { stopSignal } from '../signals.ts'
 import { follow } from '../tasks/follow.ts'
@@ -11,6 +12,7 @@ interface Flags extends JoinOptions, Pick<SendOptions, 'to' | 'key' | 'attempts'
   timeout?: number
   delay?: number
   follow?: true
+  intent?: true
 }
 
 export async function send(capability: string, argument: string | undefined, flags: Flags): Promise<void> {
@@ -18,12 +20,14 @@ export async function send(capability: string, argument: string | undefined, fla
     throw new UsageError(`"${capability}" is an operator action. Use \`reach call\`.`)
   const input = argument === undefined ? undefined : await readInput(argument)
   const { to, key, timeout: timeoutMs, attempts, priority, delay: delayMs, affinity } = flags
-  const order = { capability, input, options: { to, key, timeoutMs, attempts, priority, delayMs, affinity } }
+  const options = { to, key, timeoutMs, attempts, priority, delayMs, affinity }
   const stop = stopSignal()
   await visit(flags, async (node, { isOperator }) => {
+    const name = flags.intent ? await nameFor(node, capability, { to, key, signal: stop }) : capability
+    const order = { capability: name, input, options }
     const { task, keeper, hasProvider } = await new HandOver(node, isOperator, order, stop).run()
     print(task.id)
-    if (keeper && !hasProvider) note(`note: "${capability}" has no provider yet. The task waits at "${keeper.agent}".`)
+    if (keeper && !hasProvider) note(`note: "${name}" has no provider yet. The task waits at "${keeper.agent}".`)
     if (keeper && keeper.agent !== node.name) note(`note: The handler will see "${keeper.agent}" as its caller.`)
     if (flags.follow) await follow(task, stop)
   })

@@ -25,7 +25,9 @@ export interface Handed {
 }
 
 export async function isProvided(node: ReachNode, capability: string, to?: string): Promise<boolean> {
-  const providers = (await node.find(capability)).find(({ name }) => name === capability)?.providers ?? []
+  const providers = (await node.find(capability))
+    .filter(({ name, aliases }) => name === capability || aliases?.includes(capability))
+    .flatMap((found) => found.providers)
   return providers.some(({ agent, id }) => [undefined, agent, id].includes(to))
 }
 

@@ -17,7 +17,9 @@ function observe({ type }) {
 }
 
 async function sees({ node }, offers, query) {
-  const seen = (await node.find(query)).flatMap(({ name, providers }) => providers.map(({ id }) => `${name} ${id}`))
+  const seen = (await node.find())
+    .filter(({ name }) => name.includes(query))
+    .flatMap(({ name, providers }) => providers.map(({ id }) => `${name} ${id}`))
   return seen.length === offers.size && seen.every((offer) => offers.has(offer))
 }
 

@@ -4,9 +4,22 @@ import { refusal, type Failure } from '../protocol/failure.ts'
 import { unqualified } from '../protocol/names.ts'
 import type { Principal } from '../protocol/principal.ts'
 
-/** A user's key belongs to the calling agent and the capability. JSON keeps odd strings apart. */
+/**
+ * A user's key belongs to the calling agent and the capability. The name comes apart, so that a provider can tell the
+ * same key under an alias. JSON keeps odd strings apart.
+ */
 export function agentKey(capability: string, key: string): string {
-  return `a-${digestOf(JSON.stringify([capability, key]))}`
+  return `a-${digestOf(JSON.stringify(key))}${keySuffix(capability)}`
+}
+
+export function keySuffix(capability: string): string {
+  return `.${digestOf(capability).slice(0, 24)}`
+}
+
+/** What a key has in common under all of a capability's names. */
+export function keyStem(key: string): string {
+  const end = key.indexOf('.')
+  return end < 0 ? key : key.slice(0, end)
 }
 
 /** A derived key belongs to the parent's work, which may run again at another agent. */

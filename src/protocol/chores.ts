@@ -53,6 +53,15 @@ export async function within<T>(
   }
 }
 
+/** Waits for `work`, or rejects with the signal's reason. For a signal that lasts no longer than the work. */
+export function unlessAborted<T>(signal: AbortSignal, work: T | PromiseLike<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    Promise.resolve(work).then(resolve, reject)
+    signal.throwIfAborted()
+    signal.addEventListener('abort', () => reject(signal.reason))
+  })
+}
+
 /** Polls `condition`, for start-up and shutdown, where a hook in the hot path would cost more than the wait. */
 export async function until(clock: Clock, limitMs: number, condition: () => boolean): Promise<void> {
   const end = clock.now() + limitMs

@@ -52,7 +52,7 @@ const isCount = (value: unknown): value is number => Number.isSafeInteger(value)
 const isAbsentOr = (pattern: RegExp, value: unknown): value is string | null | undefined =>
   value === undefined || value === null || (typeof value === 'string' && pattern.test(value))
 const HEX_128 = /^[0-9a-f]{32}$/
-const KEY = /^[a-z]-[0-9a-f]{32}$/
+const KEY = /^[a-z]-[0-9a-f]{32}(?:\.[0-9a-f]{24})?$/
 
 /** Never throws. The frequent frames are checked by hand, which is several times faster than a schema. */
 export function decodeFrame(raw: unknown, takePieces: () => Uint8Array | undefined): Frame | Garbled | undefined {

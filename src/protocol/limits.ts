@@ -71,6 +71,11 @@ export const limits = {
   aliases: 16,
   /** Why a provider is not ready. */
   reasonLength: 200,
+  openIntents: 10_000,
+  queryLength: 4096,
+  embeddingDimensions: 16_384,
+  /** The vectors of all capabilities, at one node. */
+  embeddingBytes: 256 * MiB,
   inlineSchemaBytes: 1 * KiB,
   schemaBytes: 1 * MiB,
 
@@ -102,6 +107,8 @@ export const defaults = {
   backoff: { initialMs: 100, maxMs: 5 * SECOND },
   waitForProviderMs: 2 * SECOND,
   concurrency: 256,
+  found: 100,
+  minSimilarity: 0.5,
   healthEveryMs: 2 * SECOND,
   healthTimeoutMs: 5 * SECOND,
   graceMs: 10 * SECOND,

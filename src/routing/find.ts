@@ -1,16 +1,43 @@
-import type { CapabilityInfo, EventInfo } from '../api.ts'
-import type { Catalog, Entry } from '../discovery/catalog.ts'
+import compareVersions from 'semver/functions/compare.js'
+import type { CapabilityInfo, EventInfo, ProviderInfo } from '../api.ts'
+import type { Catalog } from '../discovery/catalog.ts'
 import { digestOf } from '../protocol/codec.ts'
-import { limits } from '../protocol/limits.ts'
+import { defaults, limits } from '../protocol/limits.ts'
 import { eventRoleOf } from '../protocol/names.ts'
-import type { Manifest, Offer } from '../protocol/records.ts'
+import { warningsAmong, type Offered } from './lookalikes.ts'
+import { tagsOf } from './search/listings.ts'
+import { roundScore, type Ranking } from './search/ranking.ts'
 
 const CACHED_SCHEMA_BYTES = 16 * limits.schemaBytes
 const PROVIDERS_ASKED = 3
 
-interface Offered {
-  entry: Entry
-  offer: Offer
+function byAgent(offered: Offered[]): Offered[] {
+  const label = ({ entry }: Offered) => `${entry.manifest.author.agent} ${entry.id}`
+  return offered.toSorted((a, b) => (label(a) < label(b) ? -1 : 1))
+}
+
+function newestFirst(offered: Offered[]): Offered[] {
+  return offered.toSorted(({ offer: { version: a } }, { offer: { version: b } }) =>
+    a && b ? compareVersions(b, a) : Number(b !== undefined) - Number(a !== undefined)
+  )
+}
+
+function providerInfo(offered: Offered): ProviderInfo {
+  const { author, body } = offered.entry.manifest
+  const { concurrency, cost, idempotent, version, weight = 1 } = offered.offer
+  const unavailable = body.unavailable ?? offered.offer.unavailable
+  return {
+    agent: author.agent,
+    id: author.id,
+    addresses: [...body.addresses],
+    tags: tagsOf(offered),
+    weight: body.weight * weight,
+    idempotent,
+    concurrency,
+    ...(version !== undefined && { version }),
+    ...(cost !== undefined && { cost }),
+    ...(unavailable && { unavailable: { ...unavailable } })
+  }
 }
 
 const descriptionOf = (offered: Offered[]) => offered.find(({ offer }) => offer.description)?.offer.description ?? ''
@@ -22,53 +49,52 @@ export class Finder {
   private readonly catalog: Catalog
   private readonly fetchSchema: FetchSchema
   private readonly schemas = new Map<string, string>()
+  private readonly makeRanking: () => Ranking
+  private madeRanking: Ranking | undefined
   private cachedBytes = 0
 
-  constructor(catalog: Catalog, fetchSchema: FetchSchema) {
+  constructor(catalog: Catalog, fetchSchema: FetchSchema, makeRanking: () => Ranking) {
+    this.makeRanking = makeRanking
     this.catalog = catalog
     this.fetchSchema = fetchSchema
   }
 
-  find(query: string): Promise<CapabilityInfo[]> {
-    const found = this.search(
-      query,
-      ({ offers }) => offers,
-      (name) => name
-    )
-    return Promise.all(found.map((capability) => this.describe(...capability)))
+  /** Made on first use, so that a node which never searches keeps no index. */
+  get ranking(): Ranking {
+    return (this.madeRanking ??= this.makeRanking())
+  }
+
+  async find(query: string, limit: number | undefined): Promise<CapabilityInfo[]> {
+    const found =
+      query.trim() === ''
+        ? this.ranking.listings
+            .names()
+            .toSorted()
+            .slice(0, limit)
+            .map((name) => ({ name, score: undefined }))
+        : (await this.ranking.rank(query.trim())).matches.slice(0, limit ?? defaults.found)
+    const described = await Promise.all(found.map(({ name, score }) => this.describe(name, score)))
+    return described.filter(({ providers }) => providers.length > 0)
   }
 
   findEvents(query: string): Promise<EventInfo[]> {
-    const found = this.search(
-      query,
-      ({ events = [] }) => events,
-      (name) => eventRoleOf(name)!.event
-    )
-    return Promise.all(found.map((event) => this.describeEvent(...event)))
-  }
-
-  /** Sorted by name, and those who list each name by agent. */
-  private search(
-    query: string,
-    listOf: (manifest: Manifest) => Offer[],
-    shown: (name: string) => string
-  ): Array<[string, Offered[]]> {
     const words = query.toLowerCase().split(/\s+/)
     const byName = new Map<string, Offered[]>()
     for (const entry of this.catalog.listed()) {
-      for (const offer of listOf(entry.manifest.body)) {
-        const name = shown(offer.name)
-        if (!byName.get(name)?.push({ entry, offer })) byName.set(name, [{ entry, offer }])
+      for (const offer of entry.manifest.body.events ?? []) {
+        const { event } = eventRoleOf(offer.name)!
+        if (!byName.get(event)?.push({ entry, offer })) byName.set(event, [{ entry, offer }])
       }
     }
-    const matches = ({ name, description }: Offer) => {
-      const text = `${shown(name)} ${description}`.toLowerCase()
-      return words.every((word) => text.includes(word))
-    }
-    const found = [...byName].filter(([, offered]) => offered.some(({ offer }) => matches(offer)))
-    const label = ({ entry }: Offered) => `${entry.manifest.author.agent} ${entry.id}`
-    for (const [, offered] of found) offered.sort((a, b) => (label(a) < label(b) ? -1 : 1))
-    return found.toSorted(([a], [b]) => (a < b ? -1 : 1))
+    const matches = (text: string) => words.every((word) => text.toLowerCase().includes(word))
+    const found = [...byName]
+      .filter(([name, offered]) => offered.some(({ offer }) => matches(`${name} ${offer.description}`)))
+      .toSorted(([a], [b]) => (a < b ? -1 : 1))
+    return Promise.all(found.map(([name, offered]) => this.describeEvent(name, byAgent(offered))))
+  }
+
+  descriptionOf(name: string): string {
+    return descriptionOf(newestFirst(byAgent(this.ranking.listings.providersOf(name))))
   }
 
   private async describeEvent(name: string, sorted: Offered[]): Promise<EventInfo> {
@@ -83,23 +109,21 @@ export class Finder {
     return schema === undefined ? info : { ...info, schema }
   }
 
-  private async describe(name: string, sorted: Offered[]): Promise<CapabilityInfo> {
-    const providers = sorted.map(({ entry: { id, manifest }, offer: { idempotent, concurrency } }) => {
-      const { addresses, tags, weight } = manifest.body
-      return {
-        agent: manifest.author.agent,
-        id,
-        addresses: [...addresses],
-        tags: { ...tags },
-        weight,
-        idempotent,
-        concurrency
-      }
-    })
-    const [input, output] = await Promise.all([this.schemaOf(sorted, 'input'), this.schemaOf(sorted, 'output')])
+  /** The description and schemas are those of the newest version. */
+  private async describe(name: string, score: number | undefined): Promise<CapabilityInfo> {
+    const { listings } = this.ranking
+    const sorted = byAgent(listings.providersOf(name))
+    const newest = newestFirst(sorted)
+    const aliases = [...new Set(sorted.flatMap(({ offer }) => offer.aliases ?? []))].toSorted()
+    const warnings = warningsAmong(name, byAgent(listings.offersSpelledLike(name)))
+    const providers = sorted.map(providerInfo)
+    const [input, output] = await Promise.all([this.schemaOf(newest, 'input'), this.schemaOf(newest, 'output')])
     return {
       name,
-      description: descriptionOf(sorted),
+      description: descriptionOf(newest),
+      ...(aliases.length > 0 && { aliases }),
+      ...(score !== undefined && { score: roundScore(score) }),
+      ...(warnings.length > 0 && { warnings }),
       ...(input !== undefined && { input }),
       ...(output !== undefined && { output }),
       providers

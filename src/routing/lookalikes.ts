@@ -1,10 +1,11 @@
 /** Mistakes that split a team's providers without anyone noticing: one name spelled two ways, or with two schemas. */
 import type { Catalog, Entry } from '../discovery/catalog.ts'
-import { namesOf, offerOf } from '../protocol/offers.ts'
+import { namesOf } from '../protocol/offers.ts'
 import type { Offer, SchemaReference } from '../protocol/records.ts'
 import { fingerprintOf } from '../protocol/values.ts'
 
 const SHOWN = 3
+const identities = new WeakMap<SchemaReference, string>()
 
 export interface Offered {
   entry: Entry
@@ -18,25 +19,27 @@ export function spellingKey(name: string): string {
 
 /** The other spellings on offer. A provider that takes both, through an alias, has no other spelling. */
 export function spellingsOf(name: string, catalog: Catalog): string[] {
+  return spellingsAmong(
+    name,
+    catalog.listed().flatMap(({ manifest }) => manifest.body.offers)
+  )
+}
+
+function spellingsAmong(name: string, offers: readonly Offer[]): string[] {
   const key = spellingKey(name)
-  const names = catalog
-    .listed()
-    .flatMap(({ manifest }) => manifest.body.offers.map(namesOf))
+  const names = offers
+    .map(namesOf)
     .flatMap((ofOne) => (ofOne.includes(name) ? [] : ofOne.filter((other) => spellingKey(other) === key)))
   return [...new Set(names)].toSorted()
 }
 
-/** The providers of a name, in one group for each pair of schemas. */
-export function schemaGroups(name: string, catalog: Catalog): Offered[][] {
-  return groupBySchemas(
-    catalog.listed().flatMap((entry) => {
-      const offer = offerOf(entry.manifest.body, name)
-      return offer ? [{ entry, offer }] : []
-    })
-  )
+/** What to tell a person about a name that is on offer, one sentence each. */
+export function warningsAbout(name: string, catalog: Catalog): string[] {
+  const offered = catalog.listed().flatMap((entry) => entry.manifest.body.offers.map((offer) => ({ entry, offer })))
+  return warningsAmong(name, offered)
 }
 
-export function groupBySchemas(offered: readonly Offered[]): Offered[][] {
+function groupBySchemas(offered: readonly Offered[]): Offered[][] {
   if (offered.length === 1) return [[...offered]]
   const groups = new Map<string, Offered[]>()
   for (const each of offered) {
@@ -46,10 +49,16 @@ export function groupBySchemas(offered: readonly Offered[]): Offered[][] {
   return [...groups.values()]
 }
 
-/** What to tell a person about a name, one sentence each. */
-export function warningsFor(name: string, spellings: readonly string[], groups: readonly Offered[][]): string[] {
+/** `offered` must hold every offer whose name or alias is spelled like it. */
+export function warningsAmong(name: string, offered: readonly Offered[]): string[] {
+  const providers = offered.filter(({ offer }) => namesOf(offer).includes(name))
+  const spellings = spellingsAmong(
+    name,
+    offered.map(({ offer }) => offer)
+  )
+  const groups = groupBySchemas(providers)
   const warnings: string[] = []
-  if (spellings.length > 0) {
+  if (providers.length > 0 && spellings.length > 0) {
     const others = some(spellings.map((other) => `"${other}"`))
     warnings.push(`"${name}" is also spelled ${others}, and a call reaches only its own spelling. Add an alias.`)
   }
@@ -74,11 +83,16 @@ function some(items: readonly string[], separator = ', '): string {
 /** The order of keys makes no difference to a schema that is small enough to be in the manifest. */
 function identityOf(reference: SchemaReference | undefined): string {
   if (!reference || 'hash' in reference) return reference?.hash ?? ''
+  if (!identities.has(reference)) identities.set(reference, fingerprintOfSchema(reference.json))
+  return identities.get(reference)!
+}
+
+function fingerprintOfSchema(json: string): string {
   try {
-    const schema = JSON.parse(reference.json)
+    const schema = JSON.parse(json)
     delete schema.$schema
     return fingerprintOf(schema)
   } catch {
-    return reference.json
+    return json
   }
 }

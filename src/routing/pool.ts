@@ -4,7 +4,7 @@ import { filterAgainst } from './filters.ts'
 import type { Route } from './route.ts'
 import { bidsOf } from './scoring.ts'
 import { VersionSplit } from './version-split.ts'
-import type { Want } from './want.ts'
+import { takesWork, type Want } from './want.ts'
 
 export class Pool {
   /** With those that take no work now, since they may hold a key. */
@@ -16,7 +16,7 @@ export class Pool {
   constructor(listed: readonly Route[], want: Want, zone: string | undefined) {
     const { holder, criteria } = want
     this.routes = listed.filter((route) => (holder ?? route.peer) === route.peer && !filterAgainst(route, want))
-    const available = this.routes.filter(({ offer }) => holder !== undefined || !offer.unavailable)
+    const available = this.routes.filter((route) => holder !== undefined || takesWork(route, want))
     this.field = new Field(bidsOf(available, criteria?.options.prefer, zone))
     this.split = VersionSplit.among(this.field.bids)
   }

@@ -15,6 +15,8 @@ export interface Want {
   readonly isSticky: boolean
   /** Providers whose slots are held by the call's own ancestors. */
   readonly except: readonly string[] | undefined
+  /** This node, for a nested call once it has been drained: it serves its own handlers, or they could not finish. */
+  readonly drained: string | undefined
   /**
    * `slot`: a free one. `queue`: room to wait at the provider. `link`: a provider however busy, as it may have the
    * answer. `routes`: only who provides.
@@ -32,8 +34,13 @@ export function wantOf(capability: string, { to, criteria }: Partial<Pick<Want, 
     holder: undefined,
     isSticky: false,
     except: undefined,
+    drained: undefined,
     needs: 'slot'
   }
+}
+
+export function takesWork({ offer: { unavailable }, peer }: Route, { drained }: Want): boolean {
+  return !unavailable || (peer === drained && unavailable.state === 'draining')
 }
 
 /** The holder may have the answer already, so it is asked whatever the options say and however it fares. */
@@ -43,10 +50,10 @@ export function isInquiry({ holder, needs }: Want): boolean {
 
 /** The same for wants that the same providers match. */
 export function matchNameOf(want: Want): string {
-  const { to, criteria, outgrown, idempotentOnly, holder, except } = want
-  if ((to ?? outgrown ?? holder ?? except) === undefined && !idempotentOnly) return criteria?.name ?? ''
+  const { to, criteria, outgrown, idempotentOnly, holder, except, drained } = want
+  if ((to ?? outgrown ?? holder ?? except ?? drained) === undefined && !idempotentOnly) return criteria?.name ?? ''
   const newer = outgrown && `${outgrown.name}@${outgrown.version}`
-  return `${to} ${idempotentOnly} ${holder} ${isInquiry(want)} ${except?.join()} ${newer} ${criteria?.name}`
+  return `${to} ${idempotentOnly} ${holder} ${isInquiry(want)} ${except?.join()} ${drained} ${newer} ${criteria?.name}`
 }
 
 /** The want as it applies to one of its fallbacks. A range of versions speaks of the first capability alone. */

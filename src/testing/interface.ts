@@ -29,7 +29,7 @@ export type NodeRef = TestNode | string
 
 export interface AddOptions extends Pick<
   NodeOptions,
-  'tags' | 'weight' | 'ready' | 'health' | 'healthEveryMs' | 'graceMs' | 'maxStoredBytes'
+  'tags' | 'weight' | 'ready' | 'health' | 'healthEveryMs' | 'minSimilarity' | 'graceMs' | 'maxStoredBytes'
 > {
   /** Replicas share an agent name. Defaults to the node's name. */
   agent?: string

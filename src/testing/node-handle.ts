@@ -79,7 +79,7 @@ export class NodeHandle implements TestNode {
   readonly subscribe: ReachNode['subscribe'] = (event: string, second: any, third?: any) =>
     this.#face().subscribe(event, second, third)
 
-  readonly find: ReachNode['find'] = (query) => this.#use((face) => face.find(query))
+  readonly find: ReachNode['find'] = (...search) => this.#use((face) => face.find(...search))
 
   freeze(): void {
     this.#expect('freeze', ['running'])

@@ -38,6 +38,7 @@ export class Process {
     const life = (this.life = { ...this.who, id: node.id, startedAt: recorder.now, provided: [] })
     recorder.history.lives.push(life)
     recorder.namesById.set(node.id, this.who.node)
+    witness.resolveIntent = (intent, options) => this.wait(node.resolveIntent(intent, options))
     const publish: ReachNode['publish'] = (event, value) => {
       if (!this.isDead) witness.fanOuts.publish(event, value, () => node.publish(event, value))
     }
@@ -45,12 +46,16 @@ export class Process {
       ...node,
       provide: (name: string, second: CapabilityOptions<any, any> | Handler, third?: Handler) =>
         this.provide(node, life, name, second, third),
-      call: (capability, input, options) => this.wait(witness.call({ capability, input, options }, node.call)),
+      call: (target, input, options) =>
+        this.wait(
+          witness.named(target, options, (capability) => witness.call({ capability, input, options }, node.call))
+        ),
       notify: (capability, input, options) => {
         if (!this.isDead) witness.notify({ capability, input, options }, () => node.notify(capability, input, options))
       },
       callAll: (capability, input, options) => witness.fanOuts.callAll({ capability, input, options }, node.callAll),
-      send: (capability, input, options) => witness.tasks.send({ capability, input, options }, node.send),
+      send: (target, input, options) =>
+        witness.named(target, options, (capability) => witness.tasks.send({ capability, input, options }, node.send)),
       task: (id) => witness.tasks.handle(node.task(id)),
       tasks: (options) => witness.tasks.list(() => node.tasks(options)),
       deadLetters: witness.tasks.deadLetters(node.deadLetters),
@@ -61,7 +66,8 @@ export class Process {
         ...node.declareEvent(event, options),
         publish: (value) => publish(event, value)
       }),
-      find: (query) => this.wait(node.find(query)),
+      find: (query, options) => this.wait(node.find(query, options)),
+      resolveIntent: witness.resolveIntent,
       drain: () => this.wait(node.drain()),
       sleep: (ms, signal) => this.wait(sleepOn(clock, ms, signal)),
       close

@@ -1,9 +1,10 @@
 /** Records the calls and the runs of one process. Events hold no payloads, so values are fingerprinted on the way by. */
-import type { CallOptions, CapabilityOptions, Context, Handler, ReachNode } from '../api.ts'
+import type { CallOptions, CapabilityOptions, Context, Handler, Intent, ReachNode } from '../api.ts'
 import type { ReachError } from '../protocol/errors.ts'
 import type { ReachEvent } from '../protocol/events.ts'
 import { fromThrown } from '../protocol/failure.ts'
 import { defaults, limits } from '../protocol/limits.ts'
+import { isIntent } from '../routing/search/intents.ts'
 import { FanOutWitness } from './fan-out-witness.ts'
 import { fingerprint } from './fingerprint.ts'
 import type { Gate } from './gated-tasks.ts'
@@ -31,6 +32,7 @@ export interface Request<Options = CallOptions> {
 export class Witness {
   readonly tasks: TaskWitness
   readonly fanOuts: FanOutWitness
+  resolveIntent!: ReachNode['resolveIntent']
   private readonly recorder: Recorder
   private readonly who: Who
   private readonly open = new Set<{ record: CallRecord | undefined }>()
@@ -63,6 +65,11 @@ export class Witness {
       callsById.set(event.call, this.beginning)
       this.beginning = undefined
     }
+  }
+
+  /** The history is kept by name, so an intent is resolved before its work is recorded. */
+  named<T>(target: string | Intent, options: CallOptions | undefined, begin: (name: string) => Promise<T>): Promise<T> {
+    return isIntent(target) ? this.resolveIntent(target.intent, options).then(begin) : begin(target)
   }
 
   notify(request: Request, send: () => void): void {
@@ -101,8 +108,8 @@ export class Witness {
       if (settings.calls && declared().input === undefined) run.input = fingerprint(input)
       const parent = settings.calls ? history.runs.push(run) - 1 : undefined
       history.totals.runs++
-      const nested: Context['call'] = (capability, input, options) =>
-        this.call({ capability, input, options, parent }, ctx.call)
+      const nested: Context['call'] = (target, input, options) =>
+        this.named(target, options, (capability) => this.call({ capability, input, options, parent }, ctx.call))
       const succeed = (value: unknown) => {
         const result = settings.calls && declared().output === undefined ? fingerprint(value) : undefined
         if (!this.isDead) run.end = { at: this.recorder.now, ok: true, result }
@@ -121,7 +128,10 @@ export class Witness {
           signal,
           call: nested,
           callAll: (capability, input, options) => this.fanOuts.callAll({ capability, input, options }, ctx.callAll),
-          send: (capability, input, options) => this.tasks.send({ capability, input, options, parent }, ctx.send),
+          send: (target, input, options) =>
+            this.named(target, options, (capability) =>
+              this.tasks.send({ capability, input, options, parent }, ctx.send)
+            ),
           ...watchOutput(this.recorder, run, ctx),
           get parent() {
             return ctx.parent

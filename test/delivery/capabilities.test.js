@@ -91,7 +91,7 @@ describe('capabilities', () => {
     assert.deepEqual(await names(), ['invoice.verify', 'report.build'])
     assert.deepEqual(
       [await names('totals INVOICE'), await names('totals report'), await names('reach')],
-      [['invoice.verify'], [], []]
+      [['invoice.verify'], ['report.build', 'invoice.verify'], []]
     )
     const [{ input, providers }] = await team.run(node.find('invoice'))
     assert.equal(input.type, 'number')

@@ -46,6 +46,8 @@ export class Caller implements KeyHost {
   readonly claims = new Map<string, Set<KeyClaim>>()
   /** Says why new calls are refused, once they are. */
   closedBecause: (parent: Parent | undefined) => Failure | undefined = () => undefined
+  /** This node's id, once any of it has been drained. */
+  drained: string | undefined
   private readonly open = new Set<Call>()
   private readonly aborts = new AbortWatch<Call>((call, reason) => call.fail(aborted(reason)))
   private openBytes = 0
@@ -165,7 +167,7 @@ export class Caller implements KeyHost {
     return refusal('BUSY', `This node is at its limit of ${limit}. Await some before making more.`)
   }
 
-  private refuse(failed: Failure, trace: { traceId?: string | undefined }): Error {
+  refuse(failed: Failure, trace: { traceId?: string | undefined }): Error {
     return toError(failed, trace.traceId ?? callId(this.node.incarnation, this.nextId()))
   }
 

@@ -3,6 +3,7 @@ import { refusal, type Failure } from '../../protocol/failure.ts'
 import { nearest } from '../../protocol/nearest.ts'
 import { namesOf } from '../../protocol/offers.ts'
 import { encodeValue } from '../../protocol/values.ts'
+import { spellingsOf } from '../../routing/lookalikes.ts'
 import { tiersOf, type Want } from '../../routing/want.ts'
 import { lastRuledOut, survey, type Barred, type Viewer } from './survey.ts'
 
@@ -94,9 +95,14 @@ function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, isTask: 
   known.delete(capability)
   const names = nearest(capability, known, NAMES_SHOWN, Math.max(2, capability.length / 4))
   const some = [...known].toSorted().slice(0, NAMES_SHOWN)
+  const spellings = spellingsOf(capability, discovery.catalog).slice(0, NAMES_SHOWN)
   const hint =
-    names.length > 0 ? `The nearest names are ${listOf(names)}.` : `The names on offer include ${listOf(some)}.`
+    spellings.length > 0
+      ? `It is on offer spelled ${listOf(spellings)}: call that, or have its provider add an alias.`
+      : names.length > 0
+        ? `The nearest names are ${listOf(names)}.`
+        : `The names on offer include ${listOf(some)}.`
   const advice = `Start an agent that does${isTask ? ' and replay the task' : ''}, or wait for one with ${patience}.`
   const message = sentences(`No agent provides "${capability}".`, known.size > 0 ? `${hint} ${advice}` : advice)
-  return refusal('NO_PROVIDER', message, details({ nearest: names }))
+  return refusal('NO_PROVIDER', message, details({ nearest: [...new Set([...spellings, ...names])] }))
 }

@@ -3,6 +3,7 @@ import { checkOptions } from '../../protocol/check-options.ts'
 import { checkCapabilityName } from '../../protocol/names.ts'
 import { criteriaOf } from '../../routing/criteria.ts'
 import type { Explanation } from '../../routing/interface.ts'
+import { warningsAbout } from '../../routing/lookalikes.ts'
 import type { Pool } from '../../routing/pool.ts'
 import type { Bid } from '../../routing/scoring.ts'
 import { tiersOf, wantOf, type Want } from '../../routing/want.ts'
@@ -38,7 +39,7 @@ export function explain(viewer: Viewer, capability: string, options: unknown = {
   const pool = table.poolFor(chosen)
   const shares = sharesOf(free, pool)
   const candidates = free.map((bid) => ({ ...bid.toCandidate(now), share: shares.get(bid)! }))
-  const notes = notesOn(pool, want, chosen)
+  const notes = [...notesOn(pool, want, chosen), ...warningsAbout(capability, discovery.catalog)]
   if (free.length === 0)
     notes.push(wouldWait ? 'A call would wait for a provider.' : explainNoRoute(viewer, want, false, false).message)
   const { agent, id } = node.self.principal

@@ -1,6 +1,6 @@
 import { rankForKey } from '../../routing/rendezvous.ts'
 import type { Route } from '../../routing/route.ts'
-import { tiersOf, type Want } from '../../routing/want.ts'
+import { takesWork, tiersOf, type Want } from '../../routing/want.ts'
 import type { Links } from './links.ts'
 import type { Viewer } from './survey.ts'
 
@@ -28,7 +28,7 @@ export async function placeKey(
   const isIdempotent = routes.every(({ offer }) => offer.idempotent)
   const eligible = isIdempotent ? routes.filter(({ peer }) => links.mayReach(peer)) : routes
   const order = ranked ?? rankForKey(eligible, key)
-  const available = order.filter(({ offer }) => !offer.unavailable)
+  const available = order.filter((route) => takesWork(route, want))
   const isWell = (route: Route) => chooser.isSound(route, { ...want, needs: 'slot' })
   // Idempotent work may pass over one that is unwell, but no further than another node will look for it.
   const first = (isIdempotent && !ranked ? available.slice(0, 1 + RUNNERS_UP).find(isWell) : undefined) ?? available[0]

@@ -155,7 +155,8 @@ export abstract class Search implements Seeker {
     const isSticky = settings.affinity !== undefined
     const needs = isSticky && holder === undefined ? 'routes' : mayLoop ? 'link' : 'slot'
     const { criteria, to } = settings
-    const want: Want = { capability, to, criteria, outgrown, idempotentOnly, holder, isSticky, except, needs }
+    const drained = parent && this.host.drained
+    const want: Want = { capability, to, criteria, outgrown, idempotentOnly, holder, isSticky, except, drained, needs }
     // Work that may have run at its holder belongs there, whatever that has since become.
     return holder !== undefined && this.ran !== 'not-run' ? withoutConstraints(want) : want
   }

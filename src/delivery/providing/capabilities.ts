@@ -10,6 +10,7 @@ import { checkCapabilityName, isBuiltIn, isEventEntry, SCHEMA_CAPABILITY } from 
 import { namesOf } from '../../protocol/offers.ts'
 import type { Clock } from '../../protocol/ports.ts'
 import { weightSchema, type Manifest, type Offer, type Unavailable } from '../../protocol/records.ts'
+import { keyStem, keySuffix } from '../keys.ts'
 import { define, invalid, type Definition } from './definition.ts'
 import { FairQueue } from './fair-queue.ts'
 import type { Job } from './job.ts'
@@ -29,8 +30,9 @@ export class Capability {
   audience: Audience = 'operators'
   definition: Definition
   running = 0
-  /** Only what a user provides has one. */
+  /** Only what a user provides has these two. */
   readiness: Readiness | undefined
+  controls: Controls | undefined
   /** Its own state, or its instance's. */
   unavailable: Unavailable | undefined
   /** False while it, or its instance, cannot do the work. */
@@ -74,6 +76,8 @@ export class Capabilities {
   private readonly readiness: Readiness
   private readonly byName = new Map<string, Capability>()
   private readonly byAlias = new Map<string, Capability>()
+  /** For each name of a capability that has aliases, by `keySuffix`: the suffixes of its other names. */
+  private readonly otherSuffixes = new Map<string, string[]>()
   private offerBytes = 0
   private weight: number
   private isStopped = false
@@ -100,6 +104,13 @@ export class Capabilities {
 
   get(name: string): Capability | undefined {
     return this.byName.get(name) ?? this.byAlias.get(name)
+  }
+
+  /** The same key as it would come under its capability's other names. */
+  aliasKeys(key: string): string[] | undefined {
+    if (this.otherSuffixes.size === 0) return undefined
+    const stem = keyStem(key)
+    return this.otherSuffixes.get(key.slice(stem.length))?.map((suffix) => stem + suffix)
   }
 
   standing(): Pick<Manifest, 'weight' | 'unavailable'> {
@@ -161,12 +172,12 @@ export class Capabilities {
       if (!this.isStopped) readiness.configure(definition.readiness!)
       this.refresh(capability)
     }
-    const controls = this.controlsOf(
+    capability.controls = this.controlsOf(
       readiness,
       () => [capability],
       (weight) => update({ weight })
     )
-    return { name, update, withdraw: () => this.remove(capability), ...controls }
+    return { name, update, withdraw: () => this.remove(capability), ...capability.controls }
   }
 
   /** Lists it in the manifest. Its name must be free. */
@@ -198,11 +209,12 @@ export class Capabilities {
   private controlsOf(readiness: Readiness, covered: () => Capability[], setWeight: Controls['setWeight']): Controls {
     const isDrained = () =>
       this.isStopped || readiness.unavailable?.state !== 'draining' || covered().every(({ load }) => load === 0)
+    let drained: Promise<void> | undefined
     return {
       setReady: (ready, reason) => readiness.setReady(ready, reason),
       drain: () => {
         readiness.setDraining(true)
-        return until(this.clock, Infinity, isDrained)
+        return (drained ??= until(this.clock, Infinity, isDrained).finally(() => (drained = undefined)))
       },
       resume: () => readiness.setDraining(false),
       setWeight: (weight) => setWeight(checkOptions('setWeight', z.object({ weight: weightSchema }), { weight }).weight)
@@ -242,6 +254,13 @@ export class Capabilities {
     this.offerBytes = total
     for (const alias of removed?.aliases ?? []) this.byAlias.delete(alias)
     for (const alias of added?.aliases ?? []) this.byAlias.set(alias, capability)
+    const [before, now] = [removed, added].map((offer) => (offer?.aliases?.length ? namesOf(offer).map(keySuffix) : []))
+    for (const suffix of before!) this.otherSuffixes.delete(suffix)
+    for (const suffix of now!)
+      this.otherSuffixes.set(
+        suffix,
+        now!.filter((other) => other !== suffix)
+      )
   }
 
   private schemaText(hash: unknown): string | undefined {

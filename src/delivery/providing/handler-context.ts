@@ -1,4 +1,4 @@
-import type { AgentOutcome, CallAllOptions, CallOptions, Context, SendOptions, Task } from '../../api.ts'
+import type { AgentOutcome, CallAllOptions, CallOptions, Context, Intent, SendOptions, Task } from '../../api.ts'
 import type { Chores } from '../../protocol/chores.ts'
 import { digestOf } from '../../protocol/codec.ts'
 import type { Principal } from '../../protocol/principal.ts'
@@ -11,14 +11,14 @@ import { Output } from './output.ts'
 
 /** The calling side, as a handler reaches it. */
 export interface Nesting {
-  call(capability: string, input: unknown, options: CallOptions | undefined, parent: Parent): Promise<any>
+  call(capability: string | Intent, input: unknown, options: CallOptions | undefined, parent: Parent): Promise<any>
   callAll(
     capability: string,
     input: unknown,
     options: CallAllOptions | undefined,
     parent: Parent
   ): Promise<AgentOutcome[]>
-  send(capability: string, input: unknown, options: SendOptions | undefined, parent: Parent): Promise<Task>
+  send(capability: string | Intent, input: unknown, options: SendOptions | undefined, parent: Parent): Promise<Task>
   cancelChildren(keyRecord: string): Promise<void>
   isWanted: IsWanted
   tokenFor(parent: Parent, whenEnded: (action: () => void) => void): string

@@ -51,7 +51,7 @@ export class Jobs implements RunnerHost {
     this.retained = retained
     this.nesting = nesting
     this.inbox = new Inbox(node, retained)
-    this.keys = new KeyRecords(retained, this.inbox, node.self.principal.agent)
+    this.keys = new KeyRecords(retained, this.inbox, node.self.principal.agent, (key) => capabilities.aliasKeys(key))
     this.chores = new Chores(node.clock)
   }
 

@@ -3,7 +3,7 @@ import { z } from 'zod'
 import { answerSchema, failure, type Answer, type Failure } from '../../protocol/failure.ts'
 import { defaults } from '../../protocol/limits.ts'
 import type { Principal } from '../../protocol/principal.ts'
-import { isTaskKey, keyConflict, keyPath } from '../keys.ts'
+import { isTaskKey, keyConflict, keyPath, keyStem } from '../keys.ts'
 import type { Receipt, Retained } from '../retained.ts'
 import { Serial } from '../serial.ts'
 import type { Job } from './job.ts'
@@ -47,8 +47,10 @@ export class KeyRecords {
   /** Saves reading a record only to delete it, when its sender releases it promptly. */
   private readonly recent = new Map<string, Receipt>()
   private readonly inbox: Inbox
+  private readonly aliasKeys: (key: string) => string[] | undefined
 
-  constructor(retained: Retained, inbox: Inbox, agent: string) {
+  constructor(retained: Retained, inbox: Inbox, agent: string, aliasKeys: KeyRecords['aliasKeys']) {
+    this.aliasKeys = aliasKeys
     this.inbox = inbox
     this.retained = retained
     this.agent = agent
@@ -66,8 +68,7 @@ export class KeyRecords {
 
   /** Gives the key to `job`, unless another job has it or it has an answer. */
   claim(job: Job, key: string): Promise<Job | Answer | undefined> {
-    const path = recordKey(job.caller, key)
-    return this.lookups.run(path, async () => {
+    return this.underKey(job.caller, key, async (path) => {
       const { attempt, attempts = defaults.attempts, capability, fingerprint, flags, sentTo } = job.request
       if (this.shelved.has(path)) return this.inDoubt('is shutting down, and keeps the task for its next start.', false)
       const owner = this.active.get(path)
@@ -100,8 +101,7 @@ export class KeyRecords {
 
   /** The job that has the key now, or else what is stored under it, for a call that was sent before a restart. */
   look(caller: Principal, key: string, fingerprint: string | undefined): Promise<Job | Answer | undefined> {
-    const path = recordKey(caller, key)
-    return this.lookups.run(path, async () => {
+    return this.underKey(caller, key, async (path) => {
       const owner = this.active.get(path)
       if (owner) return owner.request.fingerprint === fingerprint ? owner : TAKEN_MEANWHILE
       const stored = await this.retained.get(path, recordSchema)
@@ -120,8 +120,7 @@ export class KeyRecords {
 
   /** Idempotent work that was cut short ties its key to nobody: it may have been finished elsewhere. */
   holds(caller: Principal, key: string): Promise<boolean> {
-    const path = recordKey(caller, key)
-    return this.lookups.run(path, async () => {
+    return this.underKey(caller, key, async (path) => {
       if (this.active.has(path)) return true
       const stored = await this.retained.get(path, recordSchema)
       return stored !== undefined && (stored.value.answer !== undefined || !stored.value.idempotent)
@@ -186,6 +185,21 @@ export class KeyRecords {
     await this.retained.delete(path, stored.receipt, { sync: false })
     const { log } = stored.value
     if (log) await new UpdateLog(this.retained, logName(path, log[0]), ...log).clear()
+  }
+
+  /** `work` gets the record's path, which is that of the name under which the key came first. */
+  private underKey<T>(caller: Principal, key: string, work: (path: string) => Promise<T>): Promise<T> {
+    const own = recordKey(caller, key)
+    const others = this.aliasKeys(key)?.map((other) => recordKey(caller, other))
+    return this.lookups.run(recordKey(caller, keyStem(key)), () =>
+      others ? this.firstInUse([own, ...others]).then((path) => work(path ?? own)) : work(own)
+    )
+  }
+
+  private async firstInUse(paths: string[]): Promise<string | undefined> {
+    for (const path of paths)
+      if (this.active.has(path) || this.shelved.has(path) || (await this.retained.get(path, recordSchema))) return path
+    return undefined
   }
 
   private interrupted(): Failure {
