@@ -51,6 +51,8 @@ export interface HttpApi {
   /** As last loaded. */
   readonly settings: HttpSettings
   readonly webhooks: WebhookPoster
+  /** Why there is no secret to sign with. */
+  readonly signingFault: string | undefined
   /** Aborts when the drain begins. Requests are still served, so that agents can finish their jobs. */
   readonly draining: AbortSignal
   /** Aborts when the server closes, after the node has. End every open response then. */

@@ -1,4 +1,5 @@
 /** Fastify, set up so that every request is checked, every body is JSON and every error is a problem. */
+import type { Socket } from 'node:net'
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify'
 import { isReachError, messageOf } from '../failure.ts'
 import type { Request, Route } from './api.ts'
@@ -15,6 +16,8 @@ declare module 'fastify' {
 const METHODS = ['GET', 'POST', 'PUT', 'DELETE'] as const
 /** For the whole of a request to arrive. Its response may take any time. */
 const REQUEST_TIMEOUT_MS = 300_000
+/** Room for the `Reach-Parent` of the longest chain. */
+const MAX_HEADER_KIB = 64
 /** A name of 128 letters, each of which may be escaped. */
 const MAX_PARAM_LENGTH = 128 * 12
 
@@ -25,12 +28,28 @@ function translated(error: unknown): unknown {
     const detail = `The body is over the limit of ${MAX_BODY_MIB} MiB. Send it in parts, or by reference.`
     return new HttpProblem(413, 'TOO_LARGE', detail)
   }
+  if (code === 'FST_ERR_CTP_INVALID_MEDIA_TYPE')
+    return new HttpProblem(415, 'BAD_REQUEST', 'The Content-Type is malformed. Send application/json, or none.')
   return statusCode < 500 ? new HttpProblem(statusCode, 'BAD_REQUEST', `${messageOf(error)}.`) : error
 }
 
 function sendProblem(reply: FastifyReply, error: unknown): void {
   const problem = problemOf(error)
   sendJson(reply.code(problem.status).headers(headersOfProblem(error)), problem, PROBLEM_TYPE)
+}
+
+/** For what never became a request. */
+function refuseConnection({ code, message }: NodeJS.ErrnoException, socket: Socket): void {
+  // Anything written during an earlier response would pass for a part of it.
+  if (!socket.writable || socket.bytesWritten > 0) return void socket.destroy()
+  const problem = problemOf(
+    code === 'HPE_HEADER_OVERFLOW'
+      ? new HttpProblem(431, 'TOO_LARGE', `The URL and headers are over the limit of ${MAX_HEADER_KIB} KiB.`)
+      : new HttpProblem(code === 'ERR_HTTP_REQUEST_TIMEOUT' ? 408 : 400, 'BAD_REQUEST', `${message}.`)
+  )
+  const head = `HTTP/1.1 ${problem.status} ${problem.title}\r\ncontent-type: ${PROBLEM_TYPE}\r\nconnection: close`
+  socket.write(`${head}\r\n\r\n${JSON.stringify(problem)}`)
+  socket.destroySoon()
 }
 
 function noSuchRoute(app: FastifyInstance, { method, url }: FastifyRequest): HttpProblem {
@@ -55,6 +74,8 @@ export function createApp(guard: () => Guard, warn: (message: string) => void): 
   const app = Fastify({
     bodyLimit: MAX_BODY_MIB * 2 ** 20,
     requestTimeout: REQUEST_TIMEOUT_MS,
+    http: { maxHeaderSize: MAX_HEADER_KIB * 1024 },
+    clientErrorHandler: refuseConnection,
     exposeHeadRoutes: false,
     routerOptions: { maxParamLength: MAX_PARAM_LENGTH },
     frameworkErrors: (error, _request, reply) => sendProblem(reply, translated(error))

@@ -66,6 +66,8 @@ export class Callbacks {
     if (url === undefined) return make()
     const { folder } = this
     if (!folder) throw wrongOption('A callback needs a node with a data folder.')
+    const { signingFault } = this.api
+    if (signingFault) throw wrongOption(`A callback needs a secret, such as \`http.webhookSecret\`. ${signingFault}`)
     this.checkOrigin(url)
     if (this.owed >= MAX_OWED) throw new HttpProblem(429, 'BUSY', `This node is at its limit of ${MAX_OWED} callbacks.`)
     const task = await make()

@@ -22,7 +22,7 @@ export const resumeMs = z
 export class LiveStream {
   readonly id = randomUUID().replaceAll('-', '')
   /** Those that await an answer, by id. */
-  readonly questions = new Map<string, (answer: unknown) => void>()
+  readonly questions = new Map<string, { agent: string | undefined; answer(value: unknown): void }>()
   /** Aborts if no client came back in time, or the server has closed. */
   readonly abandoned = new AbortController()
   readonly canceled = new AbortController()

@@ -1,13 +1,15 @@
 /** Bearer tokens and signing secrets: given outright, or kept in a private file that is followed as it changes. */
 import { randomBytes } from 'node:crypto'
-import { existsSync, unwatchFile, watchFile } from 'node:fs'
+import { existsSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { homeFolder, writePrivateFile } from 'agent-reach/admin'
 import { messageOf, UsageError } from '../failure.ts'
 import { readTextFile } from '../read-text.ts'
 import { TOKEN, TOKEN_RULE, WEBHOOK_SECRET, WEBHOOK_SECRET_RULE, type HttpSettings } from './settings.ts'
 
-const WATCH_INTERVAL_MS = 1000
+const READ_EVERY_MS = 1000
+
+const codeOf = (error: unknown) => (error as NodeJS.ErrnoException | undefined)?.code ?? messageOf(error)
 
 interface Kind {
   noun: string
@@ -36,70 +38,79 @@ const SIGNING: Kind = {
 export interface SecretsHost {
   /** Defaults to `REACH_HOME`, or else `~/.reach`. */
   home?: string | undefined
-  warn(message: string): void
+  warn(this: void, message: string): void
 }
 
 export class Secrets {
-  /** All that are valid now. A change replaces the array. */
+  /** All that are valid now. */
   current: readonly string[] = []
+  /** Why there are none. */
+  fault: string | undefined
   readonly file: string | undefined
   private readonly kind: Kind
   private readonly host: SecretsHost
   private refreshing: Promise<void> | undefined
-  private lastFault: string | undefined
-  private readonly onChange = () => void this.refresh()
+  private timer: NodeJS.Timeout | undefined
 
-  private constructor(kind: Kind, file: string | undefined, host: SecretsHost) {
+  private constructor(kind: Kind, given: string | undefined, named: string | undefined, host: SecretsHost) {
     this.kind = kind
-    this.file = file
     this.host = host
+    if (given === undefined) this.file = resolve(named ?? join(homeFolder(host), kind.fileName))
+    else this.current = [given]
   }
 
   static tokens({ token, tokenFile }: Pick<HttpSettings, 'token' | 'tokenFile'>, host: SecretsHost): Promise<Secrets> {
-    return Secrets.open(BEARER, token, tokenFile, host)
+    return new Secrets(BEARER, token, tokenFile, host).open(true)
   }
 
+  /** A node that may never post need not have a home that it can write to. */
   static forWebhooks(
     { webhookSecret, webhookSecretFile }: Pick<HttpSettings, 'webhookSecret' | 'webhookSecretFile'>,
-    host: SecretsHost
+    host: SecretsHost,
+    { isNeeded = true } = {}
   ): Promise<Secrets> {
-    return Secrets.open(SIGNING, webhookSecret, webhookSecretFile, host)
+    return new Secrets(SIGNING, webhookSecret, webhookSecretFile, host).open(
+      isNeeded || webhookSecretFile !== undefined
+    )
   }
 
-  private static async open(kind: Kind, given: string | undefined, named: string | undefined, host: SecretsHost) {
-    if (given !== undefined) return Object.assign(new Secrets(kind, undefined, host), { current: [given] })
-    const file = resolve(named ?? join(homeFolder(host), kind.fileName))
-    const secrets = new Secrets(kind, file, host)
-    secrets.current = await secrets.read(file)
-    // Polling also sees the swap of a symbolic link, which is how Kubernetes updates a mounted secret.
-    watchFile(file, { interval: WATCH_INTERVAL_MS, persistent: false }, secrets.onChange)
-    return secrets
-  }
-
-  /** A file that has become unusable leaves no secret valid, since the change may have been meant to withdraw one. */
-  refresh(): Promise<void> {
-    if (this.file === undefined) return Promise.resolve()
-    return (this.refreshing ??= this.read(this.file)
-      .catch((error: unknown) => {
-        if (this.lastFault !== messageOf(error)) this.host.warn((this.lastFault = messageOf(error)))
-        return []
-      })
-      .then((found) => {
-        if (found.length > 0) this.lastFault = undefined
-        this.current = found
-        this.refreshing = undefined
-      }))
+  /** Resolves once the file has been read as it is now. */
+  async refresh(): Promise<void> {
+    await this.refreshing
+    await (this.refreshing ??= this.load(this.host.warn).finally(() => (this.refreshing = undefined)))
   }
 
   close(): void {
-    if (this.file !== undefined) unwatchFile(this.file, this.onChange)
+    clearInterval(this.timer)
+  }
+
+  private async open(isNeeded: boolean): Promise<this> {
+    await this.load(() => {})
+    if (isNeeded && this.fault) throw new UsageError(this.fault)
+    // Unlike a watch, this misses no way of replacing a file, such as the links that Kubernetes swaps.
+    if (this.file) this.timer = setInterval(() => void this.refresh(), READ_EVERY_MS).unref()
+    return this
+  }
+
+  /** A file that has become unusable leaves no secret valid, since the change may have been meant to withdraw one. */
+  private async load(warn: SecretsHost['warn']): Promise<void> {
+    if (this.file === undefined) return
+    try {
+      this.current = await this.read(this.file)
+      this.fault = undefined
+    } catch (error) {
+      // A process that is out of file descriptors has learnt nothing about the file.
+      if (this.current.length > 0 && /^E[MN]FILE$/.test(codeOf((error as Error).cause))) return
+      this.current = []
+      if (this.fault !== messageOf(error)) warn((this.fault = messageOf(error)))
+    }
   }
 
   private async read(file: string): Promise<string[]> {
     const { noun, pattern, rule } = this.kind
     if (!existsSync(file)) {
       await writePrivateFile(file, `${this.kind.generate()}\n`, { replace: false }).catch((cause: unknown) => {
-        throw new UsageError(`Cannot make the ${noun} file "${file}": ${messageOf(cause)}.`, { cause })
+        throw new UsageError(`Cannot make the ${noun} file "${file}": ${codeOf(cause)}.`, { cause })
       })
     }
     const lines = (await readTextFile(file)).split(/\r\n?|\n/).map((line) => line.trim())

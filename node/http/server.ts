@@ -55,7 +55,8 @@ async function load(given: HttpSettingsInput, host: SecretsHost): Promise<Loaded
   const settings = parsed.data
   const tokens = await Secrets.tokens(settings, host)
   try {
-    return { settings, guard: new Guard(settings, tokens), signing: await Secrets.forWebhooks(settings, host) }
+    const signing = await Secrets.forWebhooks(settings, host, { isNeeded: false })
+    return { settings, guard: new Guard(settings, tokens), signing }
   } catch (error) {
     tokens.close()
     throw error
@@ -120,6 +121,9 @@ export async function serveHttp(
       return loaded.settings
     },
     webhooks,
+    get signingFault() {
+      return loaded.signing.fault
+    },
     draining: draining.signal,
     closing: closing.signal,
     route(route) {

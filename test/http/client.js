@@ -23,9 +23,9 @@ export class Client {
   }
 
   /** `body` is sent as JSON, and `raw` as it is. */
-  open(method, path, { body, raw = JSON.stringify(body), headers } = {}) {
+  open(method, path, { body, raw = JSON.stringify(body), headers, agent } = {}) {
     const all = Object.entries({ authorization: `Bearer ${TOKEN}`, ...headers }).filter(([, value]) => value)
-    const request = http.request(this.url + path, { method, headers: Object.fromEntries(all) })
+    const request = http.request(this.url + path, { method, agent, headers: Object.fromEntries(all) })
     return request.on('error', () => {}).end(raw)
   }
 

@@ -13,7 +13,7 @@ const TRACE = '4bf92f3577b34da6a3ce929d0e0e4736'
 describe('the HTTP API', () => {
   const served = new Served()
   const jobs = new EventEmitter()
-  let worker, providers
+  let worker, providers, app
   let runs = 0
 
   /** Starts `manual`, whose handler the test then plays. */
@@ -26,6 +26,7 @@ describe('the HTTP API', () => {
 
   before(async () => {
     const providing = (api) => {
+      app = api.app
       providers = new Providers(api.node, { secrets: () => [SECRET], log() {}, folder: served.team.folder })
       return providingRoutes(providers)(api)
     }
@@ -344,7 +345,8 @@ describe('the HTTP API', () => {
       assert.equal(new Set(operations.map(({ operationId }) => operationId)).size, operations.length)
     })
 
-    it('lists only routes that are served, each behind the token unless it says otherwise', async () => {
+    it('lists the routes that are served, each behind the token unless it says otherwise', async () => {
+      assert.equal(app.printRoutes().match(/GET|POST|PUT|DELETE/g).length, operations.length)
       for (const { method, path, security, responses } of operations.filter(({ responses }) => !responses[101])) {
         const sample = path.replaceAll(/\{\w+\}/g, 'x')
         assert.match((await served.request('PATCH', sample)).headers.allow, new RegExp(method), path)

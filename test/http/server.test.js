@@ -130,6 +130,24 @@ describe('the HTTP server', () => {
     assert.deepEqual(inputs, [])
   })
 
+  it('gives a problem for headers that are wrong', async () => {
+    assertProblem(await postRaw('1', { 'content-type': 'json' }), 415, 'BAD_REQUEST', /application\/json/)
+    assertProblem(
+      await served.request('GET', '/v1/node', { headers: { padding: 'x'.repeat(2 ** 16) }, agent: false }),
+      431,
+      'TOO_LARGE'
+    )
+  })
+
+  it('serves with no home to keep a webhook secret in, and then refuses callbacks', async () => {
+    const home = join(served.team.folder, 'a-file')
+    writeFileSync(home, '')
+    const server = await serveHttp(served.node, { listen: 0, token: TOKEN }, { home })
+    const refused = await new Client(server.url).post(`/v1/send/echo?callback=${server.url}`)
+    await server.close()
+    assertProblem(refused, 400, 'INVALID_OPTION', /needs a secret.*Cannot make/)
+  })
+
   it('refuses a body that is too large before it has come', async () => {
     const request = served.open('POST', '/v1/call/echo', { raw: '', headers: { 'content-length': 25 * 2 ** 20 } })
     assert.equal((await once(request, 'response'))[0].statusCode, 413)

@@ -39,7 +39,7 @@ function listenersFor(stream: LiveStream, takesQuestions: boolean) {
   const onAsk = (question: unknown, agent?: string) =>
     new Promise((resolve) => {
       const id = String(++asked)
-      stream.questions.set(id, resolve)
+      stream.questions.set(id, { agent, answer: resolve })
       void stream.push('ask', {
         id,
         question: question ?? null,
@@ -50,7 +50,10 @@ function listenersFor(stream: LiveStream, takesQuestions: boolean) {
   return {
     onProgress: (update: unknown, agent?: string) =>
       stream.push('progress', agent ? { agent, update: update ?? null } : update),
-    onRestart: (agent?: string) => stream.push('restart', { agent }),
+    onRestart(agent?: string) {
+      for (const [id, open] of stream.questions) if (open.agent === agent) stream.questions.delete(id)
+      return stream.push('restart', { agent })
+    },
     onAsk: takesQuestions ? onAsk : undefined
   }
 }
@@ -170,11 +173,11 @@ export function callRoutes(api: HttpApi, streams: LiveStreams): void {
     handle(request, reply) {
       const { questions } = streamOf(request)
       const { question = questions.keys().next().value ?? '' } = readQuery(answerQuery, request)
-      const answer = questions.get(question)
-      if (!answer)
+      const open = questions.get(question)
+      if (!open)
         throw new HttpProblem(409, 'NO_QUESTION', 'The call has no such open question. It may have been answered.')
       questions.delete(question)
-      answer(request.body)
+      open.answer(request.body)
       reply.code(204)
     }
   })
