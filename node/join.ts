@@ -92,8 +92,9 @@ export function visit(options: JoinOptions, work: (node: ReachNode, stay: Visit)
   return during(options, async (stay) => work(await stay.openAny(), stay))
 }
 
-export function peersOf(node: ReachNode): Promise<NodePeers> {
-  return node.call('reach.peers')
+/** As this node sees them, or as the agent or peer `from` does. */
+export function peersOf(node: ReachNode, from?: string): Promise<NodePeers> {
+  return node.call('reach.peers', undefined, { to: from })
 }
 
 /** Cut off from its seeds, a node would report an empty team. */

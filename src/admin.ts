@@ -13,7 +13,8 @@ import { inviteLimitsSchema } from './trust/invite-limits.ts'
 import { parseInvite } from './trust/invites.ts'
 
 export { writePrivateFile } from './home/files.ts'
-export { parseAddress } from './net/addresses.ts'
+export type { RunningTeam, StoppedNode } from './home/survey.ts'
+export { isLoopback, parseAddress } from './net/addresses.ts'
 export { nodeOptionsSchema } from './options.ts'
 export { checkShortName } from './protocol/names.ts'
 export { ReachError } from './protocol/errors.ts'
@@ -131,6 +132,16 @@ export function homeFolder({ home }: { home?: string | undefined } = {}): string
 export function agentFolder(invite: string, { home }: { home?: string } = {}): string {
   const { team, agent } = parseInvite(invite).terms
   return join(new Home(home).nodesFolder(team), agent)
+}
+
+/** The teams that have nodes running from a home. */
+export async function runningTeams({ home }: { home?: string } = {}) {
+  return (await import('./home/survey.ts')).runningTeamsOf(new Home(home))
+}
+
+/** A team's data folders, in the home and among `dirs`, that no node has open and that hold unfinished tasks. */
+export async function stoppedNodes(teamId: string, { home, dirs = [] }: { home?: string; dirs?: string[] } = {}) {
+  return (await import('./home/survey.ts')).stoppedNodesOf(new Home(home), teamId, dirs)
 }
 
 /** Whether a task was sent by the node with this peer ID, and so is kept in that node's data folder. */

@@ -19,6 +19,7 @@ import { provideRecordActions } from './observe/record-actions.ts'
 import { RemoteDesk } from './observe/remote-desk.ts'
 import { provideStatus } from './observe/status.ts'
 import { askIfWanted, provideTaskActions } from './observe/task-actions.ts'
+import { provideTrials } from './observe/trials.ts'
 import type { Settings } from './options.ts'
 import { randomHex } from './protocol/chance.ts'
 import type { NodeContext } from './protocol/context.ts'
@@ -193,6 +194,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   providePeers(host, discovery)
   provideMembers(host, discovery)
   provideRecordActions(host, discovery, caller)
+  provideTrials(host, discovery, parts.seeds)
   provideTaskActions(host, tasks.local)
   provideOutboxActions(host, tasks, settings.tags)
 

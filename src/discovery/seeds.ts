@@ -61,7 +61,7 @@ export class Seeds {
   describeFailures(): string[] {
     return this.seeds.flatMap(({ address, failure, isDialling }) => {
       const reason = failure ?? (isDialling ? 'silent' : 'self')
-      return reason === 'self' ? [] : [`${address} ${EXPLANATIONS[reason]}`]
+      return reason === 'self' ? [] : [`${address} ${DIAL_EXPLANATIONS[reason]}`]
     })
   }
 
@@ -88,12 +88,12 @@ export class Seeds {
     if (code && met !== previous) {
       // A node that was given no invite may not know which team it is in.
       const team = `This node is in the team "${this.node.self.teamName}".`
-      this.onRefused(libraryError(code, `The bootstrap peer at ${seed.address} ${EXPLANATIONS[met]}. ${team}`))
+      this.onRefused(libraryError(code, `The bootstrap peer at ${seed.address} ${DIAL_EXPLANATIONS[met]}. ${team}`))
     }
   }
 }
 
-const EXPLANATIONS: Record<DialFailure, string> = {
+export const DIAL_EXPLANATIONS: Record<DialFailure, string> = {
   absent: 'has no node listening',
   silent: 'does not answer',
   self: 'is this node',

@@ -35,6 +35,12 @@ export class AddressBook {
     return (this.work = met.catch(() => []))
   }
 
+  /** How many nodes are running. */
+  async count(): Promise<number> {
+    const ids = (await readdir(this.folder).catch((): string[] => [])).filter((id) => PEER_ID.test(id))
+    return (await Promise.all(ids.map((id) => this.read(id)))).flat().length
+  }
+
   async leave(): Promise<void> {
     await this.work
     if (this.ownFile) await rm(this.ownFile, { force: true }).catch(() => {})

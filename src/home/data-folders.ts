@@ -7,7 +7,7 @@ import type { Store } from '../protocol/ports.ts'
 import { openLevelStore } from '../store/level-store.ts'
 
 /** The inbox, and the outbox's tasks that are due and delayed. */
-const UNFINISHED = ['inbox/', 'queue/', 'delayed/']
+const UNFINISHED = { 'inbox/': 'received', 'queue/': 'sent', 'delayed/': 'sent' } as const
 
 /** What a folder holds, the most pressing first. A key's record may be a keyed task's outcome, collected or not. */
 const RANK = { unfinished: 0, uncollected: 1, keys: 2, nothing: 3 }
@@ -57,10 +57,18 @@ async function openIfFree(dir: string): Promise<DataFolder | undefined> {
   }
 }
 
+export async function unfinishedIn(store: Store, team: string): Promise<Array<'received' | 'sent'>> {
+  const kinds = new Set<'received' | 'sent'>()
+  for (const [folder, kind] of Object.entries(UNFINISHED)) {
+    if ((await store.range({ ...under(`${team}/${folder}`), limit: 1 })).length > 0) kinds.add(kind)
+  }
+  return [...kinds]
+}
+
 async function rankOf(store: Store, team: string): Promise<number> {
   const firstKey = async (bounds: { from: string; before: string }) =>
     (await store.range({ ...bounds, limit: 1 }))[0]?.[0]
-  for (const name of UNFINISHED) if (await firstKey(under(`${team}/${name}`))) return RANK.unfinished
+  if ((await unfinishedIn(store, team)).length > 0) return RANK.unfinished
   if (await firstKey(under(`${team}/dead/`))) return RANK.uncollected
   const keys = under(`${team}/key/`)
   let key = await firstKey(keys)

@@ -71,6 +71,12 @@ export class Home {
     await this.explainingFaults(() => writePrivateFile(file, text, { replace: true }))
   }
 
+  /** The teams whose keys it holds. */
+  async teamNames(): Promise<string[]> {
+    const files = await readdir(join(this.path, 'teams')).catch(() => [])
+    return files.filter((file) => file.endsWith('.json')).map((file) => file.slice(0, -'.json'.length))
+  }
+
   /** The named team, or else the current one. The personal team is made on first use. */
   team(named?: string, { mayMake = true } = {}): Promise<HeldTeam> {
     return this.explainingFaults(async () => {
@@ -88,8 +94,7 @@ export class Home {
         await this.writeTeam(name, [])
         return this.team(name)
       }
-      const files = await readdir(join(this.path, 'teams')).catch(() => [])
-      const known = files.filter((file) => file.endsWith('.json')).map((file) => file.slice(0, -'.json'.length))
+      const known = await this.teamNames()
       throw libraryError(
         'INVALID_OPTION',
         `${this.path} holds no team "${name}"${known.length > 0 ? `, only ${known.join(', ')}` : ''}. ` +
