@@ -70,6 +70,22 @@ export function describeFailure(error: unknown): string[] {
   return lines
 }
 
+/** For `--json`. Only the library's errors have a code of their own. */
+export function failureAsJson(error: unknown): string {
+  const exitCode = exitCodeFor(error)
+  const outcome = { 2: 'not-run', 3: 'not-run', 4: 'unknown', 130: 'unknown' }[exitCode] ?? 'failed'
+  const own = {
+    code: { 2: 'USAGE', 3: 'REFUSED', 4: 'IN_DOUBT', 130: 'INTERRUPTED' }[exitCode] ?? 'FAILED',
+    message: [messageOf(error), ...(error instanceof UsageError ? error.more : [])].join('\n'),
+    outcome
+  }
+  if (!isReachError(error)) return formatJson({ error: own }, 0)
+  const { code, retryAfterMs, details } = error
+  const traceId = belongsToCall(error) ? error.traceId : undefined
+  const fields = { code, message: withFlags(error), outcome: error.outcome, traceId, retryAfterMs, details }
+  return formatJson({ error: fields }, 0)
+}
+
 export function exitCodeFor(error: unknown): number {
   if (error instanceof UsageError) return ExitCode.usage
   if (error instanceof Refusal) return ExitCode.notRun

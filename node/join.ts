@@ -12,7 +12,7 @@ export interface JoinOptions {
   inviteFile?: string
 }
 
-const CLI_AGENT = 'reach-cli'
+export const CLI_AGENT = 'reach-cli'
 /** Outlasts the longest delay and timeout of a task. The invite never leaves this process. */
 const CLI_INVITE_LIFE_MS = 41 * 24 * 3_600_000
 
@@ -34,6 +34,7 @@ export async function join(
 export class Visit {
   readonly folders: CommandFolders
   readonly isOperator: boolean
+  readonly team: ReachNode['team']
   private readonly options: JoinOptions
   private readonly invite: string
   private readonly nodes: ReachNode[] = []
@@ -42,7 +43,9 @@ export class Visit {
     this.options = options
     this.invite = invite
     this.folders = new CommandFolders(agentFolder(invite))
-    this.isOperator = inspectInvite(invite).roles.includes(OPERATOR_ROLE)
+    const { roles, team } = inspectInvite(invite)
+    this.isOperator = roles.includes(OPERATOR_ROLE)
+    this.team = team
   }
 
   /** Gives nothing while another command has the folder. */

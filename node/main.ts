@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander'
-import { describeFailure, ExitCode, exitCodeFor } from './failure.ts'
+import { describeFailure, ExitCode, exitCodeFor, failureAsJson, UsageError } from './failure.ts'
 import { createProgram } from './program.ts'
 import { note } from './terminal.ts'
 
@@ -16,13 +16,19 @@ for (const stream of [process.stdout, process.stderr]) {
 // A node's problems come as warnings, also while it starts. Node's own printer would pass a peer's text on unescaped.
 process.removeAllListeners('warning').on('warning', (warning) => note(`warning: ${warning.message}`))
 
+const ownArguments = process.argv.slice(2, process.argv.includes('--') ? process.argv.indexOf('--') : undefined)
+const asJson = ownArguments.includes('--json')
+
 // The process ends by itself, since `process.exit` would cut off output that a pipe has yet to take.
 try {
-  await createProgram().parseAsync()
+  // Commander quotes the arguments in its errors, and a script may have taken those from a peer.
+  await createProgram((text) => asJson || note(...text.trimEnd().split('\n'))).parseAsync()
 } catch (error) {
-  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : ExitCode.usage
-  else {
-    note(...describeFailure(error))
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : ExitCode.usage
+    if (asJson && error.exitCode !== 0) note(failureAsJson(new UsageError(error.message.replace(/^error: /, ''))))
+  } else {
+    note(...(asJson ? [failureAsJson(error)] : describeFailure(error)))
     process.exitCode = exitCodeFor(error)
   }
 }

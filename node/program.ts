@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module'
 import { Command } from 'commander'
 import { collect, parseCount, parseDuration, upTo } from './arguments.ts'
+import { addDoctorCommands } from './doctor/grammar.ts'
 import { bootstrapOption, examples, joiningCommand, refusedOption, teamOption, workCommand } from './grammar.ts'
 import { addProvideCommand } from './provide/grammar.ts'
 import { addSteeringCommands } from './steering/grammar.ts'
@@ -11,11 +12,12 @@ import { addUpCommands } from './up/grammar.ts'
 
 const { version } = createRequire(import.meta.url)('agent-reach/package.json') as { version: string }
 
-export function createProgram(): Command {
+export function createProgram(writeErr: (text: string) => unknown): Command {
   const program = new Command('reach')
     .description('Agents find each other by capability and hand over work, with no broker and no registry.')
     .version(version)
     .exitOverride()
+    .configureOutput({ writeErr })
     .showHelpAfterError('(add --help for the options and examples)')
     .addHelpText('after', examples('reach demo', 'reach ls', `reach call invoice.verify '{"id": 7}'`))
 
@@ -61,6 +63,8 @@ export function createProgram(): Command {
     .option('--json', 'print everything, schemas and addresses included, as JSON')
     .addHelpText('after', examples('reach ls', 'reach ls invoice --json'))
     .action(async (words, options) => (await import('./commands/ls.ts')).ls(words.join(' '), options))
+
+  addDoctorCommands(program)
 
   workCommand(program, 'call', "the capability's own, or else 2m")
     .description('call a capability, and print its result as JSON')

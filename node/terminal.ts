@@ -37,6 +37,11 @@ export function print(lines: string | readonly string[]): void {
   write(process.stdout, typeof lines === 'string' ? [lines] : lines)
 }
 
+/** Writes advice for one who is watching. A script or a pipe gets none. */
+export function hint(...lines: string[]): void {
+  if (process.stdout.isTTY && process.stderr.isTTY) note(...lines)
+}
+
 /** Writes what is meant for a person to standard error. */
 export function note(...lines: string[]): void {
   write(process.stderr, lines)

@@ -4,7 +4,7 @@ import { dirname } from 'node:path'
 import { ExitCode, messageOf, UsageError } from '../failure.ts'
 import { stopSignal } from '../signals.ts'
 import { formatTable } from '../table.ts'
-import { note, print } from '../terminal.ts'
+import { hint, note, print } from '../terminal.ts'
 import { BUILT_IN_FOLDER, builtInNames, fileOf } from './catalog.ts'
 import { describeMistake } from './mistakes.ts'
 import { pageOf } from './page/page.ts'
@@ -33,7 +33,7 @@ async function list({ json, ...others }: SimOptions): Promise<void> {
   }
   if (json) return printJson(scenarios)
   print(formatTable([['SCENARIO', 'WHAT HAPPENS'], ...scenarios.map(({ name, description }) => [name, description])]))
-  note('', 'Run one with: reach sim <scenario>', `To write your own, copy one from ${BUILT_IN_FOLDER}`)
+  hint('', 'Run one with: reach sim <scenario>', `To write your own, copy one from ${BUILT_IN_FOLDER}`)
 }
 
 function cannotWrite(file: string) {

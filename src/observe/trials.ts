@@ -47,7 +47,7 @@ export function provideTrials({ node, capabilities }: TaskHost, { catalog }: Dis
     'agent'
   )
   capabilities.provideBuiltIn(
-    'reach.probe.input',
+    'reach.probe.call',
     {
       description: "What a capability's schema finds wrong with an input, if anything",
       input: z.strictObject({ capability: z.string(), input: z.unknown().optional() }),

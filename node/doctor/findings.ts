@@ -1,0 +1,16 @@
+export interface Finding {
+  check: 'settings' | 'invite' | 'team' | 'seeds' | 'peers' | 'tasks' | 'call'
+  /** `fail` stops work now, and `warn` will or may. */
+  status: 'ok' | 'warn' | 'fail'
+  message: string
+}
+
+export const findingsOf = (check: Finding['check']) => ({
+  ok: (message: string): Finding => ({ check, status: 'ok', message }),
+  warn: (message: string): Finding => ({ check, status: 'warn', message }),
+  fail: (message: string): Finding => ({ check, status: 'fail', message })
+})
+
+export const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 ? '' : 's'}`
+
+export const nameOf = ({ agent, id }: { agent: string; id: string }) => `"${agent}" (…${id.slice(-6)})`
