@@ -4,6 +4,7 @@ import { Command } from 'commander'
 import { collect, parseCount, parseDuration, upTo } from './arguments.ts'
 import { addDoctorCommands } from './doctor/grammar.ts'
 import { bootstrapOption, examples, joiningCommand, refusedOption, teamOption, workCommand } from './grammar.ts'
+import { arrangeHelp } from './help.ts'
 import { addProvideCommand } from './provide/grammar.ts'
 import { addSteeringCommands } from './steering/grammar.ts'
 import { addTaskCommands } from './tasks/grammar.ts'
@@ -27,6 +28,7 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
     .argument('<team>', 'its name')
     .addOption(refusedOption('--team <name>', 'Name the new team as the argument: reach init <team>.'))
     .addOption(bootstrapOption("a seed that all the team's invites will carry"))
+    .option('--json', 'print the team as JSON')
     .addHelpText('after', examples('reach init acme --bootstrap seed.example.com:4001'))
     .action(async (team, options) => (await import('./commands/init.ts')).init(team, options))
 
@@ -43,6 +45,7 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
     .option('--call <name>', 'all that it may call or subscribe to (repeatable)', collect)
     .option('--no-call', 'it may call and subscribe to nothing')
     .option('--instances <count>', 'how many nodes may run with it at once (default: 1000)', upTo(parseCount, '20000'))
+    .option('--json', 'print the invite and its terms as JSON')
     .addHelpText(
       'after',
       examples(
@@ -69,6 +72,7 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
   workCommand(program, 'call', "the capability's own, or else 2m")
     .description('call a capability, and print its result as JSON')
     .option('--wait', 'wait for a provider until the timeout, in place of 2s')
+    .option('--json', 'print a failure as JSON too')
     .addHelpText(
       'after',
       examples(
@@ -88,10 +92,11 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
     .command('demo')
     .description('watch agents share out the files of a folder, while one of them is killed')
     .argument('[folder]', "a folder with text files (default: this package's docs)")
+    .option('--json', 'print only the outcome, as JSON')
     .addOption(refusedOption('--team <name>', selfContained))
     .addOption(refusedOption('--bootstrap <address>', selfContained))
     .addHelpText('after', examples('reach demo', 'reach demo ~/notes'))
-    .action(async (folder) => (await import('./commands/demo.ts')).demo(folder))
+    .action(async (folder, options) => (await import('./commands/demo.ts')).demo(folder, options))
 
   const ownTeam = 'A scenario makes a temporary team of its own, on this machine alone.'
   program
@@ -108,5 +113,6 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
     .addHelpText('after', examples('reach sim split-brain --html report.html', 'reach sim outage.js --real'))
     .action(async (scenario, options) => (await import('./sim/command.ts')).sim(scenario, options))
 
+  arrangeHelp(program)
   return program
 }

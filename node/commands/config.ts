@@ -2,6 +2,7 @@ import { isMapping, valueAt } from '../config/check.ts'
 import { describeNearExpiry, readInvite } from '../config/invite.ts'
 import { findConfigFile, loadConfig, type ConfigFlags } from '../config/load.ts'
 import { misspeltVariables } from '../config/overrides.ts'
+import { rehearse } from '../config/rehearse.ts'
 import { jsonSchema } from '../config/schema.ts'
 import { UsageError } from '../failure.ts'
 import { jsonLines } from '../json.ts'
@@ -26,6 +27,7 @@ export async function check(named: string | undefined, given: ConfigFlags & { js
   }
   const config = await loadConfig(flags)
   const invite = await readInvite(config)
+  await rehearse(config)
   const warnings = [...misspeltVariables(process.env), (invite && describeNearExpiry(invite)) ?? []].flat()
   const { file, settings } = config
   if (flags.json) return print(jsonLines({ file, settings: withoutSecrets(settings), warnings }))

@@ -1,8 +1,9 @@
 import { InDoubt, Refusal, UsageError } from '../failure.ts'
+import { jsonLines } from '../json.ts'
 import { withTask } from '../tasks/find-task.ts'
 import { isProvided, isTaken } from '../tasks/hand-over.ts'
 import { printTask } from '../tasks/render.ts'
-import { note, print } from '../terminal.ts'
+import { hint, print } from '../terminal.ts'
 import { tasks, type ListFlags } from './tasks.ts'
 
 type Action = 'list' | 'inspect' | 'replay' | 'discard'
@@ -19,7 +20,7 @@ export async function dead(action: Action, id: string | undefined, flags: ListFl
     if (action === 'inspect') return printTask(await deadLetters.inspect(id), flags.json)
     if (action === 'discard') {
       await deadLetters.discard(id)
-      return note(`Discarded ${id}.`)
+      return flags.json ? print(jsonLines({ id, discarded: true })) : hint(`Discarded ${id}.`)
     }
     if (isInCommandFolder) {
       const { capability } = await deadLetters.inspect(id)
@@ -27,7 +28,7 @@ export async function dead(action: Action, id: string | undefined, flags: ListFl
         throw new Refusal(`No agent provides "${capability}", so the task stays a dead letter. Start one first.`)
     }
     await deadLetters.replay(id, { force: flags.force })
-    print(id)
+    print(flags.json ? jsonLines({ id, replayed: true }) : id)
     if (!isInCommandFolder || (await isTaken(task))) return
     // If it was refused, this throws the reason.
     if ((await task.status()).state === 'dead') await task.result()

@@ -2,11 +2,12 @@ import type { CapabilityInfo, ReachNode } from 'agent-reach'
 import { setTimeout as delay } from 'node:timers/promises'
 import { readCorpus, type Corpus } from '../demo/corpus.ts'
 import { Crew } from '../demo/crew.ts'
-import { Editor, passagesOf } from '../demo/editor.ts'
+import { Editor, passagesOf, type Run } from '../demo/editor.ts'
 import * as story from '../demo/story.ts'
 import { findFaults } from '../demo/verify.ts'
 import { ExitCode } from '../failure.ts'
 import { join } from '../join.ts'
+import { jsonLines } from '../json.ts'
 import { stopSignal } from '../signals.ts'
 import { note, print } from '../terminal.ts'
 
@@ -27,29 +28,37 @@ async function meetEveryone(node: ReachNode, signal: AbortSignal): Promise<Capab
   }
 }
 
-async function perform(corpus: Corpus, crew: Crew, node: ReachNode, signal: AbortSignal): Promise<void> {
+async function perform(
+  corpus: Corpus,
+  crew: Crew,
+  node: ReachNode,
+  signal: AbortSignal,
+  tell: typeof print
+): Promise<Run> {
   const passages = passagesOf(corpus.documents)
   const editor = new Editor(node, passages, (casualty) => {
-    print(story.killing(casualty))
+    tell(story.killing(casualty))
     return crew.kill(casualty.analyst)
   })
-  print(story.meeting(await meetEveryone(node, signal), (agent) => crew.pidOf(agent) ?? process.pid))
-  print(story.handingOut(passages.length))
+  tell(story.meeting(await meetEveryone(node, signal), (agent) => crew.pidOf(agent) ?? process.pid))
+  tell(story.handingOut(passages.length))
   const run = await editor.run(signal)
-  print([...story.takeover(run), ...story.whoDidWhat(ANALYSTS, run), ...story.findings(run)])
+  tell([...story.takeover(run), ...story.whoDidWhat(ANALYSTS, run), ...story.findings(run)])
   const faults = findFaults(corpus.documents, run)
   if (faults.length > 0) throw new Error(`The check failed: ${faults.join('; ')}.`)
-  print(story.verdict(run))
+  tell(story.verdict(run))
+  return run
 }
 
-export async function demo(folder: string | undefined): Promise<void> {
+export async function demo(folder: string | undefined, { json }: { json?: true }): Promise<void> {
+  const tell: typeof print = json ? () => {} : print
   const corpus = await readCorpus(folder)
   // It would take the demo's agents into the user's real team.
   delete process.env.REACH_INVITE
   const signal = stopSignal()
   const crew = new Crew()
   signal.addEventListener('abort', () => void crew.killAll())
-  print(story.opening(corpus))
+  tell(story.opening(corpus))
 
   const started = Promise.all([
     ...ANALYSTS.map((name) => crew.start('analyst', name)),
@@ -58,7 +67,8 @@ export async function demo(folder: string | undefined): Promise<void> {
   const joined = join({}, { name: 'editor', home: crew.home })
   try {
     const [node] = await Promise.all([joined, started])
-    await perform(corpus, crew, node, signal)
+    const { analyses, casualty, report } = await perform(corpus, crew, node, signal, tell)
+    if (json) print(jsonLines({ passages: analyses.length, killed: casualty?.analyst, report }))
   } catch (error) {
     if (!signal.aborted) throw error
     note('The demo was interrupted.')

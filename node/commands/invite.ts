@@ -1,4 +1,5 @@
 import { createInvite, inspectInvite } from 'agent-reach/admin'
+import { jsonLines } from '../json.ts'
 import { note, print } from '../terminal.ts'
 
 interface InviteOptions {
@@ -6,6 +7,7 @@ interface InviteOptions {
   bootstrap?: string[]
   role?: string[]
   expires?: number
+  json?: true
   /** False for `--no-provide` and `--no-call`. */
   provide?: string[] | false
   call?: string[] | false
@@ -24,8 +26,9 @@ export async function invite(agent: string, options: InviteOptions): Promise<voi
     call,
     instances
   })
-  print(text)
-  if (inspectInvite(text).bootstrap.length > 0) return
+  const terms = inspectInvite(text)
+  print(options.json ? jsonLines({ invite: text, ...terms, expiresAt: terms.expiresAt.toISOString() }) : text)
+  if (terms.bootstrap.length > 0) return
   note(
     'note: This invite carries no bootstrap address, so by itself it works only on this machine. ' +
       'For an agent elsewhere, add --bootstrap <host:port> with the address of a seed.'

@@ -2,6 +2,7 @@ import type { SendOptions } from 'agent-reach'
 import { UsageError } from '../failure.ts'
 import { visit, type JoinOptions } from '../join.ts'
 import { nameFor } from '../steering/intent.ts'
+import { formatJson } from '../json.ts'
 import { readInput } from '../read-input.ts'
 import { stopSignal } from '../signals.ts'
 import { follow } from '../tasks/follow.ts'
@@ -13,6 +14,7 @@ interface Flags extends JoinOptions, Pick<SendOptions, 'to' | 'key' | 'attempts'
   delay?: number
   follow?: true
   intent?: true
+  json?: true
 }
 
 export async function send(capability: string, argument: string | undefined, flags: Flags): Promise<void> {
@@ -26,7 +28,9 @@ export async function send(capability: string, argument: string | undefined, fla
     const name = flags.intent ? await nameFor(node, capability, { to, key, signal: stop }) : capability
     const order = { capability: name, input, options }
     const { task, keeper, hasProvider } = await new HandOver(node, isOperator, order, stop).run()
-    print(task.id)
+    print(
+      flags.json ? formatJson({ id: task.id, keeper: keeper && { agent: keeper.agent, id: keeper.id } }, 0) : task.id
+    )
     if (keeper && !hasProvider) note(`note: "${name}" has no provider yet. The task waits at "${keeper.agent}".`)
     if (keeper && keeper.agent !== node.name) note(`note: The handler will see "${keeper.agent}" as its caller.`)
     if (flags.follow) await follow(task, stop)

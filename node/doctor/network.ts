@@ -86,7 +86,8 @@ export async function checkPeers(
   const reached = tried.filter((_, index) => trials[index]!.fault === undefined)
   const untried =
     wanted.length > tried.length ? ` The other ${wanted.length - tried.length} were not tried; name one with --to.` : ''
-  const summary = reached.length > 0 ? [ok(`Dialled ${reached.length} of ${counted(tried.length, 'node')}.${untried}`)] : []
+  const summary =
+    reached.length > 0 ? [ok(`Dialled ${reached.length} of ${counted(tried.length, 'node')}.${untried}`)] : []
   if (to !== undefined && wanted.length === 0) faults.push(fail(`No node of "${to}" is known in this team.`))
   return { findings: [...summary, ...faults, ...checkInvites(withoutCommands(after.peers, node))], reached }
 }

@@ -21,6 +21,7 @@ export function addTaskCommands(program: Command): void {
     .option('--delay <duration>', 'start no sooner than this; needs `reach up`', parseTimeout)
     .option('--affinity <key>', 'tasks with the same key run at one instance, one at a time', parseKey)
     .option('--follow', FOLLOW)
+    .option('--json', 'print the id, and who keeps the task, as one line of JSON')
     .addHelpText(
       'after',
       examples(`reach send report.build '{"month": 3}'`, 'reach send report.build @input.json --timeout 2h --follow')

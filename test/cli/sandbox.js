@@ -3,8 +3,15 @@ import { once } from 'node:events'
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
+import { mock } from 'node:test'
 
 const PROGRAM = join(import.meta.dirname, '../../dist/node/main.js')
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP']
+
+function setVariables(variables) {
+  for (const name of Object.keys(process.env)) if (!(name in variables)) delete process.env[name]
+  Object.assign(process.env, variables)
+}
 
 /** One run of `reach`. */
 class Run {
@@ -42,7 +49,7 @@ export class Sandbox {
   start(args, env = {}) {
     const run = new Run(args, {
       cwd: this.folder,
-      env: { ...process.env, REACH_INVITE: undefined, REACH_HOME: this.home, ...env }
+      env: { ...this.#variables(), ...env }
     })
     this.#runs.push(run)
     return run
@@ -52,6 +59,36 @@ export class Sandbox {
     const run = this.start(args, env)
     run.child.stdin.end(stdin)
     return run.ended
+  }
+
+  /** As `run`, for a tenth of the CPU time. It borrows this process, so only one may go at a time. */
+  async runHere(args, { env = {} } = {}) {
+    const { run } = await import('../../dist/node/run.js')
+    const output = { stdout: '', stderr: '' }
+    const [folder, variables] = [process.cwd(), { ...process.env }]
+    const listeners = SIGNALS.map((signal) => process.listeners(signal))
+    const spies = Object.keys(output).map((name) =>
+      mock.method(process[name], 'write', (text) => (output[name] += text))
+    )
+    setVariables({ ...this.#variables(), ...env })
+    process.chdir(this.folder)
+    try {
+      await run(args)
+      return { code: process.exitCode ?? 0, ...output }
+    } finally {
+      process.exitCode = undefined
+      process.chdir(folder)
+      setVariables(variables)
+      for (const spy of spies) spy.mock.restore()
+      SIGNALS.forEach((signal, index) => {
+        for (const added of process.listeners(signal)) if (!listeners[index].includes(added)) process.off(signal, added)
+      })
+    }
+  }
+
+  #variables() {
+    const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('REACH_'))
+    return { ...Object.fromEntries(inherited), REACH_HOME: this.home }
   }
 
   write(name, content) {

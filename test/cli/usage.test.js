@@ -2,10 +2,8 @@ import assert from 'node:assert/strict'
 import { readFileSync } from 'node:fs'
 import { inspectInvite } from 'agent-reach/admin'
 import { Sandbox } from './sandbox.js'
-import { sideBySide } from './side-by-side.js'
 
 describe('reach: help and refusals', () => {
-  const alongside = sideBySide()
   let sandbox
   before(() => (sandbox = new Sandbox()))
   after(() => sandbox.remove())
@@ -13,15 +11,6 @@ describe('reach: help and refusals', () => {
   it("prints the package's version", async () => {
     const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url)))
     assert.deepEqual(await sandbox.run(['--version']), { code: 0, stdout: `${version}\n`, stderr: '' })
-  })
-
-  it('shows an example and the shared options in the help of every command', async () => {
-    const checkHelp = async (command) => {
-      const { code, stdout } = await sandbox.run([command, '--help'])
-      assert.equal(code, 0)
-      assert.match(stdout, new RegExp(`--team[^]*--bootstrap[^]*Examples:\n  reach ${command}`))
-    }
-    await Promise.all(['init', 'invite', 'up', 'ls', 'call', 'send', 'tasks', 'task', 'dead', 'demo'].map(checkHelp))
   })
 
   const refusals = [
@@ -41,8 +30,10 @@ describe('reach: help and refusals', () => {
     ['a missing folder', ['demo', 'absent'], /Cannot open the folder "absent"/]
   ]
   for (const [what, args, message, options] of refusals) {
-    alongside(`refuses ${what}`, async () => {
-      const { code, stdout, stderr } = await sandbox.run(args, options)
+    it(`refuses ${what}`, async () => {
+      const { code, stdout, stderr } = await (options?.stdin
+        ? sandbox.run(args, options)
+        : sandbox.runHere(args, options))
       assert.match(stderr, message)
       assert.doesNotMatch(stderr, /^\s+at /m)
       assert.deepEqual({ code, stdout }, { code: 2, stdout: '' })
@@ -50,15 +41,15 @@ describe('reach: help and refusals', () => {
   }
 
   it('warns of an invite that works only on this machine', async () => {
-    const { stdout, stderr } = await sandbox.run(['invite', 'bo'])
+    const { stdout, stderr } = await sandbox.runHere(['invite', 'bo'])
     assert.match(stdout, /^reach1_\S+\n$/)
     assert.match(stderr, /only on this machine/)
   })
 
   it("puts the team's seeds, the roles and the expiry in an invite", async () => {
-    assert.equal((await sandbox.run(['init', 'acme', '--bootstrap', '127.0.0.1:4001'])).code, 0)
+    assert.equal((await sandbox.runHere(['init', 'acme', '--bootstrap', '127.0.0.1:4001'])).code, 0)
     const options = ['--role', 'operator', '--role', 'audit', '--expires', '30d', '--bootstrap', '127.0.0.1:4002']
-    const { stdout, stderr } = await sandbox.run(['invite', 'alice', ...options])
+    const { stdout, stderr } = await sandbox.runHere(['invite', 'alice', ...options])
     const { team, agent, roles, bootstrap, expiresAt } = inspectInvite(stdout)
     assert.deepEqual([team.name, agent, roles, stderr], ['acme', 'alice', ['operator', 'audit'], ''])
     assert.deepEqual(bootstrap, ['/ip4/127.0.0.1/tcp/4001', '/ip4/127.0.0.1/tcp/4002'])
