@@ -31,6 +31,8 @@ export {
 } from './home/team-actions.ts'
 export type { Exclusion, InviteStatus } from './trust/exclusion.ts'
 export type { KeyChange } from './trust/rotation.ts'
+export * from './home/federate.ts'
+export type { PartnerInfo } from './observe/partner-actions.ts'
 export type { Confirmation } from './observe/record-actions.ts'
 export { OPERATOR_ROLE } from './protocol/principal.ts'
 

@@ -11,8 +11,12 @@ import { Provider } from './delivery/providing/provider.ts'
 import { Retained } from './delivery/retained.ts'
 import { shutOutTheBarred } from './delivery/shut-out.ts'
 import { Discovery } from './discovery/discovery.ts'
+import { Federation } from './federation/federation.ts'
+import { Partners } from './federation/partners.ts'
+import { Teammates } from './federation/teammates.ts'
 import { provideMembers } from './observe/members.ts'
-import { provideOutboxActions } from './observe/outbox-actions.ts'
+import { KEEPER_TAG, provideOutboxActions } from './observe/outbox-actions.ts'
+import { providePartnerActions } from './observe/partner-actions.ts'
 import { providePeers } from './observe/peers.ts'
 import { provideProviderActions } from './observe/provider-actions.ts'
 import { provideRecordActions } from './observe/record-actions.ts'
@@ -106,8 +110,10 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   events.onProblem = parts.onProblem
   if (parts.observe) events.subscribe(parts.observe)
   const roster = new Roster(self.principal, store, events)
+  const partners = new Partners(roster)
   const membership = new Membership(self, roster, events)
-  const gate = guardGate(createGate(self, clock, verifiers.openCredential), () => ({
+  const proof = createGate(self, clock, verifiers.openCredential, (other) => partners.introduce(other))
+  const gate = guardGate(proof, () => ({
     node,
     catalog: discovery.catalog
   }))
@@ -136,20 +142,26 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     events: () => capabilities.eventEntries(),
     displaced: (error) => running.abandon(error)
   })
-  const caller: Caller = new Caller(node, discovery, retained, settings, (channel) => provider.accept(channel))
+  const federation: Federation = new Federation(node, discovery, partners, {
+    isKeeper: KEEPER_TAG in settings.tags,
+    openCredential: verifiers.openCredential,
+    parts: () => ({ jobs, publisher, tally, teammates, wake: () => caller.dispatcher.wakeSoon() })
+  })
+  const caller: Caller = new Caller(node, discovery, federation, retained, settings, (channel) => provider.accept(channel))
   const outbox = new Outbox(caller)
   const tasks = new TaskInterface(outbox)
   const closing = new AbortController()
   tasks.remote = new RemoteDesk(caller, closing.signal)
   const finder = new Finder(
-    discovery.catalog,
+    federation.directory,
     (peer, hash) => caller.fetchSchema(peer, hash),
-    () => new Ranking(node, discovery.catalog, settings, closing.signal)
+    () => new Ranking(node, federation.directory, settings, closing.signal)
   )
   const intents = new Intents(caller, finder)
   const call = intents.allow<CallOptions, any>(caller.call.bind(caller))
   const send = intents.allow<SendOptions, Task>(tasks.send.bind(tasks))
-  const jobs = new Jobs(node, capabilities, retained, {
+  const teammates = new Teammates(caller, closing.signal, verifiers.openCredential)
+  const jobs = new Jobs(node, federation, capabilities, retained, {
     call,
     callAll: (...nested) => callAll(caller, ...nested),
     send,
@@ -195,6 +207,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   provideMembers(host, discovery)
   provideRecordActions(host, discovery, caller)
   provideTrials(host, discovery, parts.seeds)
+  providePartnerActions(host, federation)
   provideTaskActions(host, tasks.local)
   provideOutboxActions(host, tasks, settings.tags)
 
@@ -204,12 +217,17 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     membership.throwIfRevoked()
     await jobs.load().catch(damaged)
     await network.start({
-      channel: (protocol, channel) =>
-        protocol === 'link' ? provider.accept(channel) : discovery.neighbours.accept(channel),
+      channel(protocol, channel) {
+        if ((channel.peer.team !== team || protocol === 'partner') && !federation.accept(protocol, channel)) return
+        if (protocol === 'link') provider.accept(channel)
+        else discovery.neighbours.accept(channel)
+      },
+      refused: (peer, protocol) => federation.refuse(peer, 'protocol', { protocol }),
       gossip: (message) => discovery.reconciler.hearGossip(message)
     })
     await discovery.join()
     membership.review()
+    federation.start()
     await outbox.load().catch(damaged)
     onLoaded()
     if (parts.reissue) membership.followKey(parts.reissue, (renewed) => running.renew(renewed))

@@ -221,6 +221,7 @@ export class RunningNode {
     await outbox.stop((this.closedBecause ??= CLOSED))
     caller.stop(this.closedBecause)
     await provider.stop()
+    await caller.federation.stop()
     await discovery.stop()
     await jobs.retained.stop()
     try {

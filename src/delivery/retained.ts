@@ -109,6 +109,11 @@ export class Retained {
     node.store.beforeBatch = () => this.closeRound()
   }
 
+  /** From 0, and 1 at the limit. */
+  get fullness(): number {
+    return this.bytes / this.maxBytes
+  }
+
   get storedBytes(): number {
     return this.bytes
   }

@@ -44,7 +44,7 @@ export class Wire {
   private readonly transfers: Transfer[] = []
   /** How many transfers each exchange has waiting. Its later frames must not overtake them. */
   private readonly transferring = new Map<number, number>()
-  private incoming: Uint8Array | undefined
+  protected incoming: Uint8Array | undefined
   private incomingBytes = 0
   private isFlushDue = false
   private readonly awaitingDrain = new Set<() => void>()
@@ -231,7 +231,7 @@ export class Wire {
     this.fail()
   }
 
-  private addPiece({ totalBytes, offset, bytes }: Piece): void {
+  protected addPiece({ totalBytes, offset, bytes }: Piece): void {
     if (offset === 0) {
       this.incoming = totalBytes <= limits.payloadBytes ? Buffer.allocUnsafe(totalBytes) : undefined
       this.incomingBytes = 0

@@ -1,3 +1,4 @@
+import { RecordRelay, type RelayedMessage } from '../federation/record-relay.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { frameMessage, MessageReader } from '../protocol/framing.ts'
 import { limits } from '../protocol/limits.ts'
@@ -25,6 +26,7 @@ export class Neighbour implements Partner {
   private readonly reconciler: Reconciler
   private readonly ended: (onPurpose: boolean) => void
   private readonly teamRecords: RecordExchange
+  private readonly partnerRecords: RecordRelay
   private quietTicks = 0
   private backlogBytes = 0
   private isOpen = true
@@ -38,6 +40,7 @@ export class Neighbour implements Partner {
     const { own } = node.roster
     const send = (message: RecordMessage) => this.send(message)
     this.teamRecords = new RecordExchange(node.events, { peer: this.id, offers: own, takes: own, send })
+    this.partnerRecords = new RecordRelay(node, this.id, (message) => this.send(message))
     const reader = new MessageReader()
     channel.listen({
       data: (chunk) => {
@@ -50,7 +53,7 @@ export class Neighbour implements Partner {
           this.end('close', true)
         }
         for (const raw of messages) {
-          if (!this.teamRecords.receive(raw)) this.receive(catalogMessageSchema.safeParse(raw).data)
+          if (!this.teamRecords.receive(raw) && !this.partnerRecords.receive(raw)) this.receive(catalogMessageSchema.safeParse(raw).data)
         }
       },
       drain: () => (this.backlogBytes = 0),
@@ -58,10 +61,11 @@ export class Neighbour implements Partner {
     })
     // First, so that revocations arrive ahead of manifests.
     this.teamRecords.begin()
+    this.partnerRecords.begin()
     if (chosen) reconciler.begin(this)
   }
 
-  send(message: CatalogMessage | RecordMessage): void {
+  send(message: CatalogMessage | RecordMessage | RelayedMessage): void {
     // A neighbour that asks and does not read is dropped at the next tick.
     if (!this.isOpen || this.backlogBytes > limits.catalogBytes) return
     const bytes = frameMessage(message)
@@ -74,6 +78,7 @@ export class Neighbour implements Partner {
 
   tick(): void {
     this.teamRecords.tick()
+    this.partnerRecords.tick()
     const isSilent = ++this.quietTicks > (this.chosen ? SILENT_AFTER_TICKS : CHOOSER_SILENT_AFTER_TICKS)
     if (isSilent || this.backlogBytes > limits.catalogBytes) this.end('sever', false)
     else if (++this.ticks % RECONCILE_EVERY_TICKS === 0 && this.chosen) this.beginRound()
@@ -100,6 +105,7 @@ export class Neighbour implements Partner {
     if (!this.isOpen) return
     this.isOpen = false
     this.teamRecords.stop()
+    this.partnerRecords.stop()
     this.channel[how]()
     this.ended(onPurpose)
   }

@@ -97,7 +97,11 @@ export const limits = {
     nodes: 1024,
     manifestBytes: 16 * MiB,
     /** Its nodes whose addresses are kept on disk. */
-    contacts: 32
+    contacts: 32,
+    /** Its revocations, keys and grant, which every node of the team stores. */
+    records: 20_000,
+    recordBytes: 8 * MiB,
+    recordsPerMinute: 600
   }
 } as const
 

@@ -3,14 +3,14 @@ import Range from 'semver/classes/range.js'
 import validRange from 'semver/ranges/valid.js'
 import { z } from 'zod'
 import { limits } from '../protocol/limits.ts'
-import { checkCapabilityName, isBuiltIn } from '../protocol/names.ts'
+import { checkCalledName, isBuiltIn } from '../protocol/names.ts'
 import { tagsSchema } from '../protocol/records.ts'
 
 const CRITERIA_KEPT = 1024
 
 function isCallable(name: string): boolean {
   try {
-    checkCapabilityName(name)
+    checkCalledName(name)
   } catch {
     return false
   }

@@ -4,6 +4,7 @@
  */
 import isGreater from 'semver/functions/gt.js'
 import { quote } from '../protocol/errors.ts'
+import { unqualified } from '../protocol/names.ts'
 import type { Route } from './route.ts'
 import { isInquiry, type Want } from './want.ts'
 
@@ -27,7 +28,7 @@ export const FILTERS: readonly Filter[] = [
   {
     constraint: 'to',
     passes: ({ agent, peer }, { to, holder }) =>
-      to === undefined || holder !== undefined || to === agent || to === peer,
+      to === undefined || holder !== undefined || to === agent || to === peer || to === unqualified(agent),
     reason: (_, { to }) => `is not ${quote(to)}`
   },
   {

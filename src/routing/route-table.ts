@@ -1,10 +1,10 @@
 /** The listed providers of each capability that this node calls, kept in step with the catalog. */
-import type { Catalog, Entry } from '../discovery/catalog.ts'
 import { defaults } from '../protocol/limits.ts'
-import { eventRoleOf, isBuiltIn, isEventEntry } from '../protocol/names.ts'
+import { eventRoleOf, isBuiltIn, isEventEntry, partnerIn, SCHEMA_CAPABILITY } from '../protocol/names.ts'
 import { namesOf, offerOf } from '../protocol/offers.ts'
 import type { Clock } from '../protocol/ports.ts'
 import type { Manifest, Offer } from '../protocol/records.ts'
+import type { Directory, Known } from './directory.ts'
 import { Pool } from './pool.ts'
 import { Route } from './route.ts'
 import { matchNameOf, type Want } from './want.ts'
@@ -29,7 +29,7 @@ const namesIn = (manifest: Manifest | undefined) =>
   [...(manifest?.offers ?? []), ...(manifest?.events ?? [])].flatMap(namesOf)
 
 export class RouteTable {
-  private readonly catalog: Catalog
+  private readonly directory: Directory
   private readonly clock: Clock
   private readonly zone: string | undefined
   private readonly changed: () => void
@@ -38,17 +38,17 @@ export class RouteTable {
   /** Routes that were unlisted with work in flight, which still takes up their slots if they come back. */
   private readonly unlisted = new Set<Route>()
   /** This node as it last was before leaving: while it drains, it still serves its own calls. */
-  private own: Entry | undefined
+  private own: Known | undefined
 
   /** Worked out when next needed, once a manifest with events has changed. */
   private subscriptions: Map<string, Set<string>> | undefined
 
-  constructor(catalog: Catalog, clock: Clock, self: { id: string; zone: string | undefined }, changed: () => void) {
-    this.catalog = catalog
+  constructor(directory: Directory, clock: Clock, self: { id: string; zone: string | undefined }, changed: () => void) {
+    this.directory = directory
     this.clock = clock
     this.zone = self.zone
     this.changed = changed
-    catalog.onChange((entry, before) => {
+    directory.onChange((entry, before) => {
       if (entry.id === self.id) {
         if (entry.manifest.body.left) return
         this.own = { ...entry }
@@ -106,8 +106,8 @@ export class RouteTable {
     return index
   }
 
-  private entries(): Entry[] {
-    return this.catalog
+  private entries(): Known[] {
+    return this.directory
       .listed()
       .filter(({ id }) => id !== this.own?.id)
       .concat(this.own ?? [])
@@ -128,16 +128,18 @@ export class RouteTable {
     const listing = { routes: this.entries().flatMap((entry) => this.updated([], capability, entry, false)) }
     this.byCapability.set(capability, listing)
     if (isEverywhere(capability)) this.builtIns.add(capability)
+    this.directory.want(capability)
     return listing
   }
 
   private updated(
     routes: readonly Route[],
     capability: string,
-    { id, listed, manifest }: Entry,
+    { id, listed, manifest }: Known,
     isNews: boolean
   ): Route[] {
-    const offer = isEverywhere(capability)
+    const hasBuiltIn = capability === SCHEMA_CAPABILITY || partnerIn(manifest.author.agent) === undefined
+    const offer = isEverywhere(capability) && hasBuiltIn
       ? impliedOffer(capability)
       : isEventEntry(capability)
         ? manifest.body.events?.find(({ name }) => name === capability)

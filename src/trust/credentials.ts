@@ -54,7 +54,8 @@ export function openCredential(bytes: Uint8Array): { principal: Principal; nodeK
   return { principal, nodeKey }
 }
 
-export function createGate(self: Identity, clock: Clock, open = openCredential): Gate {
+/** `introduce` gives a member of another team as this one knows it, if that team is a partner. */
+export function createGate(self: Identity, clock: Clock, open = openCredential, introduce?: (stranger: Principal) => Principal | undefined): Gate {
   return {
     credential: self.credential,
     admit(peerId, credential) {
@@ -65,8 +66,9 @@ export function createGate(self: Identity, clock: Clock, open = openCredential):
         return 'invalid'
       }
       if (principal.id !== peerId) return 'invalid'
-      if (principal.team !== self.principal.team) return 'other-team'
-      return principal.expiresAt > clock.date() ? principal : 'expired'
+      const known = principal.team === self.principal.team ? principal : introduce?.(principal)
+      if (!known) return 'other-team'
+      return known.expiresAt > clock.date() ? known : 'expired'
     }
   }
 }

@@ -10,7 +10,7 @@ const PKCS8_PREFIX = Buffer.from('302e020100300506032b657004220420', 'hex')
 const PEER_ID_PREFIX = Buffer.from('002408011220', 'hex')
 
 /** Part of what is signed, so that a signature made for one purpose serves no other. */
-export type Purpose = 'invite' | 'instance' | 'record' | 'team-record' | 'successor'
+export type Purpose = 'invite' | 'instance' | 'record' | 'team-record' | 'successor' | 'partner-record' | 'card'
 
 function signedBytes(purpose: Purpose, message: Uint8Array): Buffer {
   return Buffer.concat([Buffer.from(`agent-reach/${purpose}\0`), message])

@@ -27,10 +27,8 @@ export type RecordMessage = z.infer<typeof messageSchema>
 export interface ExchangeOptions {
   peer: string
   /** What the peer is told of, and where what it tells goes. Between teammates they are the same. */
-  offers: TeamRecords
-  takes: TeamRecords
-  /** Only these kinds are offered. */
-  kinds?: readonly string[]
+  offers: Pick<TeamRecords, 'current' | 'onNews'>
+  takes: Pick<TeamRecords, 'current' | 'take'>
   send(message: RecordMessage): void
 }
 
@@ -66,7 +64,7 @@ export class RecordExchange {
 
   begin(): void {
     this.unwatch = this.options.offers.onNews((record, source) => {
-      if (source !== this && this.isOffered(record)) this.send([record])
+      if (source !== this) this.send([record])
     })
     this.compare()
   }
@@ -92,16 +90,8 @@ export class RecordExchange {
     this.unwatch?.()
   }
 
-  private isOffered({ kind }: TeamRecord): boolean {
-    return this.options.kinds?.includes(kind) ?? true
-  }
-
-  private offered(): TeamRecord[] {
-    return this.options.offers.current().filter((record) => this.isOffered(record))
-  }
-
   private compare(): void {
-    const offered = this.offered()
+    const offered = this.options.offers.current()
     if (offered.length > 0) this.options.send({ kind: 'team-summary', hash: summaryOf(offered) })
   }
 
@@ -114,7 +104,7 @@ export class RecordExchange {
   private sendAllBut(marks: Buffer): void {
     const theirs = new Set<string>()
     for (let at = 0; at < marks.length; at += MARK_BYTES) theirs.add(marks.toString('hex', at, at + MARK_BYTES))
-    this.send(this.offered().filter((record) => !theirs.has(markOf(record))))
+    this.send(this.options.offers.current().filter((record) => !theirs.has(markOf(record))))
   }
 
   private send(records: TeamRecord[]): void {

@@ -7,7 +7,7 @@ import type { Principal } from '../protocol/principal.ts'
 import { recordBodySchema, type RecordBody } from '../protocol/records.ts'
 import { openCredential, type Identity } from './credentials.ts'
 import { withinLimits } from './invite-limits.ts'
-import { isSignedBy } from './keys.ts'
+import { isSignedBy, type Purpose } from './keys.ts'
 
 export interface SignedRecord<Body extends RecordBody = RecordBody> {
   readonly author: Principal
@@ -17,22 +17,29 @@ export interface SignedRecord<Body extends RecordBody = RecordBody> {
 
 const envelopeSchema = z.tuple([bytesSchema, bytesSchema, bytesOf(64)])
 
-export function signRecord<Body extends RecordBody>(self: Identity, body: Body): SignedRecord<Body> {
+/** A record for a partner is signed with that team's id, so it is sound for no other team, its author's included. */
+function signed(content: Uint8Array, audience: string | undefined): [Purpose, Uint8Array] {
+  return audience === undefined ? ['record', content] : ['partner-record', pack([audience, content])]
+}
+
+export function signRecord<Body extends RecordBody>(self: Identity, body: Body, audience?: string): SignedRecord<Body> {
   const content = pack(body)
-  const bytes = new Uint8Array(pack([self.credential, content, self.key.sign('record', content)]))
+  const bytes = new Uint8Array(pack([self.credential, content, self.key.sign(...signed(content, audience))]))
   return { author: self.principal, body, bytes }
 }
 
 /** Returns nothing for a record that is malformed or forged. The team and the expiry are for the caller to judge. */
-export function openRecord(received: Uint8Array, open = openCredential): SignedRecord | undefined {
+export function openRecord(received: Uint8Array, open = openCredential, audience?: string): SignedRecord | undefined {
   if (received.length > limits.manifestBytes) return undefined
   try {
     // A copy, since the record outlives the network buffer that it came in.
     const bytes = new Uint8Array(received)
     const [credential, content, signature] = envelopeSchema.parse(unpack(bytes))
     const { principal, nodeKey } = open(credential)
-    if (!isSignedBy(nodeKey, 'record', content, signature)) return undefined
-    return { author: principal, body: withinLimits(principal, recordBodySchema.parse(unpack(content))), bytes }
+    if (!isSignedBy(nodeKey, ...signed(content, audience), signature)) return undefined
+    const body = recordBodySchema.parse(unpack(content))
+    // A partner's limits are in its own team's names, which federation translates.
+    return { author: principal, body: audience === undefined ? withinLimits(principal, body) : body, bytes }
   } catch {
     return undefined
   }

@@ -30,11 +30,11 @@ export class TeamRecords {
   lineage: Lineage
   /** How many keys, from the first, are retired. */
   retired = 0
+  count = 0
+  bytes = 0
   private readonly byKind = new Map<string, Map<string, TeamRecord>>()
   private readonly bodies = new WeakMap<TeamRecord, unknown>()
   private readonly listeners = new Set<RecordListener>()
-  private count = 0
-  private bytes = 0
 
   constructor(team: string) {
     this.team = team

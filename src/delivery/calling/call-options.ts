@@ -3,7 +3,7 @@ import type { CallOptions, SendOptions } from '../../api.ts'
 import type { Backoff } from '../../protocol/chance.ts'
 import { checkOptions } from '../../protocol/check-options.ts'
 import { defaults, limits } from '../../protocol/limits.ts'
-import { SHORT_NAME } from '../../protocol/names.ts'
+import { isQualified, SHORT_NAME } from '../../protocol/names.ts'
 import { timeoutSchema } from '../../protocol/records.ts'
 import { digestOf } from '../../protocol/codec.ts'
 import type { Hop } from '../../protocol/envelopes.ts'
@@ -40,7 +40,7 @@ export interface CallSettings extends Pick<
 const pause = z.number().min(0).max(limits.timeoutMs)
 
 export const explainSchema = z.strictObject({
-  to: z.string().regex(SHORT_NAME, 'expected an agent name or a peer ID').optional(),
+  to: z.string().refine((to) => SHORT_NAME.test(to) || isQualified(SHORT_NAME, to), 'expected an agent name or a peer ID').optional(),
   ...routingSchema.shape
 })
 

@@ -1,6 +1,7 @@
 /** The calling side: checks each call, bounds how many are open, and holds the parts that calls share. */
 import type { CallOptions, NotifyOptions } from '../../api.ts'
 import type { Discovery } from '../../discovery/discovery.ts'
+import type { Federation } from '../../federation/federation.ts'
 import type { Settings } from '../../options.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { callId } from '../../protocol/envelopes.ts'
@@ -34,6 +35,7 @@ const ignore = () => {}
 export class Caller implements KeyHost {
   readonly node: NodeContext
   readonly discovery: Discovery
+  readonly federation: Federation
   readonly retained: Retained
   readonly table: RouteTable
   readonly links: Links
@@ -56,16 +58,18 @@ export class Caller implements KeyHost {
   constructor(
     node: NodeContext,
     discovery: Discovery,
+    federation: Federation,
     retained: Retained,
     { scorer, tags }: Pick<Settings, 'scorer' | 'tags'>,
     acceptOwn: (channel: Channel) => void
   ) {
     this.node = node
     this.discovery = discovery
+    this.federation = federation
     this.retained = retained
     const self = { id: node.self.principal.id, zone: tags.zone }
-    const table = (this.table = new RouteTable(discovery.catalog, node.clock, self, () => this.dispatcher.wakeSoon()))
-    this.links = new Links(node, discovery, acceptOwn)
+    const table = (this.table = new RouteTable(federation.directory, node.clock, self, () => this.dispatcher.wakeSoon()))
+    this.links = new Links(node, discovery, federation, acceptOwn)
     this.chooser = new Chooser(node, table, this.links, scorer)
     this.dispatcher = new Dispatcher(node, this.chooser, this.links)
     this.rebalancer = new Rebalancer(node, table, this.chooser, this.links)

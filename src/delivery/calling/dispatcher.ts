@@ -1,7 +1,7 @@
 /** Gives each call to a provider with a free slot, and holds the rest, in order, for the first that comes free. */
 import { Chores } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
-import { isBuiltIn, PEER_ID } from '../../protocol/names.ts'
+import { isBuiltIn, partnerIn, PEER_ID } from '../../protocol/names.ts'
 import type { Timer } from '../../protocol/ports.ts'
 import { filterAgainst } from '../../routing/filters.ts'
 import type { Route } from '../../routing/route.ts'
@@ -127,7 +127,12 @@ export class Dispatcher {
     for (let seeker = seekers.first; seeker && this.serve(seeker, want, seekers, freed); seeker = seekers.first)
       hasMoved = true
     if (seekers.size === 0) return hasMoved
-    const { prospect } = this.chooser
+    let { prospect } = this.chooser
+    if (prospect === 'none') {
+      const outlooks = tiersOf(want).map(({ capability }) => this.links.federation.outlookFor(capability))
+      if (outlooks.includes('soon')) prospect = 'soon'
+      else if (outlooks.every((outlook) => outlook === 'denied')) for (const seeker of seekers.toArray()) seeker.giveUp()
+    }
     const isHopeless = prospect === 'none' || prospect === 'unwell'
     line.hopelessSince = isHopeless ? (line.hopelessSince ?? this.node.clock.now()) : undefined
     if (prospect === 'none')
@@ -155,7 +160,7 @@ export class Dispatcher {
   }
 
   private searchFarther({ capability, to, holder }: Want, searchedMs: number): void {
-    if (holder !== undefined) return
+    if (holder !== undefined || partnerIn(capability) !== undefined) return
     if (to !== undefined && PEER_ID.test(to)) this.links.to(to).want()
     else if (!isBuiltIn(capability)) this.links.lookUpProviders(capability, searchedMs)
   }

@@ -44,7 +44,9 @@ const describe = ({ route, bar }: Barred) => `"${route.agent}" ${bar.reason}`
 
 function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, isTask: boolean): Failure {
   const { capability, to, holder } = want
-  const { discovery } = viewer
+  const { discovery, federation } = viewer
+  const ofPartner = federation.explain(capability)
+  if (ofPartner) return ofPartner
   const last = lastRuledOut(survey(viewer, want))
   const constraint = last[0]?.bar.constraint
   const details = (more?: object) => ({ details: encodeValue({ constraint: constraint ?? 'capability', ...more }) })
@@ -62,7 +64,7 @@ function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, isTask: 
     )
   }
   if (holder !== undefined) {
-    const agent = discovery.catalog.get(holder)?.manifest.author.agent
+    const agent = federation.directory.get(holder)?.manifest.author.agent
     const where = agent ? `"${agent}" (${holder})` : holder
     const what = isByAffinity ? 'Work with this `affinity` goes' : 'This key went'
     const advice = isByAffinity
@@ -91,7 +93,7 @@ function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, isTask: 
       details()
     )
   }
-  const known = new Set(discovery.catalog.listed().flatMap(({ manifest }) => manifest.body.offers.flatMap(namesOf)))
+  const known = new Set(federation.directory.listed().flatMap(({ manifest }) => manifest.body.offers.flatMap(namesOf)))
   known.delete(capability)
   const names = nearest(capability, known, NAMES_SHOWN, Math.max(2, capability.length / 4))
   const some = [...known].toSorted().slice(0, NAMES_SHOWN)

@@ -1,6 +1,6 @@
 /** `node.explain`: where a call would go now, and why not elsewhere. */
 import { checkOptions } from '../../protocol/check-options.ts'
-import { checkCapabilityName } from '../../protocol/names.ts'
+import { checkCalledName } from '../../protocol/names.ts'
 import { criteriaOf } from '../../routing/criteria.ts'
 import type { Explanation } from '../../routing/interface.ts'
 import { warningsAbout } from '../../routing/lookalikes.ts'
@@ -12,7 +12,7 @@ import { explainNoRoute } from './explain.ts'
 import { survey, type Viewer } from './survey.ts'
 
 export function explain(viewer: Viewer, capability: string, options: unknown = {}): Explanation {
-  checkCapabilityName(capability)
+  checkCalledName(capability)
   const checked = checkOptions('explain', explainSchema, options)
   const { chooser, discovery, node, table } = viewer
   discovery.presence.flush()

@@ -1,4 +1,5 @@
 /** This node's link to one provider: its exchanges, its liveness, and resuming them when a connection breaks. */
+import type { Federation } from '../../federation/federation.ts'
 import { backoffMs } from '../../protocol/chance.ts'
 import type { Chores } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
@@ -10,7 +11,7 @@ import { limits, MINUTE, SECOND } from '../../protocol/limits.ts'
 import { reasonOf, type Bar, type Channel, type DialFailure, type Timer } from '../../protocol/ports.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import type { Route } from '../../routing/route.ts'
-import { Wire } from '../wire.ts'
+import type { Wire } from '../wire.ts'
 
 /** Ticks are counted, not time, so that a pause of this node is not blamed on the other. */
 export const TICK_MS = 250
@@ -54,6 +55,7 @@ export interface LegOwner {
 export interface LinkHost {
   node: NodeContext
   chores: Chores
+  federation: Federation
   open(link: Link, fresh: boolean): Promise<Channel>
   nextLinkNumber(): number
   onState(link: Link, before: LinkState): void
@@ -245,7 +247,7 @@ export class Link {
     this.quietTicks = 0
     this.principal = channel.peer
     this.badge = this.host.node.roster.badgeOf(channel.peer)
-    const wire: Wire = (this.wire = new Wire(this.host.node, channel, {
+    const wire: Wire = (this.wire = this.host.federation.wire('calling', channel, {
       frame: (frame) => this.receive(frame),
       heard: () => {
         this.quietTicks = 0

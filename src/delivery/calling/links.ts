@@ -1,6 +1,7 @@
 /** All of this node's links, and what they need of discovery: addresses, and a peer that the catalog lacks. */
 import { providerKey } from '../../discovery/advertiser.ts'
 import type { Discovery } from '../../discovery/discovery.ts'
+import type { Federation } from '../../federation/federation.ts'
 import { Chores, within } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import type { Frame } from '../../protocol/envelopes.ts'
@@ -26,6 +27,7 @@ export interface LinksListener {
 export class Links implements LinkHost {
   readonly node: NodeContext
   readonly chores: Chores
+  readonly federation: Federation
   listener!: LinksListener
   private readonly discovery: Discovery
   private readonly acceptOwn: (channel: Channel) => void
@@ -38,9 +40,10 @@ export class Links implements LinkHost {
   private serial = 0
   private isTicking = false
 
-  constructor(node: NodeContext, discovery: Discovery, acceptOwn: (channel: Channel) => void) {
+  constructor(node: NodeContext, discovery: Discovery, federation: Federation, acceptOwn: (channel: Channel) => void) {
     this.node = node
     this.discovery = discovery
+    this.federation = federation
     this.acceptOwn = acceptOwn
     this.chores = new Chores(node.clock)
     discovery.catalog.onChange(({ id, suspected, listed }) => {
@@ -48,6 +51,9 @@ export class Links implements LinkHost {
       // An idle link would otherwise vouch for a dead peer for as long as it stayed open.
       if (suspected) link?.tell({ kind: 'ping' }, { expectsReply: true })
       else if (listed) link?.retryNow()
+    })
+    federation.directory.onChange(({ id, listed, manifest }) => {
+      if (listed && manifest.author.team !== node.self.principal.team) this.links.get(id)?.retryNow()
     })
   }
 
@@ -136,8 +142,10 @@ export class Links implements LinkHost {
 
   async open(link: Link, fresh: boolean): Promise<Channel> {
     const { clock, network, self } = this.node
-    if (link.peer !== self.principal.id)
-      return network.open({ id: link.peer, addresses: this.addressesOf(link) }, 'link', { fresh })
+    if (link.peer !== self.principal.id) {
+      const target = this.federation.targetOf(link.peer) ?? { id: link.peer, addresses: this.addressesOf(link) }
+      return network.open(target, 'link', { fresh })
+    }
     const [near, far] = loopbackPair(clock, self.principal)
     this.acceptOwn(far)
     return near
@@ -152,13 +160,15 @@ export class Links implements LinkHost {
     this.dialsAwaited.get(link)?.end()
     this.contacts.get(link)?.()
     this.contacts.delete(link)
-    if (state === 'up') this.contacts.set(link, this.discovery.catalog.holdContact(peer))
+    if (state === 'up') this.contacts.set(link, this.federation.directory.holdContact(peer))
     if (state === 'up' || state === 'silent') this.node.events.emit?.({ type: `link.${state}`, peer })
     else if (before === 'up' || before === 'silent') this.node.events.emit?.({ type: 'link.down', peer })
     this.listener.onLinksChanged(link)
   }
 
   onDialFailed(link: Link): void {
+    // A partner watches its own nodes, and is in no DHT of this team's.
+    if (this.federation.targetOf(link.peer)) return
     const { catalog, neighbours } = this.discovery
     const entry = catalog.get(link.peer)
     if (entry?.listed && !neighbours.isUnreached(entry)) void neighbours.checkOn(entry)

@@ -1,5 +1,6 @@
 /** Every provider of a capability, and what keeps it from a call. It asks what the chooser asks, and changes nothing. */
 import type { Discovery } from '../../discovery/discovery.ts'
+import type { Federation } from '../../federation/federation.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { quote } from '../../protocol/errors.ts'
 import { filterAgainst, FILTERS } from '../../routing/filters.ts'
@@ -14,6 +15,7 @@ import { obstacleOf, type Obstacle } from './obstacles.ts'
 export interface Viewer {
   node: NodeContext
   discovery: Discovery
+  federation: Federation
   table: RouteTable
   links: Links
   chooser: Chooser

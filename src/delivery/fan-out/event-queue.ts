@@ -54,12 +54,12 @@ export class EventQueue {
 
   /** Gives up on subscribers that have gone, and sends to those that are free. */
   advance(): void {
-    const { discovery, links, table } = this.caller
+    const { federation, links, table } = this.caller
     const routes = table.for(this.name)
     let free = routes.filter(({ inFlight, peer }) => inFlight === 0 && links.mayReach(peer)).length
     for (const { call } of this.batches) {
       const link = call?.legs[0]?.link
-      const isGone = link ? link.state !== 'up' && !discovery.catalog.get(link.peer)?.listed : routes.length === 0
+      const isGone = link ? link.state !== 'up' && !federation.directory.get(link.peer)?.listed : routes.length === 0
       if (isGone) call?.fail(GONE)
       else if (!link) free--
     }

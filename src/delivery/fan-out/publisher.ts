@@ -39,7 +39,7 @@ export class Publisher {
     this.caller = caller
     this.capabilities = capabilities
     this.tally = tally
-    caller.discovery.catalog.onChange(this.flushSoon)
+    caller.federation.directory.onChange(this.flushSoon)
   }
 
   get isQuiet(): boolean {
@@ -64,7 +64,7 @@ export class Publisher {
   }
 
   publish(event: string, value: unknown): void {
-    const { caller, queues, tally } = this
+    const { caller, tally } = this
     checkEventName(event)
     const closed = caller.closedBecause(undefined)
     if (closed) throw toError(closed, NO_TRACE)
@@ -78,11 +78,16 @@ export class Publisher {
     tally.counts.published++
     // A subscription that this node has just made counts too.
     caller.discovery.presence.flush()
-    for (const name of caller.table.subscriptionsTo(event) ?? []) {
+    for (const name of caller.table.subscriptionsTo(event) ?? []) this.enqueue(name, bytes)
+    caller.federation.publish(event, bytes)
+  }
+
+  /** For one subscription. */
+  enqueue(name: string, bytes: Uint8Array): void {
+    const { caller, queues, tally } = this
       let queue = queues.get(name)
       if (!queue) queues.set(name, (queue = new EventQueue(name, caller, tally, this.flushSoon)))
       queue.offer(bytes, Math.min(limits.eventQueueBytes, limits.allEventQueuesBytes / queues.size))
-    }
     this.flushSoon()
   }
 

@@ -6,6 +6,7 @@ import { inMiB, limits } from '../../protocol/limits.ts'
 import { isOperatorCapability } from '../../protocol/names.ts'
 import { isOperatorOf, mayActFor } from '../../protocol/principal.ts'
 import { decodeValue } from '../../protocol/values.ts'
+import type { Federation } from '../../federation/federation.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { describeRefusedRequest, mayRequest } from '../../trust/invite-limits.ts'
 import { storeFailure, type Retained } from '../retained.ts'
@@ -23,6 +24,7 @@ const RESERVE = 1.25
 
 export interface Door {
   node: NodeContext
+  federation: Federation
   capabilities: Capabilities
   keys: KeyRecords
   retained: Retained
@@ -44,10 +46,14 @@ export const ADMISSION: readonly Step[] = [authorize, cancelChildren, dedup, awa
 
 const agentOf = ({ node }: Door) => `"${node.self.principal.agent}"`
 
-function authorize({ caller, capability, isRestored, request }: Job, door: Door): Ruling {
+const isPartners = ({ caller }: Job, { node }: Door) => caller.team !== node.self.principal.team
+
+function authorize(job: Job, door: Door): Ruling {
+  const { caller, capability, isRestored, request } = job
   // Any other job came through the gate. The sender of this one asks again if it has a sound invite by now.
   const bar = isRestored && caller.id !== door.node.self.principal.id && door.node.roster.barOn(caller)
   if (bar) return refusal('UNREACHABLE', `The work was stopped, since its caller was ${bar}.`)
+  if (isPartners(job, door)) return door.federation.authorize(job)
   if (caller.expiresAt <= door.node.clock.date()) {
     return refusal('DENIED', `The invite of "${caller.agent}" has expired. Renew it with \`reach invite\`.`)
   }
@@ -154,6 +160,8 @@ function limit(job: Job, door: Door): Ruling {
   }
   // It was within the limits when it was taken, and has no caller here to go back to.
   if (job.isRestored) return undefined
+  const overQuota = isPartners(job, door) && door.federation.limit(job)
+  if (overQuota) return overQuota
   const { queue, limiter } = capability
   if (
     queue.size >= limits.queuedJobs &&

@@ -1,4 +1,5 @@
 /** The providing state machine: admit, queue, end. The runner has the part between. */
+import type { Federation } from '../../federation/federation.ts'
 import { Chores, until } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { CANCELS, type Request } from '../../protocol/envelopes.ts'
@@ -31,6 +32,7 @@ const NOTHING = new Uint8Array(encodeValue(undefined))
 
 export class Jobs implements RunnerHost {
   readonly node: NodeContext
+  readonly federation: Federation
   readonly capabilities: Capabilities
   readonly retained: Retained
   readonly keys: KeyRecords
@@ -45,8 +47,9 @@ export class Jobs implements RunnerHost {
   private isReviewDue = false
   private advancing: Capability | undefined
 
-  constructor(node: NodeContext, capabilities: Capabilities, retained: Retained, nesting: Nesting) {
+  constructor(node: NodeContext, federation: Federation, capabilities: Capabilities, retained: Retained, nesting: Nesting) {
     this.node = node
+    this.federation = federation
     this.capabilities = capabilities
     this.retained = retained
     this.nesting = nesting
@@ -248,9 +251,13 @@ export class Jobs implements RunnerHost {
   }
 
   private interrupt(job: Job, code: 'DEADLINE' | 'CANCELED'): void {
-    const failed = notStarted(code)
+    this.stopJob(job, notStarted(code))
+  }
+
+  /** Refuses it, or signals its handler. */
+  stopJob(job: Job, failed: Failure): void {
     if (job.isUnstarted) this.refuse(job, failed)
-    else job.abort(libraryError(code, failed.message, { outcome: 'unknown', traceId: job.traceId }))
+    else job.abort(libraryError(failed.code, failed.message, { outcome: 'unknown', traceId: job.traceId }))
   }
 
   private refuse(job: Job, failed: Failure): void {

@@ -6,7 +6,7 @@ import { REQUEST, type Hello } from '../../protocol/envelopes.ts'
 import { limits, MINUTE, SECOND } from '../../protocol/limits.ts'
 import type { Channel } from '../../protocol/ports.ts'
 import type { Principal } from '../../protocol/principal.ts'
-import { Wire } from '../wire.ts'
+import type { Wire } from '../wire.ts'
 import type { Jobs } from './jobs.ts'
 import { Session } from './session.ts'
 
@@ -44,7 +44,7 @@ export class Provider {
     let hasFenced = false
     let reassuredAt = clock.now()
     const helloTimer = this.chores.after(HELLO_TIMEOUT_MS, () => wire.close())
-    const wire: Wire = new Wire(this.node, channel, {
+    const wire: Wire = this.jobs.federation.wire('providing', channel, {
       frame: (frame) => {
         if (frame.kind === 'bye') return session && this.drop(session)
         if (this.chores.stopped) return session ? undefined : wire.close()
@@ -96,6 +96,7 @@ export class Provider {
     let session = this.sessions.get(key)
     if (session && hello.link <= session.link) return undefined
     if (!session) {
+      if (peer.team !== this.node.self.principal.team && !this.makeRoomFor(peer.team)) return undefined
       if (this.sessions.size >= limits.sessions) this.dropSessions(Infinity, ({ isSettled }) => isSettled)
       if (this.sessions.size >= limits.sessions) return undefined
       const token = `${this.node.incarnation}.${++this.sessionsMade}`
@@ -108,6 +109,18 @@ export class Provider {
     this.sendManifest(wire)
     session.resume(wire, hello)
     return session
+  }
+
+  /** A partner can make any number of nodes. All partners together leave the team half of the sessions. */
+  private makeRoomFor(partner: string): boolean {
+    const { team } = this.node.self.principal
+    const hasRoom = () => {
+      const teams = Array.from(this.sessions.values(), ({ caller }) => caller.team).filter((other) => other !== team)
+      const theirs = teams.filter((other) => other === partner)
+      return theirs.length < limits.partner.sessions && teams.length < limits.sessions / 2
+    }
+    if (!hasRoom()) this.dropSessions(Infinity, ({ caller, isSettled }) => isSettled && caller.team !== team)
+    return hasRoom()
   }
 
   /**

@@ -1,0 +1,131 @@
+/**
+ * One channel of the partner protocol. Both ends tell their addresses and their team's records. The end that was dialled
+ * also shows the manifests that its team's nodes have signed for the dialler's team.
+ */
+import { z } from 'zod'
+import { bytesSchema } from '../protocol/bytes-schema.ts'
+import { Chores } from '../protocol/chores.ts'
+import type { NodeContext } from '../protocol/context.ts'
+import type { PartnerRefusal } from '../protocol/events.ts'
+import { frameMessage, MessageReader } from '../protocol/framing.ts'
+import { limits, SECOND } from '../protocol/limits.ts'
+import type { Channel, PeerHint } from '../protocol/ports.ts'
+import type { Principal } from '../protocol/principal.ts'
+import { RecordExchange, type ExchangeOptions, type RecordMessage } from '../trust/record-exchange.ts'
+import type { Allowance } from './allowance.ts'
+import { addressesSchema } from './records.ts'
+
+/** In ticks of a second. Ticks are counted, not time, so that a pause of this node is not blamed on the other. */
+const PING_EVERY_TICKS = 3
+const SILENT_AFTER_TICKS = 10
+/** These cost a pass over all records, or a write. */
+const COSTLY = new Set<unknown>(['here', 'team-summary', 'team-held'])
+
+const peerId = z.string().max(64)
+const messageSchema = z.discriminatedUnion('kind', [
+  z.object({ kind: z.literal('here'), addresses: addressesSchema }),
+  z.object({ kind: z.literal('manifest'), id: peerId, record: bytesSchema }),
+  z.object({ kind: z.literal('gone'), id: peerId }),
+  /** Every node that is running has been shown. */
+  z.object({ kind: z.literal('level') }),
+  z.object({ kind: z.literal('ping') })
+])
+
+export type PartnerMessage = z.infer<typeof messageSchema>
+
+/** What all the conversations with one partner share. */
+export interface ConversationHost extends Pick<ExchangeOptions, 'offers' | 'takes'> {
+  node: NodeContext
+  conversations: Set<Conversation>
+  costlyMessages: Allowance
+  unreadBytes: number
+  met(hint: PeerHint): void
+  refuse(caller: Principal, reason: PartnerRefusal): void
+}
+
+export interface ConversationListener {
+  message?(message: PartnerMessage): void
+  ended(): void
+}
+
+export class Conversation {
+  readonly peer: Principal
+  private readonly host: ConversationHost
+  private readonly channel: Channel
+  private readonly listener: ConversationListener
+  private readonly chores: Chores
+  private readonly records: RecordExchange
+  private readonly reader = new MessageReader()
+  private ticks = 0
+  private quietTicks = 0
+  private unreadBytes = 0
+
+  constructor(host: ConversationHost, channel: Channel, listener: ConversationListener) {
+    const { node, offers, takes } = host
+    this.peer = channel.peer
+    this.host = host
+    this.channel = channel
+    this.listener = listener
+    this.chores = new Chores(node.clock)
+    const send = (message: RecordMessage) => this.send(message)
+    this.records = new RecordExchange(node.events, { peer: this.peer.id, offers, takes, send })
+    host.conversations.add(this)
+    channel.listen({ data: (chunk) => this.receive(chunk), drain: () => this.drained(), closed: () => this.end() })
+    this.records.begin()
+    this.chores.every(SECOND, () => this.tick())
+  }
+
+  send(message: PartnerMessage | RecordMessage): void {
+    if (this.chores.stopped) return
+    if (this.unreadBytes > 0 && this.host.unreadBytes > limits.partner.heldBytes) return this.expel('limit')
+    const bytes = frameMessage(message)
+    if (this.channel.send(bytes)) return
+    this.unreadBytes += bytes.length
+    this.host.unreadBytes += bytes.length
+  }
+
+  expel(reason: PartnerRefusal): void {
+    if (!this.chores.stopped) this.host.refuse(this.peer, reason)
+    this.end()
+  }
+
+  end(how: 'close' | 'sever' = 'close'): void {
+    if (this.chores.stopped) return
+    this.chores.stop()
+    this.records.stop()
+    this.drained()
+    this.channel[how]()
+    this.host.conversations.delete(this)
+    this.listener.ended()
+  }
+
+  private drained(): void {
+    this.host.unreadBytes -= this.unreadBytes
+    this.unreadBytes = 0
+  }
+
+  private tick(): void {
+    if (++this.quietTicks > SILENT_AFTER_TICKS) return this.end('sever')
+    if (++this.ticks % PING_EVERY_TICKS === 0) this.send({ kind: 'ping' })
+    this.records.tick()
+  }
+
+  private receive(chunk: Uint8Array): void {
+    this.quietTicks = 0
+    let messages: unknown[]
+    try {
+      messages = this.reader.read(chunk)
+    } catch {
+      this.host.node.events.emit?.({ type: 'peer.garbled', peer: this.peer.id })
+      return this.end()
+    }
+    for (const raw of messages) {
+      if (this.chores.stopped) return
+      const isCostly = COSTLY.has((raw as { kind?: unknown } | null | undefined)?.kind)
+      if (isCostly && !this.host.costlyMessages.spend()) return this.expel('limit')
+      const message = this.records.receive(raw) ? undefined : messageSchema.safeParse(raw).data
+      if (message?.kind === 'here') this.host.met({ id: this.peer.id, addresses: message.addresses })
+      else if (message) this.listener.message?.(message)
+    }
+  }
+}

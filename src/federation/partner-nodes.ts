@@ -1,0 +1,153 @@
+/** The nodes that one partner shows to this team, each by the latest manifest that it has signed for this team. */
+import type { NodeContext } from '../protocol/context.ts'
+import { limits } from '../protocol/limits.ts'
+import type { Manifest } from '../protocol/records.ts'
+import type { Known } from '../routing/directory.ts'
+import type { SignedRecord } from '../trust/signed-records.ts'
+import { Allowance } from './allowance.ts'
+import { localise } from './localise.ts'
+import type { Partners } from './partners.ts'
+import { isEmpty } from './share.ts'
+
+export interface PartnerNodesHost {
+  node: NodeContext
+  partners: Partners
+  /** Nothing, unless the record was signed for this team. */
+  openForUs(bytes: Uint8Array): SignedRecord | undefined
+  onNode(entry: Known, before: Manifest | undefined): void
+}
+
+interface Member extends Known {
+  signed: SignedRecord<Manifest>
+  subscriptions: Map<string, string>
+}
+
+/** By the number that each node gives its manifests. Two runs may give the same one. */
+const isLater = (a: Manifest, b: Manifest) =>
+  a.sequence === b.sequence ? a.incarnation > b.incarnation : a.sequence > b.sequence
+
+export class PartnerNodes {
+  private readonly host: PartnerNodesHost
+  private readonly team: string
+  /** Those that are not listed stay while there is room: for their addresses, and to tell a replay. */
+  private readonly members = new Map<string, Member>()
+  private readonly links = new Map<string, number>()
+  private readonly checks: Allowance
+  /** Those that the partner says are running. Nothing is listed until it has first spoken, or failed to. */
+  private vouched: Set<string> | undefined
+  private bytes = 0
+
+  constructor(host: PartnerNodesHost, team: string) {
+    this.host = host
+    this.team = team
+    const { nodes } = limits.partner
+    this.checks = new Allowance(host.node.clock, { atOnce: 4 * nodes, perMinute: 4 * nodes })
+  }
+
+  get(id: string): Known | undefined {
+    return this.members.get(id)
+  }
+
+  listed(): Known[] {
+    return [...this.members.values()].filter(({ listed }) => listed)
+  }
+
+  /** The names that its subscriptions have here, and those that it is called by. */
+  subscriptionsOf(id: string): ReadonlyMap<string, string> | undefined {
+    return this.members.get(id)?.subscriptions
+  }
+
+  /** `id` is whose it is said to be. One that is older than what is held changes nothing. */
+  learn(id: string, bytes: Uint8Array): 'taken' | 'forged' | 'limit' {
+    const known = this.members.get(id)
+    if (known && Buffer.compare(known.signed.bytes, bytes) === 0) return 'taken'
+    if (!this.checks.spend()) return 'limit'
+    const signed = this.host.openForUs(bytes)
+    if (signed?.author.id !== id || signed.author.team !== this.team) return 'forged'
+    if (known && !isLater(signed.body, known.signed.body)) return 'taken'
+    if (!this.makeRoom(bytes.length, known)) return 'limit'
+    this.bytes += bytes.length - (known?.signed.bytes.length ?? 0)
+    const member = known ?? { id, listed: false, manifest: signed, signed, subscriptions: new Map() }
+    member.signed = signed
+    this.members.set(id, member)
+    this.refresh(member)
+    return 'taken'
+  }
+
+  vouchFor(ids: Iterable<string>): void {
+    this.vouched = new Set(ids)
+    for (const member of this.members.values()) this.relist(member)
+  }
+
+  vouch(id: string, isRunning: boolean): void {
+    const member = this.members.get(id)
+    if (member && isRunning) this.vouched?.add(id)
+    else this.vouched?.delete(id)
+    if (member) this.relist(member)
+  }
+
+  unlistAll(): void {
+    this.vouched = undefined
+    for (const member of this.members.values()) this.relist(member)
+  }
+
+  /** A live link outranks what another node says. Returns the undoing. */
+  holdContact(id: string): () => void {
+    const count = (change: number) => {
+      const total = (this.links.get(id) ?? 0) + change
+      if (total > 0) this.links.set(id, total)
+      else this.links.delete(id)
+      const member = this.members.get(id)
+      if (member) this.relist(member)
+    }
+    count(1)
+    return () => count(-1)
+  }
+
+  /** Call when either team's records have changed. */
+  review(): void {
+    for (const member of this.members.values()) this.refresh(member)
+  }
+
+  private refresh(member: Member): void {
+    const { partners } = this.host
+    const { signed } = member
+    const before = member.listed ? member.manifest.body : undefined
+    const author = partners.introduce(signed.author)
+    const partner = author && partners.of(author)
+    if (partner) {
+      const { body, subscriptions } = localise(signed.body, partners.withLimitsHere(author, partner), partner)
+      Object.assign(member, { manifest: { ...signed, author, body }, subscriptions })
+    } else {
+      member.manifest = { ...member.manifest, body: { ...signed.body, offers: [], events: [] } }
+      member.subscriptions = new Map()
+    }
+    member.listed = this.shouldList(member)
+    if (before ?? member.listed) this.host.onNode(member, before)
+  }
+
+  private relist(member: Member): void {
+    if (member.listed === this.shouldList(member)) return
+    member.listed = !member.listed
+    this.host.onNode(member, member.listed ? undefined : member.manifest.body)
+  }
+
+  private shouldList({ id, manifest: { author, body } }: Member): boolean {
+    const isRunning = this.vouched !== undefined && (this.vouched.has(id) || this.links.has(id))
+    return isRunning && !body.left && !isEmpty(body) && author.expiresAt > this.host.node.clock.date()
+  }
+
+  private makeRoom(bytes: number, known: Member | undefined): boolean {
+    const { manifestBytes, nodes } = limits.partner
+    const growth = bytes - (known?.signed.bytes.length ?? 0)
+    const fits = () => (known !== undefined || this.members.size < nodes) && this.bytes + growth <= manifestBytes
+    for (const member of this.members.values()) {
+      if (fits()) break
+      if (member.listed || member === known) continue
+      this.members.delete(member.id)
+      this.vouched?.delete(member.id)
+      this.bytes -= member.signed.bytes.length
+    }
+    return fits()
+  }
+}
