@@ -70,6 +70,8 @@ export interface Parts {
   /** Hears the events from before the node is returned, too. */
   observe?: (event: ReachEvent) => void
   onProblem?: (error: ReachError) => void
+  /** Lets a test network hand the node its team's records. */
+  onRoster?: (roster: Roster) => void
   /** Lets many nodes in one process share the work of making and checking signatures. */
   verifiers?: {
     openRecord: typeof openRecord
@@ -111,6 +113,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   if (parts.observe) events.subscribe(parts.observe)
   const roster = new Roster(self.principal, store, events)
   const partners = new Partners(roster)
+  parts.onRoster?.(roster)
   const membership = new Membership(self, roster, events)
   const proof = createGate(self, clock, verifiers.openCredential, (other) => partners.introduce(other))
   const gate = guardGate(proof, () => ({

@@ -30,9 +30,16 @@ export function checkNetworkOptions(where: string, options: unknown = {}): Netwo
 export const schemas = {
   add: settingsSchema.extend({
     agent: z.string().optional(),
+    team: z.string().optional(),
     roles: z.array(z.string()).default([]),
     bootstrap: z.array(z.unknown()).optional(),
     addressOf: nodeRef
+  }),
+  grant: z.strictObject({
+    from: z.string(),
+    to: z.string(),
+    capabilities: z.array(z.string()).default([]),
+    events: z.array(z.string()).default([])
   }),
   partition: z.strictObject({ reset: z.boolean().default(false) }),
   reset: z.strictObject({ deliverLate: z.boolean().default(false) }),

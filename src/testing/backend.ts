@@ -6,6 +6,7 @@ import type { ReachNode } from '../api.ts'
 import type { Parts } from '../assemble.ts'
 import type { Settings } from '../options.ts'
 import type { Clock } from '../protocol/ports.ts'
+import type { TeamKey } from '../trust/team-key.ts'
 import type { Traffic } from './interface.ts'
 
 /** One direction between two machines. */
@@ -27,6 +28,7 @@ export interface Backend<M extends Machine = Machine> {
   readonly clock: Pick<Clock, 'now' | 'after'>
   /** Keeps time running until the function that it returns is called. Only for time that does not run by itself. */
   keepTimeRunning?(): () => void
+  teamKey(team: string): TeamKey
   /** Starts nothing yet. */
   addMachine(spec: MachineSpec<M>): M
   /** Called after each change to the wires, which are all open and unshaped at first. It covers later machines too. */
@@ -42,6 +44,8 @@ export interface Backend<M extends Machine = Machine> {
 export interface MachineSpec<M extends Machine = Machine> {
   name: string
   agent: string
+  /** Without one, the network's own. */
+  team?: string | undefined
   roles: readonly string[]
   settings: Settings
   /** Each has been started before. */
@@ -50,11 +54,14 @@ export interface MachineSpec<M extends Machine = Machine> {
   addressOf?: M
   /** For `assembleNode`, at each start. */
   observe: NonNullable<Parts['observe']>
+  onRoster?: Parts['onRoster']
 }
 
 /** A disk and an address, both of which outlast the processes that run there. */
 export interface Machine<DiskCopy = unknown> {
   readonly traffic: Traffic
+  /** A multiaddr with no peer ID. */
+  readonly address: Promise<string>
   /** `clock` is the one that the node was given: it waits while the machine is frozen, and dies with the process. */
   start(disk: 'same' | 'empty' | { copy: DiskCopy }): Promise<{ node: ReachNode; clock: Pick<Clock, 'after'> }>
   /**

@@ -6,19 +6,22 @@ import type { Gate } from './gated-tasks.ts'
 import type { Recorder } from './recorder.ts'
 import { watchAnswers } from './stream-witness.ts'
 import type { FanOutRecord } from './task-history.ts'
-import type { Request } from './witness.ts'
+import { asSeenBy } from './teams.ts'
+import type { Request, Who } from './witness.ts'
 
 export class FanOutWitness {
   private readonly recorder: Recorder
   private readonly node: string
+  private readonly who: Who
   private readonly gate: Gate
   private readonly subscriptions = new Map<string, number>()
   /** A node that knows providers announces a call for each agent, in order, before `callAll` returns. */
   private branches: string[] | undefined
 
-  constructor(recorder: Recorder, node: string, gate: Gate) {
+  constructor(recorder: Recorder, who: Who, gate: Gate) {
     this.recorder = recorder
-    this.node = node
+    this.node = who.node
+    this.who = who
     this.gate = gate
   }
 
@@ -29,7 +32,7 @@ export class FanOutWitness {
   async callAll(request: Request<CallAllOptions>, callAll: ReachNode['callAll']): Promise<AgentOutcome[]> {
     const { recorder, node } = this
     const { capability, input, options } = request
-    const record: FanOutRecord = { node, capability, startedAt: recorder.now }
+    const record: FanOutRecord = { node, capability: asSeenBy(this.who, capability), startedAt: recorder.now }
     const ids: string[] = (this.branches = [])
     const calling = this.gate(() => callAll(capability, input, watchAnswers(recorder, options)))
     this.branches = undefined
@@ -37,7 +40,7 @@ export class FanOutWitness {
     recorder.history.fanOuts.push(record)
     const given = await calling
     const outcomes = given.map((branch, index) => ({
-      agent: branch.agent,
+      agent: asSeenBy(this.who, branch.agent),
       id: ids.length === given.length ? ids[index] : undefined,
       ...(branch.ok ? { result: fingerprint(branch.result) } : { outcome: branch.error.outcome })
     }))
@@ -48,11 +51,12 @@ export class FanOutWitness {
   publish(event: string, value: unknown, publish: () => void): void {
     const { history, settings, now: at } = this.recorder
     publish()
-    if (settings.calls) history.published.push({ at, publisher: this.node, event, value: fingerprint(value) })
+    if (settings.calls) history.published.push({ at, publisher: this.node, event: asSeenBy(this.who, event), value: fingerprint(value) })
   }
 
-  subscribe(node: ReachNode, event: string, second: any, third: any): Subscription {
+  subscribe(node: ReachNode, name: string, second: any, third: any): Subscription {
     const { recorder } = this
+    const event = asSeenBy(this.who, name)
     const subscription = this.subscriptions.get(event) ?? 0
     this.subscriptions.set(event, subscription + 1)
     const watch =
@@ -65,7 +69,7 @@ export class FanOutWitness {
         return handler(given, ctx)
       }
     const watched = (given: any) => (typeof given === 'function' && recorder.settings.calls ? watch(given) : given)
-    const handle = node.subscribe(event, watched(second), watched(third))
+    const handle = node.subscribe(name, watched(second), watched(third))
     const { history, settings, now: at } = recorder
     if (settings.calls) history.subscribed.push({ at, node: this.node, event, group: second.group })
     return handle

@@ -33,11 +33,21 @@ export interface AddOptions extends Pick<
 > {
   /** Replicas share an agent name. Defaults to the node's name. */
   agent?: string
+  /** A team is made by naming it. Nodes with none are one more team, which has no partners. */
+  team?: string
   roles?: readonly string[]
-  /** The nodes to join through, which keep their addresses across restarts. Defaults to the first node. */
+  /** The nodes to join through, which keep their addresses across restarts. Defaults to its team's first node. */
   bootstrap?: readonly NodeRef[]
   /** Listen where this node did, which must be down, as a new machine that is given an old address. */
   addressOf?: NodeRef
+}
+
+export interface GrantOptions {
+  /** Two teams that `federate` has joined. */
+  from: string
+  to: string
+  capabilities?: readonly string[]
+  events?: readonly string[]
 }
 
 /** The node's program. It runs at each start, so it is the place for `provide`. */
@@ -70,6 +80,7 @@ export interface TestNode extends Pick<ReachNode, Calling | Tasks | 'publish' | 
   /** The name given to `add`. */
   readonly name: string
   readonly agent: string
+  readonly team: string | undefined
   /** The peer ID of its latest run. */
   readonly id: string
   readonly state: NodeState
@@ -157,6 +168,12 @@ export interface TestNetwork {
   add(name: string, setUp?: SetUp): Promise<TestNode>
   add(name: string, options: AddOptions, setUp?: SetUp): Promise<TestNode>
   node(name: string): TestNode
+
+  /** Each team adds the other as a partner, under its own name. Nothing is granted yet. */
+  federate(first: string, second: string): Promise<void>
+  /** Resolves once the granting team's running nodes have the change, or after 2 s if some are cut off. */
+  grant(options: GrantOptions): Promise<void>
+  withdraw(options: GrantOptions): Promise<void>
 
   /** Replaces any earlier partition. Nodes that are not listed, later ones too, form one more group. */
   partition(groups: ReadonlyArray<readonly NodeRef[]>, options?: PartitionOptions): void

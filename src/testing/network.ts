@@ -1,5 +1,6 @@
 /** The one implementation of `TestNetwork`, over either backend. */
 import { idPrefixOf } from '../delivery/tasks/task-record.ts'
+import * as changes from '../federation/partner-admin.ts'
 import { checkOptions } from '../protocol/check-options.ts'
 import { libraryError, quote } from '../protocol/errors.ts'
 import { checkShortName } from '../protocol/names.ts'
@@ -11,9 +12,10 @@ import { LATENESS_MS } from './checker/calls.ts'
 import { createDice } from './dice.ts'
 import type { FaultRecord, History, Verdict } from './history.ts'
 import type { AddOptions, Dice, NetworkOptions, NodeRef, PartitionOptions, ResetOptions } from './interface.ts'
-import type { SetUp, ShapeOptions, TestNetwork, TestNode, WaitOptions } from './interface.ts'
+import type { GrantOptions, SetUp, ShapeOptions, TestNetwork, TestNode, WaitOptions } from './interface.ts'
 import { NodeHandle } from './node-handle.ts'
 import { Recorder } from './recorder.ts'
+import { Teams } from './teams.ts'
 import { Views } from './views.ts'
 import { Waiting } from './waiting.ts'
 import { Wires } from './wires.ts'
@@ -30,6 +32,7 @@ class Network implements TestNetwork {
   readonly #recorder: Recorder
   readonly #waiting: Waiting
   readonly #views: Views
+  readonly #teams: Teams
   readonly #wires = new Wires()
   readonly #nodes = new Map<string, NodeHandle>()
   #closing: Promise<void> | undefined
@@ -40,7 +43,8 @@ class Network implements TestNetwork {
     this.#backend = backend
     this.#recorder = new Recorder(backend, settings)
     this.#waiting = new Waiting(backend)
-    this.#views = new Views(this.#recorder, this.#nodes)
+    this.#teams = new Teams(backend, this.#nodes, this.#waiting)
+    this.#views = new Views(this.#recorder, this.#nodes, this.#teams)
     if (settings.record.sampleEveryMs) this.#sampleEvery(settings.record.sampleEveryMs)
   }
 
@@ -62,17 +66,18 @@ class Network implements TestNetwork {
     if (typeof options === 'function' || (setUp !== undefined && typeof setUp !== 'function')) {
       throw mistake('`add` takes a name, then any options, then any set-up function.')
     }
-    const { agent = name, roles, bootstrap, addressOf, ...settings } = checkOptions('add', schemas.add, options)
+    const { agent = name, team, roles, bootstrap, addressOf, ...settings } = checkOptions('add', schemas.add, options)
     for (const short of [name, agent]) checkShortName('agent', short)
+    if (team !== undefined) checkShortName('team', team)
     for (const role of roles) checkShortName('role', role)
     if (this.#nodes.has(name)) throw mistake(`There is a node "${name}" already. Replicas share an \`agent\` instead.`)
     const former = addressOf === undefined ? undefined : this.node(addressOf)
     if (former && former.state !== 'down') {
       throw mistake(`"${name}" cannot take the address of "${former.name}", which is ${former.state}. Crash it first.`)
     }
-    const [first] = this.#nodes.values()
+    const [first] = this.#teams.members(team)
     const seeds = bootstrap?.map((ref) => this.node(ref)) ?? (first ? [first] : [])
-    const spec = { name, agent, roles, settings, bootstrap: seeds.map((seed) => seed.machine) }
+    const spec = { name, agent, team, roles, settings, bootstrap: seeds.map((seed) => seed.machine) }
     const node = new NodeHandle(this.#backend, this.#recorder, { ...spec, addressOf: former?.machine }, setUp)
     this.#nodes.set(name, node)
     await node.start('same')
@@ -88,6 +93,19 @@ class Network implements TestNetwork {
     const known = nearest(ref, this.#nodes.keys(), 3).map(quote)
     const advice = known.length > 0 ? `The nearest names are ${known.join(', ')}.` : 'Add it first.'
     throw mistake(`There is no node ${quote(ref)}. ${advice}`)
+  }
+
+  async federate(first: string, second: string): Promise<void> {
+    this.#throwIfClosed()
+    await this.#teams.federate(first, second)
+  }
+
+  grant(options: GrantOptions): Promise<void> {
+    return this.#changeGrants('grant', options)
+  }
+
+  withdraw(options: GrantOptions): Promise<void> {
+    return this.#changeGrants('withdraw', options)
   }
 
   partition(given: ReadonlyArray<readonly NodeRef[]>, options: PartitionOptions = {}): void {
@@ -212,6 +230,12 @@ class Network implements TestNetwork {
     return (this.#closing ??= retire()
       .finally(() => this.#backend.close())
       .then(() => {}))
+  }
+
+  async #changeGrants(how: 'grant' | 'withdraw', options: GrantOptions): Promise<void> {
+    this.#throwIfClosed()
+    const { from, to, ...names } = checkOptions(how, schemas.grant, options)
+    await this.#teams.change(from, (admin) => changes[how](admin, to, names))
   }
 
   async #auditTasks(timeoutMs: number): Promise<void> {

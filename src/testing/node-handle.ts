@@ -2,6 +2,8 @@
 import type { ReachNode, Task } from '../api.ts'
 import { checkOptions } from '../protocol/check-options.ts'
 import { libraryError, quote, type Outcome, type ReachError } from '../protocol/errors.ts'
+import { qualify } from '../protocol/names.ts'
+import type { Roster } from '../trust/roster.ts'
 import { mistake, needsSimulation, schemas } from './arguments.ts'
 import type { Backend, Machine, MachineSpec } from './backend.ts'
 import { gateDeadLetters, gateTask, type Gate } from './gated-tasks.ts'
@@ -15,7 +17,10 @@ const UP: readonly NodeState[] = ['starting', 'running', 'frozen', 'stopping']
 export class NodeHandle implements TestNode {
   readonly name: string
   readonly agent: string
+  readonly team: string | undefined
   id = ''
+  /** Of its latest run. */
+  roster: Roster | undefined
   state: NodeState = 'down'
   isDiskFull = false
   readonly #backend: Backend
@@ -32,10 +37,11 @@ export class NodeHandle implements TestNode {
   constructor(backend: Backend, recorder: Recorder, spec: Omit<MachineSpec, 'observe'>, setUp: SetUp | undefined) {
     this.name = spec.name
     this.agent = spec.agent
+    this.team = spec.team
     this.#backend = backend
     this.#recorder = recorder
     this.#setUp = setUp
-    this.#machine = backend.addMachine({ ...spec, observe: (event) => this.#process?.witness.observe(event) })
+    this.#machine = backend.addMachine({ ...spec, onRoster: (roster) => (this.roster = roster), observe: (event) => this.#process?.witness.observe(event) })
   }
 
   get machine(): Machine {
@@ -44,6 +50,16 @@ export class NodeHandle implements TestNode {
 
   get traffic(): Traffic {
     return this.#machine.traffic
+  }
+
+  /** Of a running node. */
+  get unwatched(): ReachNode {
+    return this.#node!
+  }
+
+  /** As a history has it. */
+  get who(): { node: string; agent: string } {
+    return { node: this.name, agent: this.team === undefined ? this.agent : qualify(this.team, this.agent) }
   }
 
   get provided(): Iterable<string> {
@@ -167,7 +183,7 @@ export class NodeHandle implements TestNode {
   }
 
   async start(disk: Parameters<Machine['start']>[0]): Promise<void> {
-    const process = (this.#process = new Process(this.#backend, this.#recorder, { node: this.name, agent: this.agent }))
+    const process = (this.#process = new Process(this.#backend, this.#recorder, this.who))
     const step = async <T>(work: () => T | PromiseLike<T>) => {
       if (this.#process !== process) throw this.#down('went down while it was starting')
       return process.unlessDead(work())

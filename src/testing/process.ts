@@ -7,6 +7,7 @@ import type { Backend } from './backend.ts'
 import type { Life } from './history.ts'
 import type { NodeProcess } from './interface.ts'
 import type { Recorder } from './recorder.ts'
+import { asSeenBy } from './teams.ts'
 import { Witness } from './witness.ts'
 
 export class Process {
@@ -120,20 +121,21 @@ export class Process {
   }
 
   private provide(node: ReachNode, life: Life, name: string, second: any, third: any): CapabilityHandle {
+    const recorded = asSeenBy(this.who, name)
     let current: CapabilityOptions = {}
     const declare = (options: CapabilityOptions) => {
       const { declaredTimeouts } = this.recorder
       current = { ...current, ...options }
-      declaredTimeouts.set(name, Math.max(current.timeoutMs ?? 0, declaredTimeouts.get(name) ?? 0))
+      declaredTimeouts.set(recorded, Math.max(current.timeoutMs ?? 0, declaredTimeouts.get(recorded) ?? 0))
     }
     // Whatever is not a function goes through as it is, for the node to judge.
     const watched = (given: any) =>
-      typeof given === 'function' ? this.witness.watch(name, given, () => current) : given
+      typeof given === 'function' ? this.witness.watch(recorded, given, () => current) : given
     const handle = node.provide(name, watched(second), watched(third))
     declare(second)
     this.provided.add(name)
     life.changedAt = this.recorder.now
-    if (!life.provided.includes(name)) life.provided.push(name)
+    if (!life.provided.includes(recorded)) life.provided.push(recorded)
     let isWithdrawn = false
     return {
       ...handle,

@@ -2,6 +2,7 @@ import type { NetworkSettings } from './arguments.ts'
 import type { Backend } from './backend.ts'
 import { fingerprint } from './fingerprint.ts'
 import type { CallRecord, FaultRecord, History, Sending } from './history.ts'
+import { asSeenBy } from './teams.ts'
 import type { Request, Who } from './witness.ts'
 
 type Watcher = (line: { at: number; text: string }) => void
@@ -57,7 +58,7 @@ export class Recorder {
   sending(who: Who, { capability, input, options, parent }: Request): Omit<Sending, 'timeoutMs'> {
     const { key, to, affinity, delayMs } = options ?? {}
     const made = { serial: ++this.serial, startedAt: this.now }
-    return { ...who, ...made, capability, input: fingerprint(input), key, to, affinity, delayMs, parent }
+    return { ...who, ...made, capability: asSeenBy(who, capability), input: fingerprint(input), key, to, affinity, delayMs, parent }
   }
 
   fault(fault: Omit<FaultRecord, 'at'>): FaultRecord {

@@ -1,10 +1,11 @@
 /** The virtual world as a backend. */
 import { DAY, defaults } from '../protocol/limits.ts'
+import type { TeamKey } from '../trust/team-key.ts'
 import { checkNetworkOptions } from './arguments.ts'
 import type { Backend, Machine, MachineSpec, WireOf } from './backend.ts'
 import type { NetworkOptions, TestNetwork, Traffic } from './interface.ts'
 import type { MemoryDisk } from './memory-disk.ts'
-import type { Host } from './memory-hub.ts'
+import { addressOf as addressAt, type Host } from './memory-hub.ts'
 import { createNetworkOn } from './network.ts'
 import type { Seed } from './seeded-random.ts'
 import { memoise } from './shared-verifiers.ts'
@@ -15,10 +16,13 @@ const FIRST_PORT = 1024
 /** Keys cost more than the rest of a short run, so all simulations draw on this many sets of them. */
 const KEY_SETS = 16
 
+/** No name gives the key of the network's own team. */
+const keyOf = (team?: string) => new VirtualWorld('team').teamKey(team && `named ${team}`)
+
 const inviteFor = memoise(
-  (agent: string, roles: readonly string[], day: number) => {
+  (agent: string, roles: readonly string[], day: number, team: string | undefined) => {
     const lifeMs = day * DAY + defaults.inviteLifeMs
-    return new VirtualWorld('team').invite(agent, { roles, lifeMs, seed: `${agent} ${roles.join()} ${day}` })
+    return new VirtualWorld('team').invite(agent, { roles, lifeMs, team, key: keyOf(team), seed: `${agent} ${roles.join()} ${day}${team ?? ''}` })
   },
   (...given) => JSON.stringify(given)
 )
@@ -50,9 +54,13 @@ export class Simulator implements Backend<SimulatedMachine> {
     return this.world.timeline.keepRunning()
   }
 
-  addMachine({ name, bootstrap, addressOf, ...spec }: MachineSpec<SimulatedMachine>): SimulatedMachine {
+  teamKey(team: string): TeamKey {
+    return keyOf(team)
+  }
+
+  addMachine({ name, bootstrap, addressOf, team, ...spec }: MachineSpec<SimulatedMachine>): SimulatedMachine {
     const port = addressOf?.port ?? FIRST_PORT + this.names.size
-    const invite = inviteFor(spec.agent, spec.roles, Math.floor(this.world.now / DAY))
+    const invite = inviteFor(spec.agent, spec.roles, Math.floor(this.world.now / DAY), team)
     const seeds = bootstrap.map((seed) => seed.port)
     const keySeed = `${this.keySet} ${name}`
     const machine = this.world.add(name, { ...spec, ...this.wrappers, port, invite, seeds, keySeed })
@@ -84,6 +92,10 @@ class SimulatedMachine implements Machine<MemoryDisk> {
   constructor(virtual: VirtualMachine, port: number) {
     this.virtual = virtual
     this.port = port
+  }
+
+  get address(): Promise<string> {
+    return Promise.resolve(addressAt(this.port))
   }
 
   get traffic(): Traffic {

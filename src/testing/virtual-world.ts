@@ -28,7 +28,7 @@ export interface InviteOptions {
   key?: TeamKey
 }
 
-export interface StartOptions extends MachineOptions, Pick<Parts, 'observe' | 'meetLocals' | 'verifiers'> {
+export interface StartOptions extends MachineOptions, Pick<Parts, 'observe' | 'onRoster' | 'meetLocals' | 'verifiers'> {
   /** Defaults to the machine's name. */
   agent?: string
   roles?: readonly string[]
@@ -120,6 +120,7 @@ export class VirtualWorld {
       seeds: seeds.map((seed) => (typeof seed === 'number' ? addressOf(seed) : seed)),
       settings: settingsSchema.parse(options.settings ?? {}),
       observe: options.observe,
+      onRoster: options.onRoster,
       meetLocals: options.meetLocals,
       verifiers: options.verifiers ?? sharedVerifiers
     }

@@ -12,6 +12,7 @@ import type { CallRecord, RunRecord } from './history.ts'
 import type { Recorder } from './recorder.ts'
 import { watchAnswers, watchOutput, watchReader } from './stream-witness.ts'
 import { TaskWitness } from './task-witness.ts'
+import { asSeenBy } from './teams.ts'
 
 /** A provider lets work run a little past its caller's deadline. */
 const NESTED_SLACK_MS = 100
@@ -43,7 +44,7 @@ export class Witness {
 
   constructor(recorder: Recorder, who: Who, gate: Gate) {
     this.tasks = new TaskWitness(recorder, who, gate)
-    this.fanOuts = new FanOutWitness(recorder, who.node, gate)
+    this.fanOuts = new FanOutWitness(recorder, who, gate)
     this.recorder = recorder
     this.who = who
   }
@@ -104,7 +105,7 @@ export class Witness {
       const { idempotent, key } = this.starting
       const { id: call, traceId, attempt, caller, signal } = ctx
       const { node } = this.who
-      const run: RunRecord = { call, node, caller: caller.agent, capability, idempotent, key, attempt, startedAt }
+      const run: RunRecord = { call, node, caller: asSeenBy(this.who, caller.agent), capability, idempotent, key, attempt, startedAt }
       if (settings.calls && declared().input === undefined) run.input = fingerprint(input)
       const parent = settings.calls ? history.runs.push(run) - 1 : undefined
       history.totals.runs++
@@ -155,8 +156,9 @@ export class Witness {
     const { history, settings, longestTimeouts } = this.recorder
     history.totals.calls++
     if (!settings.calls) return undefined
-    const { capability, options } = request
-    const timeoutMs = this.timeoutOf(request) + (options?.delayMs ?? 0)
+    const { options } = request
+    const capability = asSeenBy(this.who, request.capability)
+    const timeoutMs = this.timeoutOf({ ...request, capability }) + (options?.delayMs ?? 0)
     longestTimeouts.set(capability, Math.max(timeoutMs, longestTimeouts.get(capability) ?? 0))
     this.beginning = {
       ...this.recorder.sending(this.who, request),

@@ -35,7 +35,8 @@ export class Administrator {
     return administrator
   }
 
-  private constructor(node: ReachNode, options: AdministratorOptions) {
+  /** Knows no records. */
+  constructor(node: ReachNode, options: AdministratorOptions) {
     this.node = node
     this.key = options.key
     this.options = options

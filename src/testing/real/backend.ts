@@ -23,19 +23,27 @@ class RealBackend implements Backend<RealMachine> {
   readonly board = new Switchboard()
   private readonly folder: string
   private readonly random: SeededRandom
-  private readonly teamKey: SigningKey
+  private readonly ownKey: SigningKey
+  private readonly namedKeys = new Map<string, SigningKey>()
   private readonly machines: RealMachine[] = []
 
   constructor(folder: string, seed: Seed, teamKey: SigningKey) {
     this.folder = folder
     this.random = new SeededRandom(seed).fork('jitter')
-    this.teamKey = teamKey
+    this.ownKey = teamKey
+  }
+
+  teamKey(team: string): SigningKey {
+    const key = this.namedKeys.get(team) ?? new SigningKey(systemRandom.bytes(SEED_BYTES))
+    this.namedKeys.set(team, key)
+    return key
   }
 
   addMachine(spec: MachineSpec<RealMachine>): RealMachine {
-    const { agent, roles } = spec
+    const { agent, roles, team } = spec
     const expiresAt = systemClock.date() + defaults.inviteLifeMs
-    const invite = issueInvite(this.teamKey, { teamName: 'test', agent, roles, expiresAt, bootstrap: [] }, systemRandom)
+    const key = team === undefined ? this.ownKey : this.teamKey(team)
+    const invite = issueInvite(key, { teamName: team ?? 'test', agent, roles, expiresAt, bootstrap: [] }, systemRandom)
     const machine = new RealMachine(spec, {
       board: this.board,
       disk: new Disk(join(this.folder, String(this.machines.length))),

@@ -43,12 +43,16 @@ export class RealMachine implements Machine<DiskCopy> {
     return { ...this.counts, connections: this.sockets?.open.size ?? 0 }
   }
 
+  get address(): Promise<string> {
+    return this.port.then(({ address }) => address)
+  }
+
   get sockets(): MachineSockets | undefined {
     return this.run?.sockets
   }
 
   async start(from: 'same' | 'empty' | { copy: DiskCopy }): ReturnType<Machine['start']> {
-    const { name, settings, bootstrap, observe } = this.spec
+    const { name, settings, bootstrap, observe, onRoster } = this.spec
     const { board, disk, invite, jitter } = this.parts
     const clock = new ProcessClock()
     const run: Run = (this.run = { clock })
@@ -78,6 +82,7 @@ export class RealMachine implements Machine<DiskCopy> {
       invite,
       seeds: seeds.map(({ address }) => address),
       settings,
+      onRoster,
       // A handler that outlives its process must not speak for the next one.
       observe: (event) => clock.isKilled || observe(event)
     })
