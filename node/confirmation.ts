@@ -1,7 +1,13 @@
 import type { Confirmation } from 'agent-reach/admin'
+import { jsonLines } from './json.ts'
 import { note, print } from './terminal.ts'
 
 const NODES_SHOWN = 10
+
+export function report(json: boolean | undefined, change: string, outcome: Confirmation): void {
+  if (json) print(jsonLines(outcome))
+  else printChange(change, outcome)
+}
 
 /** Says what a command has changed in the team, and how far that has come. */
 export function printChange(change: string, { confirmed, unconfirmed }: Confirmation): void {

@@ -3,6 +3,7 @@ import { createRequire } from 'node:module'
 import { Command } from 'commander'
 import { collect, parseCount, parseDuration, upTo } from './arguments.ts'
 import { addDoctorCommands } from './doctor/grammar.ts'
+import { addFederateCommands } from './federate/grammar.ts'
 import { bootstrapOption, examples, joiningCommand, refusedOption, teamOption, workCommand } from './grammar.ts'
 import { arrangeHelp } from './help.ts'
 import { addProvideCommand } from './provide/grammar.ts'
@@ -57,6 +58,7 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
     .action(async (agent, options) => (await import('./commands/invite.ts')).invite(agent, options))
 
   addTeamCommands(program)
+  addFederateCommands(program)
   addUpCommands(program)
   addProvideCommand(program)
 

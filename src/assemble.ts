@@ -150,7 +150,9 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     openCredential: verifiers.openCredential,
     parts: () => ({ jobs, publisher, tally, teammates, wake: () => caller.dispatcher.wakeSoon() })
   })
-  const caller: Caller = new Caller(node, discovery, federation, retained, settings, (channel) => provider.accept(channel))
+  const caller: Caller = new Caller(node, discovery, federation, retained, settings, (channel) =>
+    provider.accept(channel)
+  )
   const outbox = new Outbox(caller)
   const tasks = new TaskInterface(outbox)
   const closing = new AbortController()

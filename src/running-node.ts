@@ -116,12 +116,12 @@ export class RunningNode {
         return publisher.declare(event, options)
       },
       find: async (query = '', options = {}) => {
-        this.prepareSearch('find', query)
+        await this.prepareSearch('find', query)
         return finder.find(query, checkOptions('find', findSchema, options).limit)
       },
       resolveIntent: (intent, options) => intents.resolve(intent, options),
       findEvents: async (query = '') => {
-        this.prepareSearch('findEvents', query)
+        await this.prepareSearch('findEvents', query)
         return finder.findEvents(query)
       },
       explain: async (target, options) => {
@@ -177,13 +177,14 @@ export class RunningNode {
     return (this.stopping ??= this.stopParts())
   }
 
-  private prepareSearch(method: string, query: unknown): void {
+  private prepareSearch(method: string, query: unknown): Promise<void> {
     this.throwIfClosed()
     if (typeof query !== 'string')
       throw libraryError('INVALID_OPTION', `\`${method}\` takes words, as in ${method}('invoice').`)
     if (query.length > limits.queryLength)
       throw libraryError('TOO_LARGE', `\`${method}\` takes up to ${limits.queryLength} characters.`)
     this.parts.discovery.presence.flush()
+    return this.parts.caller.federation.meetAll()
   }
 
   /** Later calls to itself do not hold the door open, or a loop of them would use up the whole grace. */

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import * as admin from 'agent-reach/admin'
-import type { Confirmation, Grants, PartnerInfo } from 'agent-reach/admin'
-import { printChange } from '../confirmation.ts'
+import type { Grants, PartnerInfo } from 'agent-reach/admin'
+import { report } from '../confirmation.ts'
 import { throwIfCutOff, visit, type JoinOptions } from '../join.ts'
 import { jsonLines } from '../json.ts'
 import { readText, readTextFile } from '../read-text.ts'
@@ -12,11 +12,6 @@ interface Options {
   team?: string
   bootstrap?: string[]
   json?: true
-}
-
-function report(change: string, outcome: Confirmation, json: boolean | undefined): void {
-  if (json) print(jsonLines(outcome))
-  else printChange(change, outcome)
 }
 
 function namesIn({ capabilities, events }: Required<Grants>): string {
@@ -48,7 +43,7 @@ export async function add(name: string, words: string[], { json, ...options }: O
   const text = await readCard(words)
   const { team, addresses } = admin.inspectCard(text)
   const outcome = { ...(await admin.addPartner(name, text, options)), team, addresses }
-  report(`Added the team ${team.name} as the partner "${name}".`, outcome, json)
+  report(json, `Added the team ${team.name} as the partner "${name}".`, outcome)
   if (json) return
   note(
     `Its id is ${team.id}. Compare that with the other team before you grant anything:`,
@@ -62,12 +57,12 @@ export async function changeGrants(
   capabilities: string[],
   { json, event: events, ...options }: Options & { event?: string[] }
 ): Promise<void> {
-  const outcome = await admin[verb](partner, { capabilities, events }, options)
-  report(`"${partner}" now has ${namesIn(outcome.granted)}.`, outcome, json)
+  const outcome = await (verb === 'grant' ? admin.grant : admin.withdraw)(partner, { capabilities, events }, options)
+  report(json, `"${partner}" now has ${namesIn(outcome.granted)}.`, outcome)
 }
 
 export async function remove(partner: string, { json, ...options }: Options): Promise<void> {
-  report(`Removed the partner "${partner}".`, await admin.removePartner(partner, options), json)
+  report(json, `Removed the partner "${partner}".`, await admin.removePartner(partner, options))
 }
 
 function linesOf({ name, team, addresses, allow, granted, received, fault }: PartnerInfo): string[] {

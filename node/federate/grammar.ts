@@ -27,7 +27,10 @@ export function addFederateCommands(program: Command): void {
     .addOption(refusedOption('--bootstrap <address>', 'Give the addresses for the card with --address.'))
     .option('--address <address>', "where partners dial, in place of the team's seeds (repeatable)", collect)
     .option('--json', 'print the card and what it says as JSON')
-    .addHelpText('after', examples('reach federate card > acme.card', 'reach federate card --address acme.example:4001'))
+    .addHelpText(
+      'after',
+      examples('reach federate card > acme.card', 'reach federate card --address acme.example:4001')
+    )
     .action(async (options) => (await commands()).card(options))
 
   administeringCommand(federate, 'add')

@@ -1,17 +1,12 @@
 import * as admin from 'agent-reach/admin'
-import type { Confirmation, Exclusion, ForcibleOptions, InviteStatus } from 'agent-reach/admin'
-import { printChange } from '../confirmation.ts'
+import type { Exclusion, ForcibleOptions, InviteStatus } from 'agent-reach/admin'
+import { report } from '../confirmation.ts'
 import { UsageError } from '../failure.ts'
 import { jsonLines } from '../json.ts'
 import { formatTable } from '../table.ts'
 import { note, print } from '../terminal.ts'
 
 type Options = ForcibleOptions & { json?: boolean }
-
-function report(json: boolean | undefined, change: string, outcome: Confirmation): void {
-  if (json) print(jsonLines(outcome))
-  else printChange(change, outcome)
-}
 
 const running = ({ instances }: Exclusion) => `${instances} running ${instances === 1 ? 'instance' : 'instances'}`
 

@@ -53,7 +53,8 @@ export class Neighbour implements Partner {
           this.end('close', true)
         }
         for (const raw of messages) {
-          if (!this.teamRecords.receive(raw) && !this.partnerRecords.receive(raw)) this.receive(catalogMessageSchema.safeParse(raw).data)
+          if (!this.teamRecords.receive(raw) && !this.partnerRecords.receive(raw))
+            this.receive(catalogMessageSchema.safeParse(raw).data)
         }
       },
       drain: () => (this.backlogBytes = 0),

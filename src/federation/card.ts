@@ -62,7 +62,7 @@ function decode(found: string): Uint8Array {
 
 function faultOf(text: string, compact: string): string {
   if (compact === '') return 'is empty.'
-  if (/reach\d+_/.test(text)) return "is an invite, which is a secret. Revoke it if it has left its team."
+  if (/reach\d+_/.test(text)) return 'is an invite, which is a secret. Revoke it if it has left its team.'
   if (compact.includes(PREFIX)) return CUT_SHORT
   if (/reachcard\d/.test(compact)) return 'comes from a later version of agent-reach. Upgrade this one.'
   return `does not begin with "${PREFIX}".`

@@ -62,7 +62,8 @@ export class Federation {
       openForUs: (bytes) => openRecord(bytes, options.openCredential, team),
       onNode: (entry, before) => {
         const { author, body } = entry.manifest
-        if (entry.listed) this.relations.get(author.team)?.contacts.remember({ id: entry.id, addresses: body.addresses })
+        if (entry.listed)
+          this.relations.get(author.team)?.contacts.remember({ id: entry.id, addresses: body.addresses })
         this.directory.announce(entry, before)
       }
     }
@@ -114,7 +115,8 @@ export class Federation {
     const { peer } = channel
     const relation = this.relations.get(peer.team)
     if (relation) {
-      const crossing = side === 'calling' ? callingCrossing(relation, peer, listener) : providingCrossing(relation, peer)
+      const crossing =
+        side === 'calling' ? callingCrossing(relation, peer, listener) : providingCrossing(relation, peer)
       return new BorderWire(this.node, channel, listener, crossing, relation.wires)
     }
     const wire = new Wire(this.node, channel, listener)

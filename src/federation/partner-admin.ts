@@ -95,7 +95,9 @@ export function withdraw(admin: Administrator, partner: string, names: Names): T
     const unknown = names[kind].find((each) => !held[kind].includes(each))
     if (unknown === undefined) return held[kind].filter((each) => !names[kind].includes(each))
     const near = nearest(unknown, held[kind], 3).map(quote).join(', ') || 'none'
-    throw mistake(`${quote(unknown)} is not among the ${kind} granted to "${name}", so nothing was withdrawn. Nearest: ${near}.`)
+    throw mistake(
+      `${quote(unknown)} is not among the ${kind} granted to "${name}", so nothing was withdrawn. Nearest: ${near}.`
+    )
   }
   return [signGrant(admin, id, name, { capabilities: rest('capabilities'), events: rest('events') })]
 }

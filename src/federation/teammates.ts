@@ -40,7 +40,9 @@ export class Teammates {
   async contactsOf(partner: Partner): Promise<PeerHint[]> {
     const { discovery, node } = this.caller
     const others = discovery.catalog.listed().filter(({ id }) => id !== node.self.principal.id)
-    const inTouch = others.filter(({ manifest: { body } }) => KEEPER_TAG in body.tags || !isEmpty(shareOf(body, partner)))
+    const inTouch = others.filter(
+      ({ manifest: { body } }) => KEEPER_TAG in body.tags || !isEmpty(shareOf(body, partner))
+    )
     const asked = new Set([inTouch, others].flatMap((among) => sample(node.random, among, TEAMMATES_ASKED)))
     const answers = await Promise.all(Array.from(asked, ({ id }) => this.ask(id, ASK_CONTACTS, partner)))
     return answers.flatMap((answer) => contactsSchema.safeParse(answer).data ?? [])

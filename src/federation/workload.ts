@@ -92,7 +92,8 @@ export class Workload {
     const { own, partners } = this.host
     const partner = partners.of(caller)
     if (!partner || caller.expiresAt <= this.host.node.clock.date()) return 'former'
-    if (capability === SCHEMA_CAPABILITY) return showsSchema(own.share(partner), hashIn(body)) ? undefined : 'not-granted'
+    if (capability === SCHEMA_CAPABILITY)
+      return showsSchema(own.share(partner), hashIn(body)) ? undefined : 'not-granted'
     const entry = eventRoleOf(capability)
     const isGranted = entry ? partnerIn(entry.event) === partner.name : partner.granted.capabilities.has(capability)
     const isAllowed = isGranted && mayRequest(partners.withLimitsHere(caller, partner), capability, caller.team)

@@ -97,25 +97,25 @@ export function removePartner(name: string, options: AdministerOptions = {}): Pr
 }
 
 async function changeGrants(
-  how: 'grant' | 'withdraw',
+  change: typeof changes.grant,
   partner: string,
   grants: Grants,
   options: AdministerOptions
 ): Promise<GrantChange> {
-  const names = checkOptions(how, grantsSchema, grants)
+  const names = checkOptions(change.name, grantsSchema, grants)
   changes.checkNames(names)
   return administer(options, async (admin) => ({
-    ...(await admin.publish(changes[how](admin, partner, names))),
+    ...(await admin.publish(change(admin, partner, names))),
     granted: changes.grantedTo(admin, partner)
   }))
 }
 
 export function grant(partner: string, grants: Grants, options: AdministerOptions = {}): Promise<GrantChange> {
-  return changeGrants('grant', partner, grants, options)
+  return changeGrants(changes.grant, partner, grants, options)
 }
 
 export function withdraw(partner: string, grants: Grants, options: AdministerOptions = {}): Promise<GrantChange> {
-  return changeGrants('withdraw', partner, grants, options)
+  return changeGrants(changes.withdraw, partner, grants, options)
 }
 
 export function listPartners(options: AdministerOptions = {}): Promise<PartnerInfo[]> {

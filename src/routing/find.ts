@@ -1,9 +1,9 @@
 import compareVersions from 'semver/functions/compare.js'
 import type { CapabilityInfo, EventInfo, ProviderInfo } from '../api.ts'
-import type { Catalog } from '../discovery/catalog.ts'
 import { digestOf } from '../protocol/codec.ts'
 import { defaults, limits } from '../protocol/limits.ts'
 import { eventRoleOf } from '../protocol/names.ts'
+import type { Directory } from './directory.ts'
 import { warningsAmong, type Offered } from './lookalikes.ts'
 import { tagsOf } from './search/listings.ts'
 import { roundScore, type Ranking } from './search/ranking.ts'
@@ -46,14 +46,14 @@ const descriptionOf = (offered: Offered[]) => offered.find(({ offer }) => offer.
 export type FetchSchema = (peer: string, hash: string) => Promise<unknown>
 
 export class Finder {
-  private readonly catalog: Catalog
+  private readonly catalog: Directory
   private readonly fetchSchema: FetchSchema
   private readonly schemas = new Map<string, string>()
   private readonly makeRanking: () => Ranking
   private madeRanking: Ranking | undefined
   private cachedBytes = 0
 
-  constructor(catalog: Catalog, fetchSchema: FetchSchema, makeRanking: () => Ranking) {
+  constructor(catalog: Directory, fetchSchema: FetchSchema, makeRanking: () => Ranking) {
     this.makeRanking = makeRanking
     this.catalog = catalog
     this.fetchSchema = fetchSchema

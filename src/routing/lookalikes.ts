@@ -1,14 +1,14 @@
 /** Mistakes that split a team's providers without anyone noticing: one name spelled two ways, or with two schemas. */
-import type { Catalog, Entry } from '../discovery/catalog.ts'
 import { namesOf } from '../protocol/offers.ts'
 import type { Offer, SchemaReference } from '../protocol/records.ts'
 import { fingerprintOf } from '../protocol/values.ts'
+import type { Directory, Known } from './directory.ts'
 
 const SHOWN = 3
 const identities = new WeakMap<SchemaReference, string>()
 
 export interface Offered {
-  entry: Entry
+  entry: Known
   offer: Offer
 }
 
@@ -18,7 +18,7 @@ export function spellingKey(name: string): string {
 }
 
 /** The other spellings on offer. A provider that takes both, through an alias, has no other spelling. */
-export function spellingsOf(name: string, catalog: Catalog): string[] {
+export function spellingsOf(name: string, catalog: Directory): string[] {
   return spellingsAmong(
     name,
     catalog.listed().flatMap(({ manifest }) => manifest.body.offers)
@@ -34,7 +34,7 @@ function spellingsAmong(name: string, offers: readonly Offer[]): string[] {
 }
 
 /** What to tell a person about a name that is on offer, one sentence each. */
-export function warningsAbout(name: string, catalog: Catalog): string[] {
+export function warningsAbout(name: string, catalog: Directory): string[] {
   const offered = catalog.listed().flatMap((entry) => entry.manifest.body.offers.map((offer) => ({ entry, offer })))
   return warningsAmong(name, offered)
 }

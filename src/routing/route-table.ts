@@ -139,11 +139,12 @@ export class RouteTable {
     isNews: boolean
   ): Route[] {
     const hasBuiltIn = capability === SCHEMA_CAPABILITY || partnerIn(manifest.author.agent) === undefined
-    const offer = isEverywhere(capability) && hasBuiltIn
-      ? impliedOffer(capability)
-      : isEventEntry(capability)
-        ? manifest.body.events?.find(({ name }) => name === capability)
-        : offerOf(manifest.body, capability)
+    const offer =
+      isEverywhere(capability) && hasBuiltIn
+        ? impliedOffer(capability)
+        : isEventEntry(capability)
+          ? manifest.body.events?.find(({ name }) => name === capability)
+          : offerOf(manifest.body, capability)
     const known = routes.find((route) => route.peer === id)
     if (!listed || !offer) {
       if (known?.inFlight) this.unlisted.add(known)

@@ -51,7 +51,8 @@ export class FanOutWitness {
   publish(event: string, value: unknown, publish: () => void): void {
     const { history, settings, now: at } = this.recorder
     publish()
-    if (settings.calls) history.published.push({ at, publisher: this.node, event: asSeenBy(this.who, event), value: fingerprint(value) })
+    if (settings.calls)
+      history.published.push({ at, publisher: this.node, event: asSeenBy(this.who, event), value: fingerprint(value) })
   }
 
   subscribe(node: ReachNode, name: string, second: any, third: any): Subscription {

@@ -101,11 +101,11 @@ class Network implements TestNetwork {
   }
 
   grant(options: GrantOptions): Promise<void> {
-    return this.#changeGrants('grant', options)
+    return this.#changeGrants(changes.grant, options)
   }
 
   withdraw(options: GrantOptions): Promise<void> {
-    return this.#changeGrants('withdraw', options)
+    return this.#changeGrants(changes.withdraw, options)
   }
 
   partition(given: ReadonlyArray<readonly NodeRef[]>, options: PartitionOptions = {}): void {
@@ -232,10 +232,10 @@ class Network implements TestNetwork {
       .then(() => {}))
   }
 
-  async #changeGrants(how: 'grant' | 'withdraw', options: GrantOptions): Promise<void> {
+  async #changeGrants(change: typeof changes.grant, options: GrantOptions): Promise<void> {
     this.#throwIfClosed()
-    const { from, to, ...names } = checkOptions(how, schemas.grant, options)
-    await this.#teams.change(from, (admin) => changes[how](admin, to, names))
+    const { from, to, ...names } = checkOptions(change.name, schemas.grant, options)
+    await this.#teams.change(from, (admin) => change(admin, to, names))
   }
 
   async #auditTasks(timeoutMs: number): Promise<void> {

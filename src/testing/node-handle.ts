@@ -41,7 +41,11 @@ export class NodeHandle implements TestNode {
     this.#backend = backend
     this.#recorder = recorder
     this.#setUp = setUp
-    this.#machine = backend.addMachine({ ...spec, onRoster: (roster) => (this.roster = roster), observe: (event) => this.#process?.witness.observe(event) })
+    this.#machine = backend.addMachine({
+      ...spec,
+      onRoster: (roster) => (this.roster = roster),
+      observe: (event) => this.#process?.witness.observe(event)
+    })
   }
 
   get machine(): Machine {

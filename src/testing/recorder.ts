@@ -58,7 +58,17 @@ export class Recorder {
   sending(who: Who, { capability, input, options, parent }: Request): Omit<Sending, 'timeoutMs'> {
     const { key, to, affinity, delayMs } = options ?? {}
     const made = { serial: ++this.serial, startedAt: this.now }
-    return { ...who, ...made, capability: asSeenBy(who, capability), input: fingerprint(input), key, to, affinity, delayMs, parent }
+    return {
+      ...who,
+      ...made,
+      capability: asSeenBy(who, capability),
+      input: fingerprint(input),
+      key,
+      to,
+      affinity,
+      delayMs,
+      parent
+    }
   }
 
   fault(fault: Omit<FaultRecord, 'at'>): FaultRecord {

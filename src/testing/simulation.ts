@@ -22,7 +22,13 @@ const keyOf = (team?: string) => new VirtualWorld('team').teamKey(team && `named
 const inviteFor = memoise(
   (agent: string, roles: readonly string[], day: number, team: string | undefined) => {
     const lifeMs = day * DAY + defaults.inviteLifeMs
-    return new VirtualWorld('team').invite(agent, { roles, lifeMs, team, key: keyOf(team), seed: `${agent} ${roles.join()} ${day}${team ?? ''}` })
+    return new VirtualWorld('team').invite(agent, {
+      roles,
+      lifeMs,
+      team,
+      key: keyOf(team),
+      seed: `${agent} ${roles.join()} ${day}${team ?? ''}`
+    })
   },
   (...given) => JSON.stringify(given)
 )

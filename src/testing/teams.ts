@@ -72,8 +72,12 @@ export class Teams {
     // All of them, in case the node that had the earlier ones has lost its disk.
     for (const { bytes } of admin.records.all()) first!.roster!.own.take(bytes)
     const hasAll = ({ roster, state }: NodeHandle) =>
-      state !== 'running' || records.every(({ kind, name, version }) => (roster!.own.latest(kind, name)?.version ?? -1) >= version)
-    await this.waiting.within(SPREAD_MS, first!.roster!.saved().catch(() => {}))
+      state !== 'running' ||
+      records.every(({ kind, name, version }) => (roster!.own.latest(kind, name)?.version ?? -1) >= version)
+    await this.waiting.within(
+      SPREAD_MS,
+      first!.roster!.saved().catch(() => {})
+    )
     await this.waiting.poll(SPREAD_MS, () => this.members(team).every(hasAll))
   }
 

@@ -105,7 +105,16 @@ export class Witness {
       const { idempotent, key } = this.starting
       const { id: call, traceId, attempt, caller, signal } = ctx
       const { node } = this.who
-      const run: RunRecord = { call, node, caller: asSeenBy(this.who, caller.agent), capability, idempotent, key, attempt, startedAt }
+      const run: RunRecord = {
+        call,
+        node,
+        caller: asSeenBy(this.who, caller.agent),
+        capability,
+        idempotent,
+        key,
+        attempt,
+        startedAt
+      }
       if (settings.calls && declared().input === undefined) run.input = fingerprint(input)
       const parent = settings.calls ? history.runs.push(run) - 1 : undefined
       history.totals.runs++

@@ -55,7 +55,12 @@ export function openCredential(bytes: Uint8Array): { principal: Principal; nodeK
 }
 
 /** `introduce` gives a member of another team as this one knows it, if that team is a partner. */
-export function createGate(self: Identity, clock: Clock, open = openCredential, introduce?: (stranger: Principal) => Principal | undefined): Gate {
+export function createGate(
+  self: Identity,
+  clock: Clock,
+  open = openCredential,
+  introduce?: (stranger: Principal) => Principal | undefined
+): Gate {
   return {
     credential: self.credential,
     admit(peerId, credential) {

@@ -43,7 +43,9 @@ describe('work across two teams', () => {
     handle.withdraw()
     for (const to of [undefined, 'billing', 'acme/billing', stage.billing.node.id])
       await stage.fails(stage.shop.node.call('verify', 1, { to }), 'NO_PROVIDER', 'not-run')
+    await stage.fails(stage.shop.node.call({ intent: 'verify' }), 'NO_PROVIDER', 'not-run')
     assert.equal(stage.runsAt(stage.billing).length, 2)
+    assert.equal(await stage.call({ intent: 'verify' }, 1, { to: 'acme/billing' }), 'theirs')
   })
 
   it('keeps apart the keys of two agents with one name, and keeps a key when the partner is renamed', async () => {
@@ -75,7 +77,8 @@ describe('work across two teams', () => {
   it('runs tasks once through restarts of both sides, for a provider that was asleep', async () => {
     const stage = await startPartners(['build'])
     const { billing, shop } = stage
-    const provide = () => stage.provide(billing, 'build', { concurrency: 1 }, ({ input, sleep }) => sleep(input).then(() => input))
+    const provide = () =>
+      stage.provide(billing, 'build', { concurrency: 1 }, ({ input, sleep }) => sleep(input).then(() => input))
     const sent = []
     for (const ms of [1, 2, 3]) sent.push(await stage.run(shop.node.send('acme/build', ms * SECOND)))
     await shop.restart()
@@ -125,7 +128,8 @@ describe('work across two teams', () => {
     const stage = await startPartners([], ['paid'])
     const { acme, globex, billing, shop } = stage
     const got = { ours: [], theirs: [], lone: [], wrong: [] }
-    const hear = (list) => (value, ctx) => void got[list].push(list === 'lone' ? `${ctx.event} ${ctx.caller.agent}` : value)
+    const hear = (list) => (value, ctx) =>
+      void got[list].push(list === 'lone' ? `${ctx.event} ${ctx.caller.agent}` : value)
     acme.seed.node.subscribe('paid', { group: 'books' }, hear('ours'))
     for (const { node } of [shop, globex.seed]) node.subscribe('acme/paid', { group: 'books' }, hear('theirs'))
     shop.node.subscribe('acme/paid', hear('lone'))
@@ -151,7 +155,9 @@ describe('work across two teams', () => {
       const messages = []
       for (const name of ['secret', 'absent', 'reach.status']) {
         const calling = stage.shop.node.call(`acme/${name}`, 1, { waitForProvider: true })
-        const ms = await stage.time(async () => messages.push((await stage.fails(calling, 'DENIED', 'not-run')).message.replace(name, '')))
+        const ms = await stage.time(async () =>
+          messages.push((await stage.fails(calling, 'DENIED', 'not-run')).message.replace(name, ''))
+        )
         assert.ok(ms < 100, `${ms} ms`)
       }
       assert.equal(new Set(messages).size, 1)

@@ -112,7 +112,9 @@ describe('keeping in touch with a partner', () => {
     await stage.provide(billing, 'verify', {}, () => 'verified')
     const old = await globex.rogue('old')
     const key = (globex.admin.key = nextTeamKey(globex.key, new Uint8Array(32)))
-    const resigned = globex.admin.records.all().map(({ kind, name, version, body }) => signTeamRecord(key, { kind, name, version, body }))
+    const resigned = globex.admin.records
+      .all()
+      .map(({ kind, name, version, body }) => signTeamRecord(key, { kind, name, version, body }))
     await globex.publish([...resigned, globex.admin.sign(TEAM_KEY, CURRENT_KEY, { retired: 0 })])
     const renewed = await globex.start('renewed', { key, roles: ['operator'] })
     assert.equal(await stage.run(renewed.node.call('acme/verify')), 'verified')
@@ -127,7 +129,9 @@ describe('keeping in touch with a partner', () => {
   it("applies the limits of a partner's invite, in the names that its own team uses", async () => {
     const stage = await startPartners(['verify', 'build'], ['paid'])
     for (const name of ['verify', 'build']) await stage.provide(stage.billing, name, {}, () => name)
-    const limited = await stage.globex.start('limited', { limits: { call: ['acme/verify', 'acme/paid', 'build', 'other/build'] } })
+    const limited = await stage.globex.start('limited', {
+      limits: { call: ['acme/verify', 'acme/paid', 'build', 'other/build'] }
+    })
     const got = []
     limited.node.subscribe('acme/paid', (value) => void got.push(value))
     assert.equal(await stage.run(limited.node.call('acme/verify')), 'verify')
@@ -213,7 +217,10 @@ describe('keeping in touch with a partner', () => {
       for (const record of times(fitting + 1, (index) => signed('revoked-invite', `${index}`, padding)))
         await say({ kind: 'team-records', records: [record] })
       await say({ kind: 'team-records', records: [signed('policy', 'current', {})] })
-      assert.deepEqual(stage.seen('record.refused').map(({ reason }) => reason), ['full', 'forged'])
+      assert.deepEqual(
+        stage.seen('record.refused').map(({ reason }) => reason),
+        ['full', 'forged']
+      )
       assert.equal(stage.seen('team.changed').filter(({ kind }) => kind === 'revoked-invite').length, fitting)
     })
   })

@@ -29,7 +29,10 @@ describe('what a partner can learn or do', () => {
     await stage.world.advance(SECOND)
 
     assert.deepEqual(await stage.namesFoundBy(shop), ['acme/broken', 'acme/resting', 'acme/verify', 'lookup'])
-    assert.deepEqual((await stage.run(shop.node.findEvents())).map(({ name }) => name), ['acme/paid', 'sold'])
+    assert.deepEqual(
+      (await stage.run(shop.node.findEvents())).map(({ name }) => name),
+      ['acme/paid', 'sold']
+    )
     assert.equal(await stage.call('acme/verify'), 'looked up')
     for (const input of [0, 1]) await stage.fails(shop.node.call('acme/broken', input), 'HANDLER_FAILED', 'failed')
     front.node.publish('secret-event', {})
@@ -104,7 +107,13 @@ describe('what a partner can learn or do', () => {
   it('gives a partner of a partner nothing, by any way', async () => {
     const stage = await startTeams('acme', 'globex', 'initech')
     const { acme, globex, initech } = stage
-    for (const [one, other] of [[acme, globex], [globex, acme], [globex, initech], [initech, globex], [initech, acme]])
+    for (const [one, other] of [
+      [acme, globex],
+      [globex, acme],
+      [globex, initech],
+      [initech, globex],
+      [initech, acme]
+    ])
       await one.add(other)
     await acme.grant('globex', ['verify'])
     await globex.grant('initech', ['verify', 'order'])
@@ -112,7 +121,10 @@ describe('what a partner can learn or do', () => {
     await stage.provide(globex.seed, 'order', {}, () => 'ordered')
     assert.equal(await stage.run(globex.seed.node.call('acme/verify')), 'verified')
     const { node } = initech.seed
-    assert.deepEqual((await stage.run(node.find())).map(({ name }) => name), ['globex/order'])
+    assert.deepEqual(
+      (await stage.run(node.find())).map(({ name }) => name),
+      ['globex/order']
+    )
     await stage.fails(node.call('globex/verify'), 'NO_PROVIDER', 'not-run')
     await stage.fails(node.call('acme/verify'), 'DENIED', 'not-run', /has not added this team's card/)
     await assert.rejects(node.call('globex/acme/verify'), { code: 'INVALID_OPTION' })
@@ -133,8 +145,14 @@ describe('what a partner can learn or do', () => {
     times(limits.partner.queuedJobs + 11, () => link.request('work'))
     await stage.world.advance(100)
     const count = (test) => link.frames().filter(test).length
-    assert.equal(count(({ kind, queued }) => kind === ACCEPTED && queued), limits.partner.queuedJobs)
-    assert.equal(count(({ kind, body }) => kind === ANSWER && body.code === 'BUSY'), 10)
+    assert.equal(
+      count(({ kind, queued }) => kind === ACCEPTED && queued),
+      limits.partner.queuedJobs
+    )
+    assert.equal(
+      count(({ kind, body }) => kind === ANSWER && body.code === 'BUSY'),
+      10
+    )
     await stage.run((await stage.run(acme.seed.node.send('work'))).accepted())
 
     const codes = []
@@ -156,6 +174,9 @@ describe('what a partner can learn or do', () => {
       links.push(link)
       await stage.world.advance(20)
     }
-    assert.deepEqual(links.map(({ isClosed }) => isClosed), [...times(most, () => false), true])
+    assert.deepEqual(
+      links.map(({ isClosed }) => isClosed),
+      [...times(most, () => false), true]
+    )
   })
 })

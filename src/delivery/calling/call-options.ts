@@ -40,7 +40,10 @@ export interface CallSettings extends Pick<
 const pause = z.number().min(0).max(limits.timeoutMs)
 
 export const explainSchema = z.strictObject({
-  to: z.string().refine((to) => SHORT_NAME.test(to) || isQualified(SHORT_NAME, to), 'expected an agent name or a peer ID').optional(),
+  to: z
+    .string()
+    .refine((to) => SHORT_NAME.test(to) || isQualified(SHORT_NAME, to), 'expected an agent name or a peer ID')
+    .optional(),
   ...routingSchema.shape
 })
 

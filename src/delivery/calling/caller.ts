@@ -68,7 +68,9 @@ export class Caller implements KeyHost {
     this.federation = federation
     this.retained = retained
     const self = { id: node.self.principal.id, zone: tags.zone }
-    const table = (this.table = new RouteTable(federation.directory, node.clock, self, () => this.dispatcher.wakeSoon()))
+    const table = (this.table = new RouteTable(federation.directory, node.clock, self, () =>
+      this.dispatcher.wakeSoon()
+    ))
     this.links = new Links(node, discovery, federation, acceptOwn)
     this.chooser = new Chooser(node, table, this.links, scorer)
     this.dispatcher = new Dispatcher(node, this.chooser, this.links)

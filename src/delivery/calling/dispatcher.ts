@@ -131,7 +131,8 @@ export class Dispatcher {
     if (prospect === 'none') {
       const outlooks = tiersOf(want).map(({ capability }) => this.links.federation.outlookFor(capability))
       if (outlooks.includes('soon')) prospect = 'soon'
-      else if (outlooks.every((outlook) => outlook === 'denied')) for (const seeker of seekers.toArray()) seeker.giveUp()
+      else if (outlooks.every((outlook) => outlook === 'denied'))
+        for (const seeker of seekers.toArray()) seeker.giveUp()
     }
     const isHopeless = prospect === 'none' || prospect === 'unwell'
     line.hopelessSince = isHopeless ? (line.hopelessSince ?? this.node.clock.now()) : undefined

@@ -85,9 +85,9 @@ export class Publisher {
   /** For one subscription. */
   enqueue(name: string, bytes: Uint8Array): void {
     const { caller, queues, tally } = this
-      let queue = queues.get(name)
-      if (!queue) queues.set(name, (queue = new EventQueue(name, caller, tally, this.flushSoon)))
-      queue.offer(bytes, Math.min(limits.eventQueueBytes, limits.allEventQueuesBytes / queues.size))
+    let queue = queues.get(name)
+    if (!queue) queues.set(name, (queue = new EventQueue(name, caller, tally, this.flushSoon)))
+    queue.offer(bytes, Math.min(limits.eventQueueBytes, limits.allEventQueuesBytes / queues.size))
     this.flushSoon()
   }
 

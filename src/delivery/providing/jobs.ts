@@ -47,7 +47,13 @@ export class Jobs implements RunnerHost {
   private isReviewDue = false
   private advancing: Capability | undefined
 
-  constructor(node: NodeContext, federation: Federation, capabilities: Capabilities, retained: Retained, nesting: Nesting) {
+  constructor(
+    node: NodeContext,
+    federation: Federation,
+    capabilities: Capabilities,
+    retained: Retained,
+    nesting: Nesting
+  ) {
     this.node = node
     this.federation = federation
     this.capabilities = capabilities

@@ -12,6 +12,7 @@ import { unlessAborted, until } from '../../protocol/chores.ts'
 import { libraryError, quote } from '../../protocol/errors.ts'
 import { refusal, type Failure } from '../../protocol/failure.ts'
 import { defaults, limits, SECOND } from '../../protocol/limits.ts'
+import { partnerIn } from '../../protocol/names.ts'
 import { decodeValue, encodeValue } from '../../protocol/values.ts'
 import type { Finder } from '../find.ts'
 import { roundScore, type Match } from './ranking.ts'
@@ -121,6 +122,7 @@ export class Intents {
     const { listings } = this.finder.ranking
     const endsAt = clock.now() + settings.waitForProvider
     const isOver = () => stop.signal.aborted || clock.now() >= endsAt || this.caller.closedBecause(parent) !== undefined
+    if (partnerIn(settings.to ?? '') !== undefined) await this.caller.federation.meetAll()
     while (!stop.signal.aborted) {
       this.caller.discovery.presence.flush()
       const { edition } = listings
@@ -147,9 +149,11 @@ export class Intents {
 
   private async judgeAfresh(intent: string, to: string | undefined): Promise<Verdict> {
     const { ranking } = this.finder
+    // A partner writes its own descriptions, so it gets work by intent only when `to` names it.
     const isEligible = (name: string) =>
-      to === undefined ||
-      ranking.listings.providersOf(name).some(({ entry }) => to === entry.id || to === entry.manifest.author.agent)
+      to === undefined
+        ? partnerIn(name) === undefined
+        : ranking.listings.providersOf(name).some(({ entry }) => to === entry.id || to === entry.manifest.author.agent)
     const { matches, winner } = await ranking.rank(intent, isEligible)
     if (winner) return winner.name
     const isTie = matches.filter(({ fits }) => fits).length > 1

@@ -1,7 +1,7 @@
 /** The catalog by capability name. It follows the catalog from the first search on. */
-import type { Catalog, Entry } from '../../discovery/catalog.ts'
 import { namesOf } from '../../protocol/offers.ts'
 import type { Manifest } from '../../protocol/records.ts'
+import type { Directory, Known } from '../directory.ts'
 import { spellingKey, type Offered } from '../lookalikes.ts'
 
 /** However many providers a name has, so many of their different texts are searched. */
@@ -25,7 +25,7 @@ export class Listings {
   private readonly bySpelling = new Map<string, Set<Offered>>()
   private readonly followers: Array<{ changed: Set<string>; known: ReadonlyMap<string, unknown> }> = []
 
-  constructor(catalog: Catalog) {
+  constructor(catalog: Directory) {
     for (const entry of catalog.listed()) this.follow(entry, undefined)
     catalog.onChange((entry, before) => this.follow(entry, before))
   }
@@ -78,7 +78,7 @@ export class Listings {
     }
   }
 
-  private follow(entry: Entry, before: Manifest | undefined): void {
+  private follow(entry: Known, before: Manifest | undefined): void {
     this.edition++
     for (const { name } of before?.offers ?? []) {
       const offered = this.byName.get(name)?.get(entry.id)

@@ -1,8 +1,8 @@
 /** The capabilities that fit a query, best first, and whether one of them is clearly what is meant. */
 import type { Embed } from '../../api.ts'
-import type { Catalog } from '../../discovery/catalog.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { namesOf } from '../../protocol/offers.ts'
+import type { Directory } from '../directory.ts'
 import { Listings } from './listings.ts'
 import { MeaningIndex } from './meaning-index.ts'
 import { WordIndex, type WordMatch } from './word-index.ts'
@@ -41,7 +41,7 @@ export class Ranking {
   private readonly meanings: MeaningIndex | undefined
   private readonly minSimilarity: number
 
-  constructor(node: NodeContext, catalog: Catalog, { embed, minSimilarity }: SearchSettings, closing: AbortSignal) {
+  constructor(node: NodeContext, catalog: Directory, { embed, minSimilarity }: SearchSettings, closing: AbortSignal) {
     this.listings = new Listings(catalog)
     this.words = new WordIndex(node.clock, this.listings)
     this.meanings = embed && new MeaningIndex(node, this.listings, embed, closing)
