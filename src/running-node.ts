@@ -126,6 +126,7 @@ export class RunningNode {
       },
       explain: async (target, options) => {
         this.throwIfClosed()
+        await caller.federation.meetOwnerOf(target)
         if (!isIntent(target)) return explain(caller, target, options)
         return explain(
           caller,

@@ -171,8 +171,18 @@ export class Federation {
   }
 
   /** Resolves once each partner has shown what it offers, or has failed to, or has taken too long. */
-  async meetAll(): Promise<void> {
-    const lookouts = Array.from(this.relations.values(), ({ lookout }) => lookout)
+  meetAll(): Promise<void> {
+    return this.meet([...this.relations.values()])
+  }
+
+  /** The same for the one partner, if any, that a capability or an agent belongs to. */
+  meetOwnerOf(name: unknown): Promise<void> {
+    const relation = typeof name === 'string' ? this.named(partnerIn(name) ?? '') : undefined
+    return this.meet(relation ? [relation] : [])
+  }
+
+  private async meet(relations: Relation[]): Promise<void> {
+    const lookouts = relations.map(({ lookout }) => lookout)
     for (const lookout of lookouts) lookout.want()
     await until(this.node.clock, MEET_WITHIN_MS, () => this.chores.stopped || lookouts.every(({ hasMet }) => hasMet))
   }

@@ -97,7 +97,7 @@ function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, isTask: 
   known.delete(capability)
   const names = nearest(capability, known, NAMES_SHOWN, Math.max(2, capability.length / 4))
   const some = [...known].toSorted().slice(0, NAMES_SHOWN)
-  const spellings = spellingsOf(capability, discovery.catalog).slice(0, NAMES_SHOWN)
+  const spellings = spellingsOf(capability, federation.directory).slice(0, NAMES_SHOWN)
   const hint =
     spellings.length > 0
       ? `It is on offer spelled ${listOf(spellings)}: call that, or have its provider add an alias.`

@@ -122,7 +122,7 @@ export class Intents {
     const { listings } = this.finder.ranking
     const endsAt = clock.now() + settings.waitForProvider
     const isOver = () => stop.signal.aborted || clock.now() >= endsAt || this.caller.closedBecause(parent) !== undefined
-    if (partnerIn(settings.to ?? '') !== undefined) await this.caller.federation.meetAll()
+    if (settings.to !== undefined) await this.caller.federation.meetOwnerOf(settings.to)
     while (!stop.signal.aborted) {
       this.caller.discovery.presence.flush()
       const { edition } = listings
