@@ -3,15 +3,22 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { settingsSchema } from '../../dist/src/options.js'
 import { createRealBackend } from '../../dist/src/testing/real/backend.js'
 import { Wires } from '../../dist/src/testing/wires.js'
+import { Administrator } from '../../dist/src/trust/administrator.js'
+import { revokeAgent } from '../../dist/src/trust/exclusion.js'
+import { SigningKey } from '../../dist/src/trust/keys.js'
 
 const POLL_MS = 50
 
-const backend = await createRealBackend(1, Buffer.from(process.argv[2], 'hex'))
+const teamSeed = Buffer.from(process.argv[2], 'hex')
+const backend = await createRealBackend(1, teamSeed)
 const wires = new Wires()
 const members = new Map()
 const listings = { departures: 0, changedAt: 0 }
+/** When a node shut a peer out, by the name of the one and the ID of the other. */
+const bars = new Map()
 
-function observe({ type }) {
+function observe(name, { type, peer }) {
+  if (type === 'peer.barred') bars.set(`${name} ${peer}`, Date.now())
   if (type === 'peer.unlisted') listings.departures++
   if (type === 'peer.listed' || type === 'peer.unlisted') listings.changedAt = Date.now()
 }
@@ -27,10 +34,17 @@ const running = () => [...members.values()].filter(({ node }) => node)
 
 const commands = {
   /** Every process must know an address before any node is heard of there. */
-  async prepare(name, seedAddress) {
+  async prepare(name, seedAddress, roles = []) {
     const bootstrap = seedAddress ? [{ port: { address: seedAddress } }] : []
     const settings = settingsSchema.parse({})
-    const machine = backend.addMachine({ name, agent: name, roles: [], settings, bootstrap, observe })
+    const machine = backend.addMachine({
+      name,
+      agent: name,
+      roles,
+      settings,
+      bootstrap,
+      observe: (event) => observe(name, event)
+    })
     members.set(name, { machine })
     return (await machine.port).address
   },
@@ -64,6 +78,19 @@ const commands = {
     member.node = undefined
     return member.machine[how]()
   },
+  /** Starts a prepared node with the operator role, revokes `agent` through it, and closes it. */
+  async revoke(name, agent) {
+    const startedAt = Date.now()
+    const { node } = await members.get(name).machine.start('same')
+    const joinedAt = Date.now()
+    const admin = await Administrator.through(node, { key: new SigningKey(teamSeed), date: Date.now })
+    const { confirmed } = await revokeAgent(admin, agent)
+    const endedAt = Date.now()
+    await node.close()
+    return { startedAt, joinedAt, endedAt, confirmed }
+  },
+  barredAt: (peer) => [...members].flatMap(([name, { node }]) => (node && bars.get(`${name} ${peer}`)) ?? []),
+  connections: (name) => members.get(name).machine.traffic.connections,
   fault(fault) {
     wires.apply({ nodes: [], ...fault })
     backend.rewire(wires.wireOf)

@@ -8,6 +8,7 @@ import { idle } from './idle.js'
 import { join } from './join.js'
 import { level } from './level.js'
 import { routing } from './routing.js'
+import { revoke } from './revoke.js'
 import { send } from './send.js'
 import { shapes } from './shapes.js'
 import { sidecar } from './sidecar.js'
@@ -23,6 +24,7 @@ export const suites = {
   sidecar,
   join,
   failover,
+  revoke,
   routing,
   idle,
   level,
