@@ -51,6 +51,7 @@ type Parcel = z.infer<typeof parcelSchema>
 const toVersion = (entry: Entry) => [entry.id, versionOf(entry)] as const
 
 export interface Partner {
+  readonly id: string
   send(message: CatalogMessage): void
   /** A round has ended, so this node knows what the partner knew. */
   levelled(): void
@@ -64,6 +65,8 @@ export class Reconciler {
   private readonly partners: () => Iterable<Partner>
   /** The versions that have been asked for since `askedSince`, and have not come. */
   private readonly asked = new Map<string, Version>()
+  /** Each is reported once. */
+  private readonly forgers = new WeakSet<Partner>()
   private askedSince = -Infinity
 
   constructor(node: NodeContext, catalog: Catalog, open: typeof openRecord, partners: () => Iterable<Partner>) {
@@ -114,7 +117,11 @@ export class Reconciler {
   learn(parcel: Parcel, source?: Partner): void {
     this.asked.delete(parcel.id)
     const isWanted = !parcel.version || this.lacks(parcel.id, parcel.version)
-    if (isWanted && this.take(parcel) === 'news') this.passOn(parcel.id, source)
+    const outcome = isWanted ? this.take(parcel) : 'known'
+    if (outcome === 'news') this.passOn(parcel.id, source)
+    if (outcome !== 'unsound' || !parcel.manifest || !source || this.forgers.has(source)) return
+    this.forgers.add(source)
+    this.node.events.emit?.({ type: 'record.refused', peer: source.id, reason: 'forged' })
   }
 
   receive(partner: Partner, message: CatalogMessage): void {

@@ -41,8 +41,8 @@ export function membersOnlyNoise(gate: Gate, principals: Principals) {
     const { version, credential, refusal, instance: theirs } = greetingSchema.parse(unpack(bytes))
     if (version !== WIRE_VERSION) return 'version'
     if (credential && peerId === ownId && theirs !== instance) return 'twin'
-    if (!credential) return refusalSchema.catch('invalid').parse(refusal)
-    const verdict = gate.admit(peerId, credential)
+    if (isDialler && !credential) return refusalSchema.catch('invalid').parse(refusal)
+    const verdict = gate.admit(peerId, credential ?? new Uint8Array())
     return isDialler && typeof verdict === 'string' ? asShunning(verdict) : verdict
   }
 

@@ -81,7 +81,7 @@ type TrustEvent =
   | { type: 'peer.barred'; peer: string; reason: Bar; principal: Principal }
   /** This node has taken a new invite. Both are named by their ids. */
   | { type: 'invite.renewed'; invite: string; previous: string }
-  /** `peer` passed it on, and need not be its author. */
+  /** A manifest or a team record. `peer` passed it on, and need not be its author. */
   | { type: 'record.refused'; peer: string; reason: 'forged' | 'retired' | 'full' }
 
 /** Events never hold inputs or results. */

@@ -35,7 +35,9 @@ export class Membership {
   /** A suspended node does start, or it could never learn that its suspension has ended. */
   throwIfRevoked({ principal } = this.self): void {
     const bar = this.roster.barOn(principal)
-    if (bar && bar !== 'suspended') throw this.errorFor(bar, principal.invite)
+    if (!bar || bar === 'suspended') return
+    if (principal === this.self.principal) this.reported = bar
+    throw this.errorFor(bar, principal.invite)
   }
 
   review(): void {

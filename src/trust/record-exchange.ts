@@ -9,7 +9,7 @@ import { asBuffer, digestOf } from '../protocol/codec.ts'
 import type { EventStream } from '../protocol/events.ts'
 import { limits } from '../protocol/limits.ts'
 import type { TeamRecord } from './team-record.ts'
-import type { TeamRecords } from './team-records.ts'
+import type { Reception, TeamRecords } from './team-records.ts'
 
 const COMPARE_EVERY_TICKS = 60
 /** Of a digest. So cut, those of twice the records that a team may have fit in one message. */
@@ -53,6 +53,7 @@ export function inBatches(records: TeamRecord[]): Uint8Array[][] {
 export class RecordExchange {
   private readonly events: EventStream
   private readonly options: ExchangeOptions
+  private readonly reported = new Set<Reception>()
   private unwatch: (() => void) | undefined
   private isStopped = false
   private ticks = 0
@@ -115,7 +116,8 @@ export class RecordExchange {
     for (const bytes of records) {
       const reason = this.options.takes.take(bytes, this)
       if (reason === 'news' || reason === 'known') continue
-      this.events.emit?.({ type: 'record.refused', peer: this.options.peer, reason })
+      if (!this.reported.has(reason)) this.events.emit?.({ type: 'record.refused', peer: this.options.peer, reason })
+      this.reported.add(reason)
       // No honest peer passes on a forgery, and each costs the check of a signature.
       if (reason === 'forged') return this.stop()
     }

@@ -89,8 +89,8 @@ export class TeamRecords {
     if (record?.lineage[0] !== this.team) return 'forged'
     const held = this.latest(record.kind, record.name)
     if (held && !supersedes(record, held)) return 'known'
-    if (!isGenuine(record)) return 'forged'
     if (!this.honours(record.lineage)) return 'retired'
+    if (!isGenuine(record)) return 'forged'
     const growth = record.bytes.length - (held?.bytes.length ?? 0)
     const fits = (held || this.count < limits.teamRecords) && this.bytes + growth <= limits.allTeamRecordBytes
     // Nothing may keep a team from shutting someone out.

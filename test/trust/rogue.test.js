@@ -76,6 +76,13 @@ describe('a rogue member', () => {
     assert.deepEqual(await team.listedBy(team.caller), ['operator', 'worker1'])
   })
 
+  it('is reported once for the manifests that it forges', async () => {
+    const [victim, forger] = ['victim', 'forger'].map((agent) => identity(world.invite(agent)))
+    team.events.length = 0
+    await tell({ kind: 'records', parcels: times(3, () => parcelOf({ ...victim, key: forger.key })) })
+    assert.deepEqual([team.seen('record.refused').length, team.seen('peer.listed')], [1, []])
+  })
+
   it('cannot bring back a suspension that has ended, nor end one by an earlier pardon', async () => {
     const latest = () => team.admin.records.latest(SUSPENDED.kind, agentTag(team.caller.node.team.id, 'idle')).bytes
     const idle = identity(world.invite('idle'))
