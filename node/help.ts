@@ -5,7 +5,7 @@ const GROUPS: Record<string, string[]> = {
   'Hand over work:': ['call', 'send', 'task', 'tasks', 'dead'],
   'Look around:': ['ls', 'find', 'peers', 'explain', 'doctor'],
   'Operate:': ['drain', 'resume', 'weight', 'breaker', 'reset', 'approve', 'approvals'],
-  'Run a team:': ['init', 'invite', 'invites', 'revoke', 'suspend', 'unsuspend', 'rotate', 'policy', 'federate'],
+  'Run a team:': ['init', 'invite', 'invites', 'revoke', 'suspend', 'unsuspend', 'key', 'policy', 'federate'],
   'Try it out:': ['demo', 'sim']
 }
 

@@ -90,7 +90,6 @@ const commands = {
     return { startedAt, joinedAt, endedAt, confirmed }
   },
   barredAt: (peer) => [...members].flatMap(([name, { node }]) => (node && bars.get(`${name} ${peer}`)) ?? []),
-  connections: (name) => members.get(name).machine.traffic.connections,
   fault(fault) {
     wires.apply({ nodes: [], ...fault })
     backend.rewire(wires.wireOf)

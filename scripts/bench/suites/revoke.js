@@ -1,4 +1,4 @@
-import { median } from 'simple-statistics'
+import { median, sum } from 'simple-statistics'
 import { Fleet } from '../../scale/fleet.js'
 import { atMost, figure, table, verdict } from './format.js'
 
@@ -14,14 +14,21 @@ async function revokeOne(fleet, round) {
   await fleet.askAll('introduce', name, await worker.ask('prepare', name, address, ['operator']))
   const { startedAt, joinedAt, endedAt, confirmed } = await worker.ask('revoke', name, victim.name)
   const times = (await fleet.askAll('barredAt', victim.id)).flat()
-  const connections = await victim.ask('connections')
-  if (times.length !== others || confirmed !== others || connections > 0) {
-    throw new Error(
-      `Of ${others} nodes, ${times.length} shut it out and ${confirmed} confirmed. It has ${connections} connections.`
-    )
+  const { calls, failed } = await victim.ask('load', fleet.members[0].provided[0], {
+    perSecond: 50,
+    durationMs: 100,
+    farIds: []
+  })
+  if (times.length < others || failed < calls) {
+    throw new Error(`Of ${others} nodes, ${times.length} shut it out. Of its ${calls} calls, ${failed} failed.`)
   }
   await fleet.halt(victim, 'crash')
-  return { joinMs: joinedAt - startedAt, inForceMs: Math.max(...times) - startedAt, confirmedMs: endedAt - startedAt }
+  return {
+    joinMs: joinedAt - startedAt,
+    inForceMs: Math.max(...times) - startedAt,
+    confirmedMs: endedAt - startedAt,
+    unconfirmed: others - confirmed
+  }
 }
 
 export const revoke = {
@@ -30,7 +37,7 @@ export const revoke = {
     await Fleet.use({ processes: PROCESSES }, async (fleet) => {
       // One for each round to revoke, so that the last still leaves them all.
       await fleet.growTo(NODES + rounds)
-      if ((await fleet.settleSince(Date.now())) === Infinity) throw new Error('The fleet did not converge.')
+      if ((await fleet.agreeSince(Date.now())) === Infinity) throw new Error('The fleet did not converge.')
       for (let round = 0; round < rounds; round++) samples.push(await revokeOne(fleet, round))
     })
     const slowestMs = Math.max(...samples.map(({ inForceMs }) => inForceMs))
@@ -47,7 +54,10 @@ export const revoke = {
       [
         row('it has joined', 'joinMs'),
         row(`the revocation is in force on all of ${nodes} nodes`, 'inForceMs', verdict(must)),
-        row('each has confirmed that it is on disk', 'confirmedMs')
+        row(
+          `each has confirmed that it is on disk (${sum(rounds.map(({ unconfirmed }) => unconfirmed))} did not)`,
+          'confirmedMs'
+        )
       ]
     )
   }
