@@ -21,4 +21,16 @@ export const systemClock: Clock = {
   soon: (action) => void setImmediate(action)
 }
 
-export const systemRandom: Random = { bytes: randomBytes, fraction: Math.random }
+/** Ids are short and many, and a draw costs the same for 16 bytes as for a few hundred. Keys are never pooled. */
+const LONGEST_ID_BYTES = 16
+let pool: Buffer = Buffer.alloc(0)
+
+function bytes(length: number): Buffer {
+  if (length > LONGEST_ID_BYTES) return randomBytes(length)
+  if (pool.length < length) pool = randomBytes(1024)
+  const drawn = Buffer.from(pool.subarray(0, length))
+  pool = pool.subarray(length)
+  return drawn
+}
+
+export const systemRandom: Random = { bytes, fraction: Math.random }

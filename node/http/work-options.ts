@@ -38,16 +38,17 @@ const dataOptions = ({ shape }: z.ZodObject) =>
 /** Reads one kind of work: `library` has the options of the library's method, and `Own` those of the route. */
 export class WorkOptions<Own extends z.ZodRawShape> {
   readonly query: z.ZodObject
-  readonly queryWithIntent: z.ZodObject
+  /** For a path with no name in it, if the method takes an intent. */
+  readonly queryWithIntent: z.ZodObject | undefined
   readonly headers: Record<string, string>
   private readonly own: z.ZodObject<Own>
   private readonly ownDefaults: z.output<z.ZodObject<Own>>
 
-  constructor(library: z.ZodObject, own: Own) {
+  constructor(library: z.ZodObject, own: Own, { takesIntent = true } = {}) {
     this.own = z.object(own)
     this.ownDefaults = this.own.parse({})
     this.query = z.strictObject({ ...dataOptions(library), ...own })
-    this.queryWithIntent = this.query.extend({ intent })
+    this.queryWithIntent = takesIntent ? this.query.extend({ intent }) : undefined
     const taken = HEADERS.filter(({ option }) => option in library.shape)
     this.headers = Object.fromEntries(taken.map(({ name, about }) => [name, about]))
   }
@@ -57,14 +58,15 @@ export class WorkOptions<Own extends z.ZodRawShape> {
     let target: unknown = nameOf(request)
     let options: Record<string, any> = {}
     let own = this.ownDefaults
-    if (request.url.includes('?') || target === '') {
-      const query = target === '' ? this.queryWithIntent : this.query
+    const intentQuery = target === '' ? this.queryWithIntent : undefined
+    if (intentQuery || request.url.includes('?')) {
+      const query = intentQuery ?? this.query
       options = decodeQuery(query, request)
-      if (target === '' && options.intent === undefined)
+      if (intentQuery && options.intent === undefined)
         throw wrongOption('The path must end in the name of a capability, unless the query has an `intent`.')
       checked(query, options, 'The query')
       own = this.own.parse(options)
-      target ||= { intent: options.intent }
+      if (intentQuery) target = { intent: options.intent }
       for (const name of ['intent', ...Object.keys(this.own.shape)]) delete options[name]
     }
     for (const { name, field, option, read } of HEADERS) {

@@ -125,15 +125,16 @@ export class Sidecar {
 
   private readonly provide = async (config: Config) => {
     const signing = await signingSecrets(config)
+    const earlier = this.signing
+    // Before the agents are probed. With no new one, posts that are under way may still need the old.
+    this.signing = signing ?? earlier
     try {
       this.providers.apply(config.settings)
     } catch (error) {
+      this.signing = earlier
       signing?.close()
       throw error
     }
-    // Posts that are under way may still need the old one.
-    if (!signing) return
-    this.signing?.close()
-    this.signing = signing
+    if (signing) earlier?.close()
   }
 }

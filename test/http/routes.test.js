@@ -73,6 +73,14 @@ describe('the HTTP API', () => {
         assert.equal((await served.post(`/v1/call/nobody?${query}`)).body, runs)
     })
 
+    it('go by intent, as tasks and explanations do', async () => {
+      const intent = 'intent=check+this+invoice&version=1'
+      for (const path of [`/v1/call?${intent}`, `/v1/send?${intent}&waitMs=20000`])
+        assert.deepEqual((await served.post(path, { id: 2 })).body, { id: 2 })
+      assert.equal((await served.get(`/v1/explain?${intent}`)).body.capability, 'invoice.verify')
+      assertProblem(await served.post('/v1/call?intent=bake+bread&waitForProvider=0'), 404, 'NO_PROVIDER')
+    })
+
     it("pass a partner's name on whole", async () => {
       for (const name of ['acme/count', 'acme%2Fcount'])
         assert.match((await served.post(`/v1/call/${name}?waitForProvider=0`)).body.detail, /"acme\/count"/)
@@ -317,7 +325,7 @@ describe('the HTTP API', () => {
 
   it('finds and explains', async () => {
     assert.equal((await served.get('/v1/node')).body.id, served.node.id)
-    assert.equal((await served.get('/v1/capabilities?q=invoice')).body[0].name, 'invoice.verify')
+    assert.equal((await served.get('/v1/capabilities?q=invoice&limit=1')).body[0].name, 'invoice.verify')
     const { candidates, leftOut } = (await served.get('/v1/explain/invoice.verify?version=2')).body
     assert.deepEqual([candidates, leftOut[0].constraint], [[], 'version'])
   })

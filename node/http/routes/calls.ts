@@ -113,7 +113,7 @@ export function callRoutes(api: HttpApi, streams: LiveStreams): void {
     handle: handler(call, node.call)
   })
 
-  const callAll = new WorkOptions(callOptionsSchemas.callAll, streamOptions)
+  const callAll = new WorkOptions(callOptionsSchemas.callAll, streamOptions, { takesIntent: false })
   workRoutes(api, callAll, {
     path: '/v1/call-all',
     operationId: 'callAll',
@@ -124,7 +124,7 @@ export function callRoutes(api: HttpApi, streams: LiveStreams): void {
     handle: handler(callAll, async (...order) => (await node.callAll(...order)).map(rendered))
   })
 
-  const notify = new WorkOptions(callOptionsSchemas.notify, {})
+  const notify = new WorkOptions(callOptionsSchemas.notify, {}, { takesIntent: false })
   workRoutes(api, notify, {
     path: '/v1/notify',
     operationId: 'notify',

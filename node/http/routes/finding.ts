@@ -9,6 +9,7 @@ import { workRoutes } from './shared.ts'
 const searchQuery = z.strictObject({
   q: z.string().optional().describe('Words to search for. Without any, all are listed.')
 })
+const findQuery = searchQuery.extend({ limit: z.int().optional().describe('How many matches, at most.') })
 const instance = z.looseObject({ agent: z.string(), id: z.string() })
 const named = z.looseObject({ name: z.string(), description: z.string() })
 const capabilitySchema = named
@@ -50,9 +51,12 @@ export function findingRoutes(api: HttpApi): void {
     path: '/v1/capabilities',
     operationId: 'find',
     summary: 'Search the capabilities',
-    query: searchQuery,
+    query: findQuery,
     responses: { 200: { description: 'Each with its schemas and providers.', schema: z.array(capabilitySchema) } },
-    handle: (request) => node.find(readQuery(searchQuery, request).q)
+    handle(request) {
+      const { q, ...options } = readQuery(findQuery, request)
+      return node.find(q, options)
+    }
   })
 
   const explain = new WorkOptions(callOptionsSchemas.explain, {})

@@ -21,6 +21,7 @@ export function workRoutes(
 ): void {
   const shared = { method: 'POST', body: anyValue, ...work, headers: { ...options.headers, ...work.headers } } as const
   route({ ...shared, path: `${work.path}/{capability}`, query: options.query })
+  if (!options.queryWithIntent) return
   route({
     ...shared,
     operationId: `${work.operationId}ByIntent`,

@@ -40,7 +40,9 @@ async function startAll(lab, options) {
   }
 
   const agent = await serve({ way: 'url' })
-  const sidecar = await up({ name: 'provider', capabilities: { url: { url: agent }, command: { command: ['cat'] } } })
+  const sidecar = await up({ name: 'provider', capabilities: { url: { url: agent } } })
+  // Apart, since a fork makes a process fault on all of its pages again.
+  await up({ name: 'runner', capabilities: { command: { command: ['cat'] } } })
   for (const way of ['socket', 'poll']) await serve({ way, sidecar })
   const address = await up({ name: 'caller' })
   const pairs = [await connect('direct', { address: agent, path: '/' }), { system: 'a2a', ...(await lab.pair('a2a')) }]
@@ -58,7 +60,8 @@ export const sidecar = {
     const single = await interleave(pairs, { ...smallLoad, inFlight: 1 }, options)
     const resultOf = (name) => ({
       p50: single[name].p50,
-      addedMs: single[name].p50 - single.direct.p50,
+      // `fetch` is there for the rate, as the A2A SDK calls with it. Its own cost is not the sidecars'.
+      addedMs: name === 'fetch' ? undefined : single[name].p50 - single.direct.p50,
       perSecond: loaded[name].perSecond,
       toA2a: loaded[name].perSecond / loaded.a2a.perSecond,
       error: single[name].error ?? loaded[name].error
@@ -72,11 +75,11 @@ export const sidecar = {
       const figures = [rows[name], `${figure(p50)} ms`, `${figure(perSecond)}/s`]
       if (name === 'direct' || name === 'a2a') return figures
       const targets = [
-        { text: `${figure(addedMs)} ms, under 1`, met: addedMs < 1 },
+        addedMs && { text: `${figure(addedMs)} ms, under 1`, met: addedMs < 1 },
         { text: `${toA2a.toFixed(2)}x, at least 1`, met: toA2a >= 1 },
         { text: '2x', met: toA2a >= 2 }
       ]
-      return [...figures, ...targets.map(verdict)]
+      return [...figures, ...targets.map((target) => target && verdict(target))]
     }
     return table(
       ['', '256 B x 1, median', '256 B x 64', 'added to direct', 'rate to A2A', 'goal'],
