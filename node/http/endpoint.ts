@@ -100,7 +100,6 @@ export class Endpoint {
 
   /** Resolves with the reason if nothing accepts a connection there. */
   probe(): Promise<string | undefined> {
-    if (this.secrets().length === 0) return Promise.resolve(NO_SECRET)
     const port = Number(this.target.port ?? (this.client === https ? 443 : 80))
     return new Promise((resolve) => {
       const host = this.target.hostname!
@@ -110,7 +109,7 @@ export class Endpoint {
         socket.destroy()
         resolve(fault)
       }
-      socket.once(this.connectEvent, () => conclude())
+      socket.once(this.connectEvent, () => conclude(this.secrets().length === 0 ? NO_SECRET : undefined))
       socket.once('timeout', () => conclude('ETIMEDOUT'))
       socket.once('error', (error) => {
         // The server had stopped, which says nothing of how it keeps connections.

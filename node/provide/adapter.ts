@@ -88,7 +88,7 @@ export class Adapter {
   }
 
   private setFault(fault: string | undefined): void {
-    if (fault === undefined ? this.isReachable : this.fault !== undefined) return
+    if (fault === undefined ? this.isReachable : fault === this.fault) return
     const { name } = this.handle
     if (fault !== undefined) this.log(`${name} is not ready: its agent ${fault}`)
     else if (this.fault !== undefined) this.log(`${name} is ready`)

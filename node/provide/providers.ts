@@ -126,6 +126,7 @@ export class Providers {
       current?.adapter.update(options, way)
       const adapter = current?.adapter ?? new Adapter(this.node, name, options, way, this.options.log)
       this.provided.set(name, { adapter, way, settings })
+      if (way === roster) roster.lastDefaults = roster.defaults
     } else {
       current?.adapter.withdraw()
       this.provided.delete(name)

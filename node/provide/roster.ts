@@ -25,15 +25,18 @@ export interface Seat {
 export class Roster implements Way {
   /** The latest to declare is the last. */
   readonly seats = new Set<Seat>()
+  /** They outlast the last agent, since its jobs fail over only while the offer is still idempotent. */
+  lastDefaults: CapabilityOptions = {}
   private readonly waiting = new Set<Job>()
 
   get defaults(): CapabilityOptions {
     const seats = [...this.seats]
+    if (seats.length === 0) return this.lastDefaults
     const capacity = seats.reduce((sum, seat) => sum + (seat.fault === undefined ? seat.capacity : 0), 0)
     return {
       ...seats.at(-1)?.options,
       // A job may go to any of them, so each must be able to bear a second run.
-      idempotent: seats.length > 0 && seats.every(({ options }) => options.idempotent),
+      idempotent: seats.every(({ options }) => options.idempotent),
       concurrency: Math.max(1, capacity)
     }
   }

@@ -25,7 +25,7 @@ function meaningOf({ statusCode: status = 0, headers }: IncomingMessage): [code:
   if (status === 429 || (status === 503 && retryAfterMs !== undefined))
     return ['BUSY', { outcome: 'not-run', retryAfterMs: retryAfterMs ?? DEFAULT_PAUSE_MS }]
   // What a proxy says when it has lost the agent, before or after passing the job on.
-  if (status >= 502 && status <= 504) return ['UNREACHABLE', { outcome: 'unknown' }]
+  if (status >= 502 && status <= 504) return ['HANDLER_FAILED', { outcome: 'unknown' }]
   return status === 400 || status === 422 ? ['INVALID_INPUT', { final: true }] : ['HANDLER_FAILED', {}]
 }
 
@@ -36,6 +36,11 @@ function failureIn(job: Job, response: IncomingMessage, text: string): ReachErro
   const excerpt = text.trimStart().startsWith('<') ? '' : text.trim().split('\n')[0]!.slice(0, EXCERPT_LENGTH)
   const message = `The agent behind "${job.capability}" answered with status ${status}${excerpt ? `: ${excerpt}` : '.'}`
   return errorIn(text) ?? new ReachError(code, message, { ...options, details: { status } })
+}
+
+/** Without a length, only the close ends a body, and the agent's death is a close too. */
+function mayBeCutOff({ statusCode, headers }: IncomingMessage, body: Buffer): boolean {
+  return body.length === 0 && statusCode !== 204 && !headers['content-length'] && !headers['transfer-encoding']
 }
 
 export class UrlWay implements Way {
@@ -98,12 +103,14 @@ export class UrlWay implements Way {
     const lose = () => job.lose('broke off its response')
     if (isSuccess && /^application\/(x-ndjson|jsonl)\b/.test(type))
       return void readReports(job, response, (answer) => this.postAnswer(job, answer)).then(lose)
-    const body = gather(job, response)
+    const gathered = gather(job, response)
     response.on('error', lose)
     response.on('end', () => {
-      if (!isSuccess) return job.fail(failureIn(job, response, body().toString()))
+      const body = gathered()
+      if (!isSuccess) return job.fail(failureIn(job, response, body.toString()))
+      if (mayBeCutOff(response, body)) return job.lose('closed the connection after its headers, which gave no length')
       const isBytes = type.startsWith('application/octet-stream')
-      succeedWith(job, body(), isBytes ? (bytes) => bytes : type.startsWith('text/plain') ? asText : asJson)
+      succeedWith(job, body, isBytes ? (bytes) => bytes : type.startsWith('text/plain') ? asText : asJson)
     })
   }
 

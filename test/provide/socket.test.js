@@ -109,6 +109,21 @@ describe('an agent with a WebSocket', () => {
     }
   })
 
+  it('has all its idempotent calls and tasks fail over when it dies, however many', async () => {
+    sidecar.apply({ many: {} })
+    const agent = await connect('many', { idempotent: true })
+    const numbers = Array.from({ length: 200 }, (_, n) => n)
+    const results = numbers.map((n) =>
+      n % 20 === 0
+        ? sidecar.caller.send('many', n).then((task) => task.result())
+        : sidecar.call('many', n, n % 20 === 1 ? { key: `k${n}` } : {})
+    )
+    for (const _ of numbers) await agent.next()
+    sidecar.caller.provide('many', { idempotent: true }, (n) => n)
+    agent.socket.terminate()
+    assert.deepEqual(await Promise.all(results.map((result) => result.catch(({ code }) => code))), numbers)
+  })
+
   it('gets work only while it is ready, and finishes it after withdrawing', async () => {
     const agent = await connect('model', {}, { ready: false })
     await sidecar.untilRefused('model', /says that it is not ready/)
@@ -122,13 +137,15 @@ describe('an agent with a WebSocket', () => {
   })
 
   it('may name no URL or command, and take no capability that has one', async () => {
-    sidecar.apply({ fixed: { command: [process.execPath] }, shared: { description: 'From the file' } })
+    const file = { fixed: { command: [process.execPath] }, shared: { description: 'From the file' }, idle: {} }
+    sidecar.apply(file)
     const agent = await connect('shared', { description: 'From the agent', cost: 3 })
     await eventually(async () => (await sidecar.offer('shared'))?.description === 'From the file')
     for (const [request, reason] of [
       [{ capability: 'x', options: { command: ['true'] } }, /command/],
       [{ capability: 'x', options: { url: sidecar.http.url } }, /url/],
       [{ capability: 'shared', options: { input: { type: 'strng' } } }, /unsound/],
+      [{ capability: 'idle', options: { input: { type: 'strng' } } }, /unsound/],
       [{ capability: 'fixed' }, /configuration/],
       [{ capability: 'reach.status' }, /reserved/],
       [{ type: 'result' }, /"job"/]
@@ -137,6 +154,7 @@ describe('an agent with a WebSocket', () => {
       assert.equal(type, 'refused')
       assert.match(message, reason)
     }
+    sidecar.apply(file)
     const calling = sidecar.call('shared')
     agent.say({ type: 'result', job: (await agent.next()).job, value: 'still' })
     assert.equal(await calling, 'still')

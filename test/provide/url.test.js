@@ -122,14 +122,15 @@ describe("posts to an agent's URL", () => {
     const { call } = await agent(({ input }, response) => {
       if (input === 'live') return response.end()
       runs++
+      if (input === 'after its headers') return response.socket.end('HTTP/1.0 200 OK\r\n\r\n')
       if (input === 'at once') return response.destroy()
       response.writeHead(200, input === 'mid-stream' ? NDJSON : {}).write('{"type": "res', () => response.destroy())
     })
-    for (const input of ['at once', 'mid-body', 'mid-stream']) {
+    for (const input of ['at once', 'after its headers', 'mid-body', 'mid-stream']) {
       await call('live')
       await assert.rejects(call(input), { code: 'UNREACHABLE', outcome: 'unknown' })
     }
-    assert.equal(runs, 3)
+    assert.equal(runs, 4)
   })
 
   it('stops keeping connections to a server that closes them unannounced', async () => {

@@ -18,7 +18,9 @@ export function nextStep({ code, outcome, final, thrown, retryAfterMs }: Failure
     return code === 'NO_PROVIDER' || code === 'UNREACHABLE' ? 'reroute' : 'end'
   }
   if (!isIdempotent) return 'end'
-  return thrown ? 'retry' : 'fail-over'
+  // A sidecar says this when its agent has died, which is a provider lost like any other.
+  const isLost = !thrown || (code === 'UNREACHABLE' && outcome === 'unknown')
+  return isLost ? 'fail-over' : 'retry'
 }
 
 /** A handler's own final error is a verdict on the input, and says nothing against the provider. */
