@@ -28,7 +28,8 @@ export default async function (net, { load, expect }) {
   net.note("A newcomer starts, and knows only the seed's address.")
   const newcomer = await net.add('newcomer', (node) => node.provide('page.index', () => 'indexed'))
   await net.sleep(5000)
-  expect.equal('The newcomer is alone while there is no seed', (await newcomer.find('page.fetch')).length, 0)
+  const known = (await newcomer.find()).map(({ name }) => name)
+  expect.equal('The newcomer knows only itself while there is no seed', known.join(), 'page.index')
 
   net.note('A new machine, with a new ID and no memory, takes the address.')
   await seed.restart({ disk: 'empty' })
