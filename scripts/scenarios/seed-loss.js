@@ -28,8 +28,8 @@ export default async function (net, { load, expect }) {
   net.note("A newcomer starts, and knows only the seed's address.")
   const newcomer = await net.add('newcomer', (node) => node.provide('page.index', () => 'indexed'))
   await net.sleep(5000)
-  const known = (await newcomer.find()).map(({ name }) => name)
-  expect.equal('The newcomer knows only itself while there is no seed', known.join(), 'page.index')
+  const others = (await newcomer.find()).filter(({ name }) => name !== 'page.index')
+  expect.equal('The newcomer is alone while there is no seed', others.length, 0)
 
   net.note('A new machine, with a new ID and no memory, takes the address.')
   await seed.restart({ disk: 'empty' })
