@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
 
 const GROUPS: Record<string, string[]> = {
-  'Run an agent:': ['up', 'provide', 'config'],
+  'Run an agent:': ['up', 'provide', 'bridge', 'mcp', 'config'],
   'Hand over work:': ['call', 'send', 'task', 'tasks', 'dead'],
   'Look around:': ['ls', 'find', 'peers', 'explain', 'doctor'],
   'Operate:': ['drain', 'resume', 'weight', 'breaker', 'reset', 'approve', 'approvals'],

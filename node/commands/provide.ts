@@ -1,7 +1,7 @@
 import { z } from 'zod'
-import { check, valueAt, type Path } from '../config/check.ts'
-import { loadConfig, type Config, type ConfigFlags } from '../config/load.ts'
-import { JOINING, nodeSettings } from '../config/schema.ts'
+import { checkFlags, configAlone } from '../config/alone.ts'
+import type { Path } from '../config/check.ts'
+import type { ConfigFlags } from '../config/load.ts'
 import { readYamlFile } from '../config/yaml-file.ts'
 import { messageOf, UsageError } from '../failure.ts'
 import { parseJson } from '../json.ts'
@@ -10,7 +10,6 @@ import { capabilitiesSchema } from '../provide/config.ts'
 import { up } from './up.ts'
 
 const OPTION_FLAGS = ['description', 'idempotent', 'concurrency', 'timeout'] as const
-const MAX_AGENT_NAME = 64
 
 interface ProvideFlags extends ConfigFlags, Partial<Record<(typeof OPTION_FLAGS)[number], string | true>> {
   text?: true
@@ -41,28 +40,7 @@ async function capabilitiesOf(name: string, command: string[], flags: ProvideFla
   }
   const placeOf = ([, key]: Path) =>
     key === undefined ? 'the capability' : named.some((flag) => flag === key) ? `--${String(key)}` : '--set'
-  const value = { [name]: settings }
-  const spellingOf = (path: Path) => {
-    const given = valueAt(value, path)
-    return typeof given === 'string' ? given : undefined
-  }
-  return check(capabilitiesSchema, { value, placeOf, spellingOf })
-}
-
-/** Of reach.yaml it takes only how to join. The rest is for the `reach up` that may be running beside it. */
-async function configOf(name: string, command: string[], flags: ProvideFlags): Promise<Config> {
-  const joining = await loadConfig(flags, { only: JOINING })
-  const ownKeys = [...Object.keys(nodeSettings), 'grace']
-  const own = await loadConfig({ ...flags, config: false }, { only: ownKeys })
-  const capabilities = await capabilitiesOf(name, command, flags)
-  const { team, bootstrap, invite, inviteFile } = joining.settings
-  const defaultName = (invite ?? inviteFile) ? undefined : name.slice(0, MAX_AGENT_NAME)
-  return {
-    ...own,
-    file: joining.file,
-    settings: { name: defaultName, ...own.settings, team, bootstrap, invite, inviteFile, keeper: false, capabilities },
-    placeOf: (path) => (JOINING.some((key) => key === path[0]) ? joining : own).placeOf(path)
-  }
+  return checkFlags(capabilitiesSchema, { [name]: settings }, placeOf)
 }
 
 export async function provide(name: string, command: string[], flags: ProvideFlags): Promise<void> {
@@ -75,5 +53,7 @@ export async function provide(name: string, command: string[], flags: ProvideFla
     const advice = command[0]!.includes(' ') ? ' No shell splits it: leave out the quotes, or use sh -c.' : ''
     throw new UsageError(`The program ${fault}.${advice}`)
   }
-  await up(flags, (given) => configOf(name, command, given))
+  await up(flags, async (given) =>
+    configAlone(given, name, { capabilities: await capabilitiesOf(name, command, given) })
+  )
 }

@@ -1,22 +1,12 @@
 /** Every setting of `reach.yaml`. Its variables, its flags and the published JSON Schema all follow from this. */
 import { checkShortName, inspectInvite, nodeOptionsSchema, parseAddress } from 'agent-reach/admin'
 import { z } from 'zod'
-import { messageOf } from '../failure.ts'
+import { bridgesSchema } from '../bridge/kinds.ts'
 import { httpSettingsSchema } from '../http/settings.ts'
 import { capabilitiesSchema, subscriptionsSchema } from '../provide/config.ts'
-import { durationUpTo, size } from './values.ts'
+import { durationUpTo, readBy, size } from './values.ts'
 
 const library = nodeOptionsSchema.shape
-
-/** Text that the library's own reader accepts. */
-const readBy = (read: (text: string) => unknown) =>
-  z.string().superRefine((text, context) => {
-    try {
-      read(text)
-    } catch (error) {
-      context.addIssue(messageOf(error))
-    }
-  })
 
 function addresses(use: Parameters<typeof parseAddress>[0]) {
   const address = readBy((text) => parseAddress(use, text))
@@ -61,7 +51,8 @@ export const configSchema = z.strictObject({
     .optional()
     .describe('Serves the HTTP API: an address, or its settings.'),
   capabilities: capabilitiesSchema.optional(),
-  subscriptions: subscriptionsSchema.optional()
+  subscriptions: subscriptionsSchema.optional(),
+  bridges: bridgesSchema.optional()
 })
 
 export type Settings = z.output<typeof configSchema>

@@ -1,6 +1,17 @@
-/** Schemas for the values that people write with a unit. */
+/** Schemas for values that several sections share. */
 import { z } from 'zod'
 import { DURATION, millisecondsOf } from '../arguments.ts'
+import { messageOf } from '../failure.ts'
+
+/** Text that the library's own reader accepts. */
+export const readBy = (read: (text: string) => unknown) =>
+  z.string().superRefine((text, context) => {
+    try {
+      read(text)
+    } catch (error) {
+      context.addIssue(messageOf(error))
+    }
+  })
 
 const DURATION_ADVICE = 'expected a number and a unit (ms, s, m, h or d), as in 30s or 5m'
 

@@ -27,6 +27,7 @@ const PROBE_EVERY_MS = 250
 export class Adapter {
   private readonly handle: CapabilityHandle
   private readonly log: Log
+  private readonly onJob: ((job: Job) => void) | undefined
   private way: Way
   private options: CapabilityOptions
   private fault: string | undefined
@@ -36,7 +37,15 @@ export class Adapter {
   private timer: NodeJS.Timeout | undefined
   private isWithdrawn = false
 
-  constructor(node: ReachNode, name: string, options: CapabilityOptions, way: Way, log: Log) {
+  constructor(
+    node: ReachNode,
+    name: string,
+    options: CapabilityOptions,
+    way: Way,
+    log: Log,
+    onJob?: (job: Job) => void
+  ) {
+    this.onJob = onJob
     this.way = way
     this.log = log
     this.options = { ...way.defaults, ...options }
@@ -99,6 +108,7 @@ export class Adapter {
 
   private run(input: unknown, ctx: Context): Promise<unknown> {
     const job = new Job(this.handle.name, input, ctx, this.onLost)
+    this.onJob?.(job)
     this.way.start(job)
     return job.outcome
   }

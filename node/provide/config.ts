@@ -5,9 +5,9 @@ import { duration } from '../config/values.ts'
 import { FORMATS } from './command-way.ts'
 
 const jsonSchema = z.union([z.record(z.string(), z.unknown()), z.boolean()], 'expected a JSON Schema')
-const url = z.url({ protocol: /^https?$/, error: 'expected a URL that begins with http:// or https://' })
+export const url = z.url({ protocol: /^https?$/, error: 'expected a URL that begins with http:// or https://' })
 const word = z.string().regex(/^[^\0]*$/, 'expected no NUL character')
-const headers = z
+export const headers = z
   .record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), z.string().regex(/^[\t -~]*$/, 'expected ASCII on one line'))
   .describe('Added to each request to the agent.')
 
@@ -51,7 +51,7 @@ const urlKeys = {
   headers: headers.optional()
 }
 
-const commandKeys = {
+export const commandKeys = {
   command: z
     .array(word, 'expected a list, as in [python3, agent.py], since no shell splits it')
     .refine(([program]) => Boolean(program), 'expected a program, and then its arguments')

@@ -1,5 +1,6 @@
 /** A node with all that its settings put round it, from start through reloads to the end. */
 import { createNode, KEEPER_TAG, type NodeOptions, type ReachNode } from 'agent-reach'
+import { Bridges } from '../bridge/bridges.ts'
 import { readInvite, type GivenInvite } from '../config/invite.ts'
 import type { Config } from '../config/load.ts'
 import { nodeSettings } from '../config/schema.ts'
@@ -39,6 +40,7 @@ export class Sidecar {
   private config: Config
   private readonly membership: Membership
   private readonly providers: Providers
+  private readonly bridges: Bridges
   private isStarted = false
   private signing: Secrets | undefined
 
@@ -47,6 +49,7 @@ export class Sidecar {
     this.config = this.started = config
     this.membership = new Membership(node, config, invite)
     this.providers = new Providers(node, { secrets: () => this.signing?.current ?? [], log, folder: config.folder })
+    this.bridges = new Bridges({ node, log, folder: config.folder })
     this.abandoned = new Promise((resolve) => {
       // Some problems end the node, which then refuses everything.
       node.observe(({ type }) => type === 'problem' && setImmediate(() => void node.findEvents().catch(resolve)))
@@ -75,7 +78,7 @@ export class Sidecar {
     const invite = await this.membership.read(next)
     const undoings: Array<() => unknown> = []
     try {
-      for (const step of [this.reloadHttp, this.provide]) {
+      for (const step of [this.reloadHttp, this.provide, this.bridge]) {
         await step(next)
         undoings.unshift(() => step(previous))
       }
@@ -97,6 +100,7 @@ export class Sidecar {
       return await this.node.close({ graceMs })
     } finally {
       this.providers.close()
+      await this.bridges.close()
       this.signing?.close()
       await this.http?.close()
     }
@@ -109,11 +113,13 @@ export class Sidecar {
         import('../http/server.ts'),
         import('../provide/routes.ts')
       ])
-      const starting: HttpModule = (api) => api.readyWhen(() => this.isStarted)
+      const starting: HttpModule = (api) => api.readyWhen(() => this.isStarted && this.bridges.isReady)
       const modules = [starting, providingRoutes(this.providers)]
       this.http = await serveHttp(this.node, this.config.settings.http, { modules, warn })
     }
     await this.provide(this.config)
+    await this.bridge(this.config)
+    await this.bridges.started()
     this.isStarted = true
   }
 
@@ -122,6 +128,8 @@ export class Sidecar {
     const { listen, healthListen } = this.started.settings.http ?? {}
     if (servesHttp) await this.http?.reload({ ...settings.http, listen, healthListen })
   }
+
+  private readonly bridge = ({ settings }: Config) => this.bridges.apply(settings.bridges)
 
   private readonly provide = async (config: Config) => {
     const signing = await signingSecrets(config)

@@ -1,0 +1,19 @@
+/** Runs one bridge as a node of its own, for `reach bridge <kind>`. */
+import { up } from '../commands/up.ts'
+import { checkFlags, configAlone } from '../config/alone.ts'
+import type { ConfigFlags } from '../config/load.ts'
+import { bridgesSchema, type Kind } from './kinds.ts'
+
+/** `given` has the keys of reach.yaml. A fault in one is put down to the flag of the same name, or to `places[key]`. */
+export async function runBridge(
+  { kind, name, given, places = {} }: { kind: Kind; name: string; given: object; places?: Record<string, string> },
+  flags: ConfigFlags & { json?: true; startTimeout?: string }
+): Promise<void> {
+  const entries = Object.entries({ required: true, startTimeout: flags.startTimeout, ...given })
+  const settings = Object.fromEntries(entries.filter(([, value]) => value !== undefined))
+  const bridges = checkFlags(bridgesSchema, { [kind]: { [name]: settings } }, (path) => {
+    const key = String(path[2] ?? 'name')
+    return places[key] ?? `--${key.replaceAll(/[A-Z]/g, '-$&').toLowerCase()}`
+  })
+  await up(flags, (current) => configAlone(current, name, { bridges }))
+}

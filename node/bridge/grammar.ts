@@ -1,0 +1,18 @@
+/** The grammar of `reach bridge`. */
+import type { Command } from 'commander'
+import { examples } from '../grammar.ts'
+import { withNodeSettings } from '../up/grammar.ts'
+
+export function addBridgeCommands(program: Command): void {
+  const bridge = program
+    .command('bridge')
+    .description('join a server or an agent of another protocol to the team, unchanged')
+    .addHelpText(
+      'after',
+      examples('reach bridge mcp --prefix files -- npx -y @modelcontextprotocol/server-filesystem .')
+    )
+  for (const kind of bridge.commands) {
+    kind.option('--start-timeout <duration>', 'how long one attempt to connect may take (default: 1m)')
+    withNodeSettings(kind, "the bridge's").option('--json', 'say that it is up in one line of JSON')
+  }
+}

@@ -1,0 +1,17 @@
+/** The `bridges` section of reach.yaml. A kind's code, and its SDK, is loaded only when one is set up. */
+import { z } from 'zod'
+import type { Connect } from './bridge.ts'
+import { bridgeName } from './settings.ts'
+
+export const byName = <Schema extends z.ZodType>(schema: Schema, description: string) =>
+  z.record(bridgeName, schema).optional().describe(description)
+
+export const bridgesSchema = z
+  .strictObject({})
+  .describe('Servers and agents of other protocols that this node joins to the team.')
+
+export type BridgesSettings = z.output<typeof bridgesSchema>
+export type Kind = keyof BridgesSettings
+
+/** A loader that throws fails the start or the reload, and is not tried again. */
+export const LOADERS: { [K in Kind]-?: () => Promise<Connect<NonNullable<BridgesSettings[K]>[string]>> } = {}
