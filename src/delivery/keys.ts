@@ -1,5 +1,6 @@
 /** Keys as they travel: a digest, with a letter for whose it is. */
 import { digestOf } from '../protocol/codec.ts'
+import { plainTaskKey } from '../protocol/envelopes.ts'
 import { refusal, type Failure } from '../protocol/failure.ts'
 import { unqualified } from '../protocol/names.ts'
 import type { Principal } from '../protocol/principal.ts'
@@ -29,7 +30,7 @@ export function derivedKey(lineage: string): string {
 
 /** A task with no key of the user's has one of its own, which lasts only until its sender has the outcome. */
 export function taskKey(id: string, replays: number): string {
-  return `t-${replays === 0 ? id : digestOf(`${id}/${replays}`)}`
+  return plainTaskKey(replays === 0 ? id : digestOf(`${id}/${replays}`))
 }
 
 export function isTaskKey(key: string | undefined): boolean {

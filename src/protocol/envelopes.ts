@@ -172,3 +172,6 @@ export interface Garbled {
 export function callId(incarnation: string, id: number): string {
   return id.toString(16).padStart(12, '0') + incarnation
 }
+
+/** The key of a task that has none of the user's, and has not been replayed. */
+export const plainTaskKey = (id: string) => `t-${id}`

@@ -1,6 +1,6 @@
 /** Frames to and from the arrays that travel. */
 import { ACCEPTED, ANSWER, CONFIRM, CONTROL, PIECE, RELEASE, REPLY, REQUEST, UPDATE } from './envelopes.ts'
-import { controlSchema, INCARNATION, pathSchema } from './envelopes.ts'
+import { controlSchema, INCARNATION, pathSchema, plainTaskKey } from './envelopes.ts'
 import type { AnswerFrame, Frame, Garbled, Reply, Request, Update } from './envelopes.ts'
 import { answerSchema, failureSchema } from './failure.ts'
 import { limits } from './limits.ts'
@@ -19,11 +19,13 @@ export function encodeFrame(frame: Frame, joined = false): unknown[] {
         frame.attempt,
         frame.flags
       ]
-      const { traceId, key, fingerprint, firstId, lineage } = frame
-      if ((traceId ?? key ?? firstId ?? lineage ?? frame.path ?? frame.affinity) !== undefined) {
-        fields.push(traceId ?? null, key ?? null, fingerprint ?? null, firstId ?? null, lineage ?? null)
+      const { traceId, key, fingerprint, firstId, lineage, path, affinity, task, sentTo } = frame
+      // Most tasks have their id in their key and as their fingerprint, and it need travel only once.
+      const isPlainTask = task !== undefined && fingerprint === task && key === plainTaskKey(task)
+      if ((traceId ?? key ?? firstId ?? lineage ?? path ?? affinity) !== undefined) {
+        const [sentKey, sentFingerprint] = isPlainTask ? [] : [key, fingerprint]
+        fields.push(traceId ?? null, sentKey ?? null, sentFingerprint ?? null, firstId ?? null, lineage ?? null)
       }
-      const { path, affinity, task, sentTo } = frame
       if ((path ?? affinity ?? task) !== undefined)
         fields.push(path ?? null, affinity ?? null, task ?? null, sentTo ?? null)
       if (frame.attempts !== undefined) fields.push(frame.attempts)
@@ -119,7 +121,7 @@ function decodeRequest(id: number, body: unknown, fields: unknown[]): Request | 
   if ((key && !fingerprint) || !isAbsentOr(HEX_128, lineage)) return undefined
   if (!isAbsentOr(HEX_128, affinity) || !isAbsentOr(HEX_128, task) || !isAbsentOr(INCARNATION, sentTo)) return undefined
   const path = hops ? pathSchema.safeParse(hops).data : undefined
-  if ((hops && !path) || (task && !key)) return undefined
+  if (hops && !path) return undefined
   const request: Request = {
     kind: REQUEST,
     id,
@@ -129,8 +131,8 @@ function decodeRequest(id: number, body: unknown, fields: unknown[]): Request | 
     attempt,
     flags,
     traceId: traceId ?? undefined,
-    key: key ?? undefined,
-    fingerprint: fingerprint ?? undefined,
+    key: key ?? (task ? plainTaskKey(task) : undefined),
+    fingerprint: fingerprint ?? task ?? undefined,
     firstId: isCount(firstId) ? firstId : undefined,
     lineage: lineage ?? undefined,
     path,

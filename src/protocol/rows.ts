@@ -1,9 +1,10 @@
 /** Objects stored as arrays of their values, for records that are written too often to spell out their field names. */
 import { z } from 'zod'
+import { pack, unpack } from './codec.ts'
 
 export interface Row<Shape extends z.ZodRawShape> {
   schema: z.ZodType<z.infer<z.ZodObject<Shape>>>
-  write(value: z.infer<z.ZodObject<Shape>>): unknown[]
+  write(value: z.infer<z.ZodObject<Shape>>): unknown[] | Uint8Array
 }
 
 /** The order of `shape` is the stored format: add fields only at its end. `nested` has the fields that are rows too. */
@@ -31,6 +32,18 @@ export function rowOf<Shape extends z.ZodRawShape>(
         row[at] = inner ? inner.write(field as never) : field
       }
       return row
+    }
+  }
+}
+
+/** For an object that many records share, and that never changes: it is encoded once, and stored as those bytes. */
+export function sharedRow<Shape extends z.ZodRawShape>(row: Row<Shape>): Row<Shape> {
+  const encoded = new WeakMap<object, Uint8Array>()
+  return {
+    schema: z.preprocess((bytes) => (bytes instanceof Uint8Array ? unpack(bytes) : undefined), row.schema),
+    write(value) {
+      if (!encoded.has(value)) encoded.set(value, pack(row.write(value)))
+      return encoded.get(value)!
     }
   }
 }

@@ -6,7 +6,7 @@ import { constants, fdatasync, writeSync } from 'node:fs'
 import { open, readFile, rm, type FileHandle } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import { promisify } from 'node:util'
-import crc32c from 'crc-32/crc32c.js'
+import { crc32 } from 'node:zlib'
 
 /** Each entry begins a page, so that a torn write cannot harm the entry before it. */
 const PAGE_BYTES = 4096
@@ -87,7 +87,7 @@ export class BatchLogFile implements BatchLog {
     entry.writeUInt32LE(payload.length, LENGTH_AT)
     entry.writeUInt32LE(this.syncedBytes, SYNCED_AT)
     payload.copy(entry, HEADER_BYTES)
-    entry.writeInt32LE(crc32c.buf(entry.subarray(LAP_AT, length)))
+    entry.writeUInt32LE(crc32(entry.subarray(LAP_AT, length)))
     // Whole pages are only copied to memory, which takes less time than handing them to another thread would.
     if (writeSync(fd, entry, 0, size, this.bytes) < size) throw new Error('the disk took only part of a write')
     this.bytes += size
@@ -106,5 +106,5 @@ function entryAt(bytes: Buffer, start: number, lap: Buffer): Buffer | undefined 
   if (start + HEADER_BYTES > bytes.length || !lap.equals(bytes.subarray(start + LAP_AT, start + LENGTH_AT)))
     return undefined
   const entry = bytes.subarray(start, start + HEADER_BYTES + bytes.readUInt32LE(start + LENGTH_AT))
-  return crc32c.buf(entry.subarray(LAP_AT)) === entry.readInt32LE(0) ? entry : undefined
+  return crc32(entry.subarray(LAP_AT)) === entry.readUInt32LE(0) ? entry : undefined
 }

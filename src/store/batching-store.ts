@@ -3,11 +3,10 @@
  * and most of a task's entries are replaced or deleted within milliseconds, so they never become entries at all.
  */
 import { randomBytes } from 'node:crypto'
-import { z } from 'zod'
-import { bytesSchema } from '../protocol/bytes-schema.ts'
 import { oneAtATime } from '../protocol/chores.ts'
-import { asBuffer, pack, unpack } from '../protocol/codec.ts'
+import { asBuffer } from '../protocol/codec.ts'
 import type { Change, Store } from '../protocol/ports.ts'
+import { decodeChanges, encodeChanges } from './batch-codec.ts'
 import { LAP_BYTES, type BatchLog } from './batch-log.ts'
 
 /** Names the lap of the log that overrides the other keys. No team's id begins so. */
@@ -18,8 +17,6 @@ const MOST_BYTES_PER_CHANGE = 1024
 /** Past either, the changes are spread. More would save little, and would make that a longer pause. */
 const MOST_PENDING_KEYS = 2048
 const MOST_LOG_BYTES = 4 * 1024 * 1024
-
-const batchSchema = z.array(z.union([z.string(), bytesSchema, z.null()]))
 
 export async function withBatching(store: Store, log: BatchLog): Promise<Store> {
   const batching = new BatchingStore(store, log)
@@ -46,11 +43,7 @@ class BatchingStore implements Store {
     if (!lap) return
     this.lap = 'over'
     for (const payload of await this.log.read(asBuffer(lap))) {
-      const fields = batchSchema.parse(unpack(payload))
-      for (let at = 0; at < fields.length; at += 2) {
-        const [key, value] = [String(fields[at]), fields[at + 1]]
-        this.pending.set(key, [key, value instanceof Uint8Array ? value : undefined])
-      }
+      for (const change of decodeChanges(payload)) this.pending.set(change[0], change)
     }
   }
 
@@ -98,10 +91,8 @@ class BatchingStore implements Store {
   }
 
   private async append(changes: readonly Change[], options: { sync: boolean }): Promise<void> {
-    const fields: unknown[] = []
-    for (const [key, value] of changes) fields.push(key, value ?? null)
     try {
-      await this.log.append(pack(fields), options)
+      await this.log.append(encodeChanges(changes), options)
     } catch {
       // The store either takes the changes, which also voids whatever reached the log, or says what is wrong.
       this.lap = 'over'

@@ -6,6 +6,7 @@ import { endingOf, failure, toError, type Answer, type Failure } from '../../pro
 import { limits, SECOND } from '../../protocol/limits.ts'
 import { decodeValue } from '../../protocol/values.ts'
 import type { Route } from '../../routing/route.ts'
+import { pauseAfter } from '../breathing.ts'
 import type { Caller } from './caller.ts'
 import { learnFrom } from './learn.ts'
 import type { Leg, LegOwner, Link } from './link.ts'
@@ -245,7 +246,6 @@ export class Call extends Search implements LegOwner, ReaderHost {
     this.reader?.stop()
     // A task keeps its turn until the next of its key is in line.
     if (this.order.task === undefined) this.leaveTurn()
-    const failed = answer instanceof Uint8Array ? undefined : answer
     this.host.forget(this)
     this.host.node.events.emit?.({
       type: 'call.ended',
@@ -254,9 +254,10 @@ export class Call extends Search implements LegOwner, ReaderHost {
       attempts: this.attempts,
       ...endingOf(answer)
     })
-    if (!failed) return this.resolve(result)
+    if (answer instanceof Uint8Array)
+      return this.resolve(pauseAfter(answer, this.host.node.clock)?.then(() => result) ?? result)
     if (this.attempts > 1) this.order.parent?.onFailure()
-    this.reject(toError(failed, this.traceId))
+    this.reject(toError(answer, this.traceId))
   }
 
   private about() {

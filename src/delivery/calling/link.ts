@@ -89,6 +89,7 @@ export class Link {
   private wire: Wire | undefined
   /** The provider's token, once it has welcomed this wire. */
   private session: string | undefined
+  private lastIncarnation: string | undefined
   private isDialling = false
   private redialAt = -Infinity
   private redial: Timer | undefined
@@ -111,7 +112,7 @@ export class Link {
 
   /** The provider's, once it has welcomed this link. */
   get incarnation(): string | undefined {
-    return this.session?.split('.')[0]
+    return this.session && this.lastIncarnation
   }
 
   get isUnused(): boolean {
@@ -289,6 +290,7 @@ export class Link {
       }
       case 'welcome':
         this.session = frame.session
+        this.lastIncarnation = frame.session.split('.')[0]
         this.failure = this.absentSince = undefined
         this.failedDials = 0
         return this.setState('up')

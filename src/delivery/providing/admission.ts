@@ -9,6 +9,7 @@ import { decodeValue } from '../../protocol/values.ts'
 import type { Federation } from '../../federation/federation.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { describeRefusedRequest, mayRequest } from '../../trust/invite-limits.ts'
+import { pauseAfter } from '../breathing.ts'
 import { storeFailure, type Retained } from '../retained.ts'
 import type { Capabilities } from './capabilities.ts'
 import type { Nesting } from './handler-context.ts'
@@ -42,7 +43,16 @@ export interface Door {
 export type Ruling = Job | Answer | undefined
 type Step = (job: Job, door: Door) => Ruling | Promise<Ruling>
 
-export const ADMISSION: readonly Step[] = [authorize, cancelChildren, dedup, awaitHandler, validate, awaitTurn, limit]
+export const ADMISSION: readonly Step[] = [
+  authorize,
+  cancelChildren,
+  dedup,
+  awaitHandler,
+  validate,
+  breathe,
+  awaitTurn,
+  limit
+]
 
 const agentOf = ({ node }: Door) => `"${node.self.principal.agent}"`
 
@@ -140,6 +150,10 @@ function validate(job: Job, door: Door): Ruling | Promise<Ruling> {
   } catch (error) {
     return crash(error)
   }
+}
+
+function breathe({ request }: Job, { node }: Door): Promise<undefined> | undefined {
+  return pauseAfter(request.body, node.clock)
 }
 
 function limit(job: Job, door: Door): Ruling {

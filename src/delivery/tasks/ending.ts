@@ -1,6 +1,7 @@
 /** What is stored of a task once its call has ended. */
 import { refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import type { Leg } from '../calling/link.ts'
+import { finisherAt } from './holders.ts'
 import type { TaskRecord } from './task-record.ts'
 
 export const CANCELED = refusal('CANCELED', 'The task was canceled.')
@@ -39,7 +40,7 @@ export function endedRecord(record: TaskRecord, { answer, attempts, at, isCancel
     const outcome = !(answer instanceof Uint8Array) && answer.outcome === 'not-run' ? 'not-run' : failure!.outcome
     return { ...record, queued: undefined, work: undefined, failure: { ...failure!, outcome } }
   }
-  const holder = at ? { id: at.link.peer, agent: at.route.agent, incarnation: '', idempotent: false } : record.holder
+  const holder = at ? finisherAt(at.route) : record.holder
   const ended: TaskRecord = { ...record, attempts, holder, queued: undefined, work: undefined }
   if (answer instanceof Uint8Array) {
     ended.state = 'done'

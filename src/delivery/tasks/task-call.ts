@@ -12,6 +12,7 @@ import { placeKey } from '../calling/place-key.ts'
 import { UpdateReader } from '../calling/update-reader.ts'
 import { isTaskKey, taskKey } from '../keys.ts'
 import { CANCELED, holderAway, NO_BODY, type Ending } from './ending.ts'
+import { holderAt } from './holders.ts'
 import type { StoredTask } from './stored-task.ts'
 import { orderFor } from './task-order.ts'
 import type { TaskUpdates } from './task-updates.ts'
@@ -105,13 +106,7 @@ export class TaskCall extends Call {
       return super.send(isSame ? route : new Route(id, agent, { ...route.offer, idempotent }, route.weight), link)
     }
     const { search } = this
-    const chosen = {
-      id: route.peer,
-      agent: route.agent,
-      incarnation: link.incarnation!,
-      idempotent: route.offer.idempotent,
-      badge: link.badge
-    }
+    const chosen = holderAt(route, link)
     if (this.mayBeHeld) this.markRan('unknown')
     this.mayBeHeld = false
     // Its slot is kept while the choice is synced.

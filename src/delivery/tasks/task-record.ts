@@ -6,7 +6,7 @@ import { digestOf } from '../../protocol/codec.ts'
 import { pathSchema } from '../../protocol/envelopes.ts'
 import { answerSchema, failureSchema } from '../../protocol/failure.ts'
 import { routingSchema } from '../../routing/criteria.ts'
-import { rowOf } from '../../protocol/rows.ts'
+import { rowOf, sharedRow } from '../../protocol/rows.ts'
 
 export const TASK_ID = /^[0-9a-f]{32}$/
 
@@ -34,13 +34,15 @@ const workRow = rowOf({
   routing: routingSchema.optional()
 })
 
-const holderRow = rowOf({
-  id: z.string(),
-  agent: z.string(),
-  incarnation: z.string(),
-  idempotent: z.boolean(),
-  badge: z.string().optional()
-})
+const holderRow = sharedRow(
+  rowOf({
+    id: z.string(),
+    agent: z.string(),
+    incarnation: z.string(),
+    idempotent: z.boolean(),
+    badge: z.string().optional()
+  })
+)
 
 export const recordRow = rowOf(
   {
@@ -71,6 +73,7 @@ export const recordRow = rowOf(
 
 export const recordSchema = recordRow.schema
 export type TaskRecord = z.infer<typeof recordSchema>
+export type Holder = z.infer<typeof holderRow.schema>
 export type Work = z.infer<typeof workRow.schema>
 
 /** Kept apart from the task, since it changes with every batch of updates. */
