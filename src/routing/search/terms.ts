@@ -29,8 +29,8 @@ const SYNONYMS = [
   '修改 更新 更改'
 ].map((group) => group.split(' ').map((word) => stemmer(word)))
 
-/** What follows one of these is mostly the input, as in "create an invoice for Acme". */
-const PREPOSITIONS = new Set(['about', 'for', 'from', 'in', 'into', 'of', 'to', 'with'])
+/** What follows one of these is mostly the input, as in "create an invoice for Acme". Not so "post it to Discord". */
+const PREPOSITIONS = new Set(['about', 'for', 'of'])
 
 const UNSPACED = '\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}\\p{sc=Thai}ー'
 const IS_UNSPACED = new RegExp(`^[${UNSPACED}]`, 'u')
