@@ -1,6 +1,7 @@
 /** The parts of the command line that several commands share. */
 import { InvalidArgumentError, Option, type Command } from 'commander'
 import { collect, parseCount, parseDuration, parseKey, upTo } from './arguments.ts'
+import { withRoutingOptions } from './routing/options.ts'
 
 export const parseTimeout = upTo(parseDuration, '20d')
 
@@ -39,11 +40,10 @@ export function joiningCommand(program: Command, name: string): Command {
 
 /** For a command that hands work to a capability. */
 export function workCommand(program: Command, name: string, defaultTimeout: string): Command {
-  return joiningCommand(program, name)
+  return withRoutingOptions(joiningCommand(program, name))
     .argument('<capability>', 'its name, as `reach ls` shows it')
     .argument('[input]', 'JSON, @file for the JSON in a file, or - for standard input')
     .option('--intent', 'take <capability> as words that say what it should do, and use the clear winner')
-    .option('--to <agent>', 'only this agent, or this peer ID')
     .option('--key <key>', 'a repeated key gives the first result, and runs nothing', parseKey)
     .option('--timeout <duration>', `such as 30s (default: ${defaultTimeout})`, parseTimeout)
     .option('--attempts <count>', 'in all, the first included (default: 3)', upTo(parseCount, '100'))

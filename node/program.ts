@@ -7,6 +7,7 @@ import { addFederateCommands } from './federate/grammar.ts'
 import { bootstrapOption, examples, joiningCommand, refusedOption, teamOption, workCommand } from './grammar.ts'
 import { arrangeHelp } from './help.ts'
 import { addProvideCommand } from './provide/grammar.ts'
+import { addRoutingCommands } from './routing/grammar.ts'
 import { addSteeringCommands } from './steering/grammar.ts'
 import { addTaskCommands } from './tasks/grammar.ts'
 import { addTeamCommands } from './team/grammar.ts'
@@ -88,6 +89,7 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
 
   addTaskCommands(program)
   addSteeringCommands(program)
+  addRoutingCommands(program)
 
   const selfContained = 'The demo makes a temporary team of its own, on this machine alone.'
   program
@@ -116,5 +118,6 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
     .action(async (scenario, options) => (await import('./sim/command.ts')).sim(scenario, options))
 
   arrangeHelp(program)
-  return program
+  // After a command's name, --version is that command's. Set last, so that no command inherits it.
+  return program.enablePositionalOptions()
 }

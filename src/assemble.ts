@@ -1,6 +1,7 @@
 /** Wires a node together from its ports. The same wiring serves real nodes and simulated ones. */
 import type { CallOptions, ReachNode, SendOptions, Task } from './api.ts'
 import { Caller } from './delivery/calling/caller.ts'
+import { explain } from './delivery/calling/explanation.ts'
 import { callAll } from './delivery/fan-out/call-all.ts'
 import { Publisher } from './delivery/fan-out/publisher.ts'
 import { Subscriptions } from './delivery/fan-out/subscriptions.ts'
@@ -21,6 +22,7 @@ import { providePeers } from './observe/peers.ts'
 import { provideProviderActions } from './observe/provider-actions.ts'
 import { provideRecordActions } from './observe/record-actions.ts'
 import { RemoteDesk } from './observe/remote-desk.ts'
+import { provideRoutingActions } from './observe/routing-actions.ts'
 import { provideStatus } from './observe/status.ts'
 import { askIfWanted, provideTaskActions } from './observe/task-actions.ts'
 import { provideTrials } from './observe/trials.ts'
@@ -32,7 +34,7 @@ import { EventStream, type ReachEvent } from './protocol/events.ts'
 import { Journal } from './protocol/journal.ts'
 import type { Clock, Gate, Network, PeerHint, Random, Store } from './protocol/ports.ts'
 import { Finder } from './routing/find.ts'
-import { Intents } from './routing/search/intents.ts'
+import { Intents, isIntent } from './routing/search/intents.ts'
 import { Ranking } from './routing/search/ranking.ts'
 import { RunningNode } from './running-node.ts'
 import { createGate, createIdentity, rememberingCredentials, type openCredential } from './trust/credentials.ts'
@@ -165,6 +167,11 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   const intents = new Intents(caller, finder)
   const call = intents.allow<CallOptions, any>(caller.call.bind(caller))
   const send = intents.allow<SendOptions, Task>(tasks.send.bind(tasks))
+  const explainCall: ReachNode['explain'] = async (target, options) => {
+    await federation.meetOwnerOf(target)
+    if (!isIntent(target)) return explain(caller, target, options)
+    return explain(caller, await intents.resolve(target.intent, { to: options?.to, waitForProvider: false }), options)
+  }
   const teammates = new Teammates(caller, closing.signal, verifiers.openCredential)
   const jobs = new Jobs(node, federation, capabilities, retained, {
     call,
@@ -189,6 +196,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     intents,
     call,
     send,
+    explain: explainCall,
     publisher,
     subscriptions: new Subscriptions(node, capabilities, tally),
     graceMs: settings.graceMs,
@@ -203,11 +211,11 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   }
   capabilities.checkName = (name) => checkMayOffer(self.principal, name)
   roster.onChange(() => shutOutTheBarred({ node, discovery, links: caller.links, provider, jobs }))
-  capabilities.onStanding = () => discovery.presence.changed()
   let onLoaded!: () => void
   const host = { node, capabilities, closing: closing.signal, loaded: new Promise<void>((done) => (onLoaded = done)) }
   provideStatus(node, discovery, jobs, caller, tally)
   provideProviderActions(host)
+  provideRoutingActions(host, caller, explainCall)
   providePeers(host, discovery)
   provideMembers(host, discovery)
   provideRecordActions(host, discovery, caller)
@@ -230,6 +238,8 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
       refused: (peer, protocol) => federation.refuse(peer, 'protocol', { protocol }),
       gossip: (message) => discovery.reconciler.hearGossip(message)
     })
+    // Not before: a health check may end while there is no network to publish on.
+    capabilities.onStanding = () => discovery.presence.changed()
     await discovery.join()
     membership.review()
     federation.start()

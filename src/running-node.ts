@@ -2,7 +2,6 @@
 import { z } from 'zod'
 import type { CapabilityOptions, EventHandler, Handler, ReachNode, SubscribeOptions } from './api.ts'
 import type { Caller } from './delivery/calling/caller.ts'
-import { explain } from './delivery/calling/explanation.ts'
 import { callAll } from './delivery/fan-out/call-all.ts'
 import type { Publisher } from './delivery/fan-out/publisher.ts'
 import type { Subscriptions } from './delivery/fan-out/subscriptions.ts'
@@ -20,7 +19,7 @@ import type { Identity } from './trust/credentials.ts'
 import { checkNotExpired, parseInvite, type Invite } from './trust/invites.ts'
 import { limits } from './protocol/limits.ts'
 import type { Finder } from './routing/find.ts'
-import { isIntent, type Intents } from './routing/search/intents.ts'
+import type { Intents } from './routing/search/intents.ts'
 import type { Outbox } from './delivery/tasks/outbox.ts'
 import type { TaskInterface } from './delivery/tasks/task-interface.ts'
 
@@ -40,6 +39,7 @@ interface NodeParts {
   intents: Intents
   call: ReachNode['call']
   send: ReachNode['send']
+  explain: ReachNode['explain']
   publisher: Publisher
   subscriptions: Subscriptions
   graceMs: number
@@ -126,13 +126,7 @@ export class RunningNode {
       },
       explain: async (target, options) => {
         this.throwIfClosed()
-        await caller.federation.meetOwnerOf(target)
-        if (!isIntent(target)) return explain(caller, target, options)
-        return explain(
-          caller,
-          await intents.resolve(target.intent, { to: options?.to, waitForProvider: false }),
-          options
-        )
+        return this.parts.explain(target, options)
       },
       renewInvite: async (invite) => {
         if (typeof invite !== 'string') throw libraryError('INVALID_OPTION', "`renewInvite` takes an invite's text.")

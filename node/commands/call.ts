@@ -4,10 +4,11 @@ import { jsonLines } from '../json.ts'
 import { askUser, showRestart, showUpdate } from '../progress.ts'
 import { nameFor } from '../steering/intent.ts'
 import { readInput } from '../read-input.ts'
+import { routingOf, type RoutingFlags } from '../routing/options.ts'
 import { stopSignal } from '../signals.ts'
 import { print } from '../terminal.ts'
 
-interface CallOptions extends JoinOptions {
+interface CallOptions extends JoinOptions, RoutingFlags {
   to?: string
   key?: string
   timeout?: number
@@ -31,7 +32,7 @@ export async function call(capability: string, argument: string | undefined, opt
     const ask = () => askUser(question, over.signal)
     return (asking = asking.then(ask, ask))
   }
-  const settings = { to, key, timeoutMs, attempts, waitForProvider, signal }
+  const settings = { to, key, timeoutMs, attempts, waitForProvider, signal, ...routingOf(options) }
   await visit(options, async (node) => {
     const name = options.intent ? await nameFor(node, capability, settings) : capability
     const calling = node.call(name, input, { ...settings, onAsk, onProgress: showUpdate, onRestart: showRestart })

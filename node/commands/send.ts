@@ -4,12 +4,14 @@ import { visit, type JoinOptions } from '../join.ts'
 import { nameFor } from '../steering/intent.ts'
 import { formatJson } from '../json.ts'
 import { readInput } from '../read-input.ts'
+import { routingOf, type RoutingFlags } from '../routing/options.ts'
 import { stopSignal } from '../signals.ts'
 import { follow } from '../tasks/follow.ts'
 import { HandOver } from '../tasks/hand-over.ts'
 import { note, print } from '../terminal.ts'
 
-interface Flags extends JoinOptions, Pick<SendOptions, 'to' | 'key' | 'attempts' | 'priority' | 'affinity'> {
+interface Flags
+  extends JoinOptions, RoutingFlags, Pick<SendOptions, 'to' | 'key' | 'attempts' | 'priority' | 'affinity'> {
   timeout?: number
   delay?: number
   follow?: true
@@ -22,7 +24,7 @@ export async function send(capability: string, argument: string | undefined, fla
     throw new UsageError(`"${capability}" is an operator action. Use \`reach call\`.`)
   const input = argument === undefined ? undefined : await readInput(argument)
   const { to, key, timeout: timeoutMs, attempts, priority, delay: delayMs, affinity } = flags
-  const options = { to, key, timeoutMs, attempts, priority, delayMs, affinity }
+  const options = { to, key, timeoutMs, attempts, priority, delayMs, affinity, ...routingOf(flags) }
   const stop = stopSignal()
   await visit(flags, async (node, { isOperator }) => {
     const name = flags.intent ? await nameFor(node, capability, { to, key, signal: stop }) : capability

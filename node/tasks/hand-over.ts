@@ -49,6 +49,8 @@ export class HandOver {
   private readonly isOperator: boolean
   private readonly order: Order
   private readonly stop: AbortSignal
+  /** Why none of the providers matches. */
+  private mismatch: string | undefined
 
   constructor(node: ReachNode, isOperator: boolean, order: Order, stop: AbortSignal) {
     this.node = node
@@ -77,20 +79,26 @@ export class HandOver {
   }
 
   private async findHolders(): Promise<{ keepers: Keeper[]; hasProvider: boolean }> {
-    const { capability, options } = this.order
+    const { options } = this.order
     const mayLendAnyName = this.isOperator && options.key === undefined
     for (const end = performance.now() + FIND_HOLDER_MS; ; await sleep(LOOK_AGAIN_MS)) {
       this.throwIfStopped()
-      const [hasProvider, { peers }] = await Promise.all([
-        isProvided(this.node, capability, options.to),
-        peersOf(this.node)
-      ])
+      const [hasProvider, { peers }] = await Promise.all([this.hasProvider(), peersOf(this.node)])
       const keepers = peers
         .filter(({ agent, isKeeper }) => isKeeper && (mayLendAnyName || agent === this.node.name))
         .toSorted((a, b) => (a.id < b.id ? -1 : 1))
       if (keepers.length > 0 || (hasProvider && !options.delayMs) || performance.now() >= end)
         return { keepers, hasProvider }
     }
+  }
+
+  private async hasProvider(): Promise<boolean> {
+    const { capability, options } = this.order
+    const { to, version, tags, fallback } = options
+    if ((version ?? tags ?? fallback) === undefined) return isProvided(this.node, capability, to)
+    const { candidates, leftOut, notes } = await this.node.explain(capability, { to, version, tags, fallback })
+    this.mismatch = candidates.length === 0 && leftOut.length > 0 ? notes.at(-1)?.replace(/\.$/, '') : undefined
+    return candidates.length > 0
   }
 
   /** Not ended by Ctrl-C, which would leave it unknown whether the keeper has the task. */
@@ -148,7 +156,7 @@ export class HandOver {
       ? 'A delayed task needs a node that stays up'
       : hasProvider
         ? `No provider of "${capability}" took the task within ${ACCEPT_MS / 1000}s`
-        : `No ${options.to ? `instance of "${options.to}"` : 'agent'} provides "${capability}"`
+        : (this.mismatch ?? `No ${options.to ? `instance of "${options.to}"` : 'agent'} provides "${capability}"`)
     const advice = !this.isOperator
       ? `No node of "${name}" can hold it: run \`reach up\` with this invite.`
       : options.key === undefined

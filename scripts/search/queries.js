@@ -110,12 +110,12 @@ export const QUERIES = {
     'export the mailing list': null,
     'sign a PDF': null,
     'convert a photo into a PDF': null,
-    '删除订单': null,
-    '寄快递': null,
-    '修改库存数量': null,
-    '起草合同': null,
-    '查询请假申请': null,
-    '停用会员的优惠券': null,
-    '上传会议录音': null
-  },
+    删除订单: null,
+    寄快递: null,
+    修改库存数量: null,
+    起草合同: null,
+    查询请假申请: null,
+    停用会员的优惠券: null,
+    上传会议录音: null
+  }
 }

@@ -41,7 +41,7 @@ export class Pace {
   /** Work that failed or was cut short shows only that the provider is no faster than that. */
   record(elapsedMs: number, isComplete: boolean, now: number): void {
     const difference = Math.log(elapsedMs + SLACK_MS) - this.mean
-    if (!isComplete && (this.samples === 0 || difference < 0)) return
+    if (!isComplete && this.samples > 0 && difference < 0) return
     const hasRecovered = this.isOnRetrial && difference < -Math.min(1, 2 * Math.sqrt(this.variance))
     if (hasRecovered) this.forget()
     this.isOnRetrial = false

@@ -9,7 +9,7 @@ type Preference = Routing['prefer']
 const OTHER_ZONE = 0.05
 /** Unless the call prefers cheap, cost alone never takes a provider below this. */
 const DEAREST = 0.1
-/** If it does, a dearer provider gets only what the cheapest has no slot for. */
+/** If it does, the dearer providers together get this part, and what the cheapest has no slot for. */
 const NOT_CHEAPEST = 1e-3
 /** Other callers have filled its slots, so the call would wait in its queue. */
 const FULL = 1e-4
@@ -57,11 +57,12 @@ function costScale(routes: readonly Route[], prefer: Preference): (route: Route)
   const costs = [...new Set(routes.flatMap(({ offer }) => offer.cost ?? []))].toSorted((a, b) => a - b)
   const [least, next] = costs
   if (least === undefined || prefer === 'fast') return () => 1
+  const dearer = routes.filter(({ offer }) => offer.cost !== least).length
   return ({ offer }) => {
     const cost = offer.cost ?? costs.at(-1)!
     if (prefer !== 'cheap') return cost === least ? 1 : Math.max(DEAREST, least / cost)
     if (offer.cost === least) return 1
-    return NOT_CHEAPEST * (next === undefined ? 1 : Math.max(1e-9, (next / cost) ** 4))
+    return (NOT_CHEAPEST / dearer) * (next === undefined ? 1 : Math.max(1e-9, (next / cost) ** 4))
   }
 }
 

@@ -8,7 +8,9 @@ describe('reach: finding and steering', () => {
 
   before(async () => {
     sandbox = new Sandbox()
-    provider = await createNode({ invite: await createInvite('billing', { home: sandbox.home }), home: sandbox.home })
+    const invite = await createInvite('billing', { home: sandbox.home })
+    // Its first check ends before the network is up.
+    provider = await createNode({ invite, home: sandbox.home, health: () => true })
     provider.provide('invoice.verify', { description: 'Checks an invoice' }, (input) => input)
     provider.provide('invoiceVerify', { ready: false }, () => {})
     provider.provide('order.cancel', { description: 'Cancels an order' }, (input) => input)

@@ -57,6 +57,21 @@ describe('the circuit breaker', () => {
     assert.deepEqual([team.runs.filter(({ input }) => input === 'poison').length, breakerEvents(team)], [8, []])
   })
 
+  it('learns nothing from a stored failure, or from a notification that is no probe', async () => {
+    const team = await startFleet([{ isBroken: true }])
+    const { node } = team.caller
+    for (const _ of times(8, Number)) await team.run(errorOf(node.call('work', 0, { key: 'k' })))
+    assert.deepEqual(breakerEvents(team), [])
+    for (const _ of times(4, Number)) {
+      node.notify('work')
+      await team.shares(1)
+    }
+    assert.deepEqual(breakerEvents(team), ['breaker.opened'])
+    team.runs.length = 0
+    times(20, () => node.notify('work'))
+    await team.started(20)
+  })
+
   it('is not opened by a few quick failures among many long calls', async () => {
     const team = await startFleet([
       { concurrency: 50, handler: ({ input, sleep }) => (input ? sleep(MINUTE / 6) : assert.fail()) }

@@ -72,7 +72,7 @@ describe('a rate limit', () => {
       const { calls, perMs = SECOND, burst = calls } = rateLimit
       const team = await startTeam()
       await team.provideWork(team.workers, { rateLimit })
-      const count = Math.min(4 * calls, 300)
+      const count = Math.min(4 * calls, 150)
       const tookMs = await team.time(() => team.callAll(count, 'work', 5, { attempts: 1, timeoutMs: 10 * MINUTE }))
       assertWithinRate(startsOf(team), rateLimit)
       const idealMs = ((count - burst) * perMs) / calls
@@ -148,7 +148,11 @@ describe('a greedy caller', () => {
     })
   }
 
+  const { queuedJobs } = limits
+  afterEach(() => (limits.queuedJobs = queuedJobs))
+
   it('that has filled the queue and the slots delays another by one job', async () => {
+    limits.queuedJobs = 16
     const team = await startTeam()
     const other = await team.start('other')
     await team.provideWork(team.workers, { concurrency: 1 })

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict'
 import fc from 'fast-check'
 import { Field } from '../../dist/src/routing/field.js'
-import { assertBetween, MINUTE, SECOND, times } from '../delivery/team.js'
+import { assertBetween, MINUTE, SECOND, times, untilAborted } from '../delivery/team.js'
 import { startFleet } from './fleet.js'
 
 describe('choosing among providers', () => {
@@ -50,6 +50,11 @@ describe('choosing among providers', () => {
     team.workers[0].ms = MINUTE
     void team.caller.node.call('work', 0, { to: 'w0' })
     assert.equal(await team.run(team.caller.node.call('work'), 300), 1)
+  })
+
+  it('avoids one that lets calls time out which others answer', async () => {
+    const team = await startFleet([{ ms: 100 }, { handler: ({ ctx }) => untilAborted(ctx) }])
+    assertBetween((await team.shares(100, { timeoutMs: 150 }))[1], 0.01, 0.15)
   })
 
   it('does not take equal workers for unequal when their times vary widely', async () => {

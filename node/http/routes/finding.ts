@@ -9,7 +9,9 @@ import { workRoutes } from './shared.ts'
 const searchQuery = z.strictObject({
   q: z.string().optional().describe('Words to search for. Without any, all are listed.')
 })
-const findQuery = searchQuery.extend({ limit: z.int().optional().describe('How many matches, at most.') })
+const capabilityQuery = searchQuery.extend({
+  limit: z.int().positive().optional().describe('The most to give. With `q` it defaults to 100.')
+})
 const instance = z.looseObject({ agent: z.string(), id: z.string() })
 const named = z.looseObject({ name: z.string(), description: z.string() })
 const capabilitySchema = named
@@ -51,11 +53,11 @@ export function findingRoutes(api: HttpApi): void {
     path: '/v1/capabilities',
     operationId: 'find',
     summary: 'Search the capabilities',
-    query: findQuery,
+    query: capabilityQuery,
     responses: { 200: { description: 'Each with its schemas and providers.', schema: z.array(capabilitySchema) } },
     handle(request) {
-      const { q, ...options } = readQuery(findQuery, request)
-      return node.find(q, options)
+      const { q, limit } = readQuery(capabilityQuery, request)
+      return node.find(q, { limit })
     }
   })
 

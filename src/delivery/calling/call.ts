@@ -8,7 +8,7 @@ import { decodeValue } from '../../protocol/values.ts'
 import type { Route } from '../../routing/route.ts'
 import { pauseAfter } from '../breathing.ts'
 import type { Caller } from './caller.ts'
-import { learnFrom } from './learn.ts'
+import { learnFrom, learnFromReceipt, learnFromTimeout } from './learn.ts'
 import type { Leg, LegOwner, Link } from './link.ts'
 import { nextStep } from './next-step.ts'
 import type { Order } from './order.ts'
@@ -107,7 +107,9 @@ export class Call extends Search implements LegOwner, ReaderHost {
     const { node, rebalancer } = this.host
     const { route } = leg
     this.called = rebalancer.remove(leg)
-    learnFrom(leg, answer, node)
+    // A repeat may be answered from the provider's records, which say nothing of how it is now.
+    if (this.order.isOneWay) learnFromReceipt(leg, answer, node)
+    else if (!this.isRepeat) learnFrom(leg, answer, node)
     if (leg.isAbandoned) return node.events.emit?.({ type: 'call.late', ...this.about(), peer: route.peer })
     this.legs = this.legs.length === 1 ? [] : this.legs.filter((other) => other !== leg)
     const isResult = answer instanceof Uint8Array
@@ -234,6 +236,8 @@ export class Call extends Search implements LegOwner, ReaderHost {
     let isOutThere = false
     for (const leg of this.legs.splice(0, count)) {
       this.host.rebalancer.remove(leg)
+      if (why === 'DEADLINE')
+        learnFromTimeout(leg, this.host.table.for(leg.route.offer.name), this.host.node.clock.now())
       if (!leg.link.abandon(leg, why)) isOutThere = true
     }
     return isOutThere

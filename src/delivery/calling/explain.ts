@@ -4,6 +4,7 @@ import { nearest } from '../../protocol/nearest.ts'
 import { namesOf } from '../../protocol/offers.ts'
 import { encodeValue } from '../../protocol/values.ts'
 import { spellingsOf } from '../../routing/lookalikes.ts'
+import type { Bid } from '../../routing/scoring.ts'
 import { tiersOf, type Want } from '../../routing/want.ts'
 import { lastRuledOut, survey, type Barred, type Viewer } from './survey.ts'
 
@@ -19,11 +20,11 @@ const ADVICE: Record<string, string> = {
 }
 
 /** Nobody matches, or every provider in reach is unready or unwell. */
-export function isRuledOut(viewer: Viewer, want: Want): boolean {
-  return tiersOf(want).every((tier) =>
-    survey(viewer, { ...tier, needs: 'slot' }).every(
-      ({ bar }) => bar && !bar.isPassing && bar.constraint !== 'reachable'
-    )
+export function isRuledOut({ chooser, links, table }: Viewer, want: Want): boolean {
+  const isOut = (bid: Bid, tier: Want) =>
+    links.mayReach(bid.route.peer) && !(chooser.isSound(bid.route, tier) && chooser.isAllowed(bid, tier))
+  return tiersOf({ ...want, needs: 'slot' }).every((tier) =>
+    table.poolFor(tier).field.bids.every((bid) => isOut(bid, tier))
   )
 }
 
@@ -53,15 +54,12 @@ function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, isTask: 
   const sentences = (...parts: string[]) => [...parts, discovery.describeIsolation()].join(' ').trim()
   const patience = isTask ? 'a longer `timeoutMs`' : '`waitForProvider`'
   if (constraint !== undefined && !['to', 'idempotent', 'reachable'].includes(constraint)) {
-    const reasons = [...new Set(last.map(describe))]
-    const more = reasons.length > NAMES_SHOWN ? `; and ${reasons.length - NAMES_SHOWN} more` : ''
+    // One provider stands for all that have the same reason.
+    const reasons = [...new Map(last.map((barred) => [barred.bar.reason, barred])).values()].slice(0, NAMES_SHOWN)
+    const more = last.length > reasons.length ? `; and ${last.length - reasons.length} more` : ''
     const advice = constraint === 'ready' ? `Wait for it with ${patience}.` : (ADVICE[constraint] ?? '')
     const fault = `No provider of "${capability}" is left after the constraint \`${constraint}\``
-    return refusal(
-      'NO_PROVIDER',
-      `${fault}: ${reasons.slice(0, NAMES_SHOWN).join('; ')}${more}. ${advice}`.trim(),
-      details()
-    )
+    return refusal('NO_PROVIDER', `${fault}: ${reasons.map(describe).join('; ')}${more}. ${advice}`.trim(), details())
   }
   if (holder !== undefined) {
     const agent = federation.directory.get(holder)?.manifest.author.agent

@@ -1,5 +1,6 @@
 /** The agents of a random run, and the calls that they make. */
 import type { CallOptions, Context } from '../../api.ts'
+import type { RoutingOptions } from '../../routing/interface.ts'
 import { ReachError } from '../../protocol/errors.ts'
 import { SECOND } from '../../protocol/limits.ts'
 import type { NodeProcess, TestNetwork, TestNode } from '../interface.ts'
@@ -20,6 +21,8 @@ interface Request {
 /** `charge` and `book` must not run twice. `mixed` is idempotent at some providers only. */
 const KEYABLE = ['charge', 'charge', 'book', 'lookup', 'plan']
 const CAPABILITIES = [...KEYABLE, 'mixed']
+/** By an order's serial number, so that a repeat of its key has the same. Most have none. */
+const ROUTING: RoutingOptions[] = [{ version: '^1' }, { version: '^2' }, { prefer: 'cheap' }, { minSuccessRate: 0.7 }]
 
 export class Workload {
   readonly tasks: TaskTraffic
@@ -74,6 +77,7 @@ export class Workload {
     const order = key !== undefined && chance(0.03) ? this.newOrder() : request.order
     if (key === undefined && chance(0.1)) return node.notify(capability, order, { timeoutMs: 5 * SECOND })
     const options: CallOptions = { key, timeoutMs: chance(0.2) ? between(1, 300) : between(2, 15) * SECOND }
+    Object.assign(options, ROUTING[request.order.serial % 12])
     if (chance(0.2)) options.attempts = pick([1, 2, 5])
     if (chance(0.3)) options.waitForProvider = chance(0.5)
     if (chance(0.1)) {
@@ -166,8 +170,9 @@ export class Workload {
         : await ctx.call(capability, inner, { onAsk: answerTo, onProgress: ctx.progress })
       return { charged, ...finish(order, ctx) }
     }
-    node.provide('charge', { concurrency }, work)
-    node.provide('lookup', { concurrency, idempotent: true }, work)
+    const traits = name === 'p2' ? { version: '2.0.0', weight: 0.5, cost: 1 } : { version: '1.0.0', cost: 2 }
+    node.provide('charge', { concurrency, ...traits }, work)
+    node.provide('lookup', { concurrency, ...traits, idempotent: true }, work)
     node.provide('mixed', { concurrency, idempotent: name === 'p1' }, work)
     node.provide('book', { concurrency }, nest)
     node.provide('plan', { concurrency, idempotent: true }, nest)
