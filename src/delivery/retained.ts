@@ -9,7 +9,7 @@ import type { NodeContext } from '../protocol/context.ts'
 import { messageOf } from '../protocol/errors.ts'
 import { refusal, type Failure } from '../protocol/failure.ts'
 import { under } from '../protocol/journal.ts'
-import { inMiB, MINUTE, SECOND } from '../protocol/limits.ts'
+import { inMiB, limits, MINUTE, SECOND } from '../protocol/limits.ts'
 import type { Change } from '../protocol/ports.ts'
 
 const SWEEP_EVERY_MS = MINUTE
@@ -109,9 +109,9 @@ export class Retained {
     node.store.beforeBatch = () => this.closeRound()
   }
 
-  /** From 0, and 1 at the limit. */
-  get fullness(): number {
-    return this.bytes / this.maxBytes
+  /** The rest is kept for the team's own work. */
+  get isFullForPartners(): boolean {
+    return this.bytes >= this.maxBytes * limits.partner.storeShare
   }
 
   get storedBytes(): number {

@@ -11,8 +11,8 @@ import { frameMessage, MessageReader } from '../protocol/framing.ts'
 import { limits, SECOND } from '../protocol/limits.ts'
 import type { Channel, PeerHint } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
+import type { TokenBucket } from '../protocol/token-bucket.ts'
 import { RecordExchange, type ExchangeOptions, type RecordMessage } from '../trust/record-exchange.ts'
-import type { Allowance } from './allowance.ts'
 import { addressesSchema } from './records.ts'
 
 /** In ticks of a second. Ticks are counted, not time, so that a pause of this node is not blamed on the other. */
@@ -37,7 +37,7 @@ export type PartnerMessage = z.infer<typeof messageSchema>
 export interface ConversationHost extends Pick<ExchangeOptions, 'offers' | 'takes'> {
   node: NodeContext
   conversations: Set<Conversation>
-  costlyMessages: Allowance
+  costlyMessages: TokenBucket
   unreadBytes: number
   met(hint: PeerHint): void
   refuse(caller: Principal, reason: PartnerRefusal): void
@@ -122,7 +122,7 @@ export class Conversation {
     for (const raw of messages) {
       if (this.chores.stopped) return
       const isCostly = COSTLY.has((raw as { kind?: unknown } | null | undefined)?.kind)
-      if (isCostly && !this.host.costlyMessages.spend()) return this.expel('limit')
+      if (isCostly && !this.host.costlyMessages.take(this.host.node.clock.now())) return this.expel('limit')
       const message = this.records.receive(raw) ? undefined : messageSchema.safeParse(raw).data
       if (message?.kind === 'here') this.host.met({ id: this.peer.id, addresses: message.addresses })
       else if (message) this.listener.message?.(message)

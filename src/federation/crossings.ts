@@ -1,10 +1,11 @@
 /** What changes in a frame that goes to a partner, or comes from one. */
 import type { WireListener } from '../delivery/wire.ts'
 import type { NodeContext } from '../protocol/context.ts'
-import { ANSWER, REPLY, REQUEST, type AnswerFrame, type Reply } from '../protocol/envelopes.ts'
+import { ANSWER, RELEASE, REPLY, REQUEST, type AnswerFrame, type Reply } from '../protocol/envelopes.ts'
 import { refusal } from '../protocol/failure.ts'
 import { eventEntryName, isEventEntry, partnerIn, qualify, SCHEMA_CAPABILITY, unqualified } from '../protocol/names.ts'
 import type { Principal } from '../protocol/principal.ts'
+import type { TokenBucket } from '../protocol/token-bucket.ts'
 import type { Crossing } from './border-wire.ts'
 import type { OwnManifest } from './own-manifest.ts'
 import type { PartnerNodes } from './partner-nodes.ts'
@@ -16,6 +17,7 @@ export interface CrossingHost {
   partner: Partner
   nodes: PartnerNodes
   own: OwnManifest
+  keyLookups: TokenBucket
   isTeammate: (peer: string) => boolean
   refuse(caller: Principal, reason: 'forged'): void
 }
@@ -61,6 +63,8 @@ export function callingCrossing(host: CrossingHost, peer: Principal, listener: W
 /** For a partner's calls to this node. Whether one is granted is for admission to say. */
 export function providingCrossing(host: CrossingHost, peer: Principal): Crossing {
   let sent: Uint8Array | undefined
+  // Each reads the disk. A question that is dropped is asked again, and a record that is not released expires.
+  const mayLookUp = () => host.keyLookups.take(host.node.clock.now())
   const nameHere = (name: string) => {
     if (!isEventEntry(name)) return name
     // The partner must not be able to try out the names of groups.
@@ -79,6 +83,8 @@ export function providingCrossing(host: CrossingHost, peer: Principal): Crossing
     },
     inward(frame) {
       if (frame.kind === 'watch') return host.partner.granted.capabilities.has(frame.capability) ? frame : undefined
+      if (frame.kind === 'ask-key') return mayLookUp() ? frame : undefined
+      if (frame.kind === RELEASE) return { ...frame, keys: frame.keys.filter(mayLookUp) }
       if (frame.kind !== REQUEST) return frame
       const path = frame.path && pathInward(frame.path, host.partner, host.isTeammate)
       return { ...frame, capability: nameHere(frame.capability), path }

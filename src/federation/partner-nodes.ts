@@ -1,10 +1,10 @@
 /** The nodes that one partner shows to this team, each by the latest manifest that it has signed for this team. */
 import type { NodeContext } from '../protocol/context.ts'
-import { limits } from '../protocol/limits.ts'
+import { limits, MINUTE } from '../protocol/limits.ts'
 import type { Manifest } from '../protocol/records.ts'
+import { TokenBucket } from '../protocol/token-bucket.ts'
 import type { Known } from '../routing/directory.ts'
 import type { SignedRecord } from '../trust/signed-records.ts'
-import { Allowance } from './allowance.ts'
 import { localise } from './localise.ts'
 import type { Partners } from './partners.ts'
 import { isEmpty } from './share.ts'
@@ -32,7 +32,7 @@ export class PartnerNodes {
   /** Those that are not listed stay while there is room: for their addresses, and to tell a replay. */
   private readonly members = new Map<string, Member>()
   private readonly links = new Map<string, number>()
-  private readonly checks: Allowance
+  private readonly checks: TokenBucket
   /** Those that the partner says are running. Nothing is listed until it has first spoken, or failed to. */
   private vouched: Set<string> | undefined
   private bytes = 0
@@ -40,8 +40,7 @@ export class PartnerNodes {
   constructor(host: PartnerNodesHost, team: string) {
     this.host = host
     this.team = team
-    const { nodes } = limits.partner
-    this.checks = new Allowance(host.node.clock, { atOnce: 4 * nodes, perMinute: 4 * nodes })
+    this.checks = new TokenBucket({ calls: 4 * limits.partner.nodes, perMs: MINUTE }, host.node.clock.now())
   }
 
   get(id: string): Known | undefined {
@@ -61,7 +60,7 @@ export class PartnerNodes {
   learn(id: string, bytes: Uint8Array): 'taken' | 'forged' | 'limit' {
     const known = this.members.get(id)
     if (known && Buffer.compare(known.signed.bytes, bytes) === 0) return 'taken'
-    if (!this.checks.spend()) return 'limit'
+    if (!this.checks.take(this.host.node.clock.now())) return 'limit'
     const signed = this.host.openForUs(bytes)
     if (signed?.author.id !== id || signed.author.team !== this.team) return 'forged'
     if (known && !isLater(signed.body, known.signed.body)) return 'taken'

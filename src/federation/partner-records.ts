@@ -1,11 +1,11 @@
 /** The records that two partners' keys have signed for each other: who is shut out, newer keys, and grants. */
 import type { NodeContext } from '../protocol/context.ts'
-import { limits } from '../protocol/limits.ts'
+import { limits, MINUTE } from '../protocol/limits.ts'
+import { TokenBucket } from '../protocol/token-bucket.ts'
 import { MEMBERSHIP_KINDS } from '../trust/membership-records.ts'
 import type { ExchangeOptions } from '../trust/record-exchange.ts'
 import { readTeamRecord, type TeamRecord } from '../trust/team-record.ts'
 import type { TeamRecords } from '../trust/team-records.ts'
-import { Allowance } from './allowance.ts'
 import { GRANT } from './records.ts'
 
 const isMeantFor = (team: string, { kind, name }: TeamRecord) =>
@@ -22,7 +22,7 @@ export function offeredTo(partner: string, own: TeamRecords): ExchangeOptions['o
 export function takenFrom(partner: string, { clock, roster, self }: NodeContext): ExchangeOptions['takes'] {
   const { recordBytes, records, recordsPerMinute } = limits.partner
   const theirs = roster.of(partner)
-  const checks = new Allowance(clock, { atOnce: records, perMinute: recordsPerMinute })
+  const checks = new TokenBucket({ calls: recordsPerMinute, perMs: MINUTE, burst: records }, clock.now())
   return {
     current: () => theirs.current(),
     take(bytes, source) {
@@ -32,7 +32,7 @@ export function takenFrom(partner: string, { clock, roster, self }: NodeContext)
       if (held?.digest === record.digest) return 'known'
       const growth = bytes.length - (held?.bytes.length ?? 0)
       const fits = (held !== undefined || theirs.count < records) && theirs.bytes + growth <= recordBytes
-      return fits && checks.spend() ? theirs.take(bytes, source) : 'full'
+      return fits && checks.take(clock.now()) ? theirs.take(bytes, source) : 'full'
     }
   }
 }

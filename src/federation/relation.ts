@@ -6,11 +6,11 @@ import type { Catalog } from '../discovery/catalog.ts'
 import { pack } from '../protocol/codec.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import type { PartnerRefusal } from '../protocol/events.ts'
-import { limits } from '../protocol/limits.ts'
+import { limits, MINUTE, SECOND } from '../protocol/limits.ts'
 import type { Channel, PeerHint } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
+import { TokenBucket } from '../protocol/token-bucket.ts'
 import type { ExchangeOptions } from '../trust/record-exchange.ts'
-import { Allowance } from './allowance.ts'
 import type { BorderWire } from './border-wire.ts'
 import { Contacts } from './contacts.ts'
 import { Conversation, type ConversationHost, type ConversationListener } from './conversation.ts'
@@ -62,7 +62,8 @@ export class Relation implements ConversationHost, CrossingHost, LookoutHost, Sh
   readonly workload: Workload
   readonly offers: ExchangeOptions['offers']
   readonly takes: ExchangeOptions['takes']
-  readonly costlyMessages: Allowance
+  readonly costlyMessages: TokenBucket
+  readonly keyLookups: TokenBucket
   readonly conversations = new Set<Conversation>()
   readonly wires = new Set<BorderWire>()
   unreadBytes = 0
@@ -72,7 +73,7 @@ export class Relation implements ConversationHost, CrossingHost, LookoutHost, Sh
 
   constructor(host: RelationHost, partner: Partner) {
     const { node, catalog } = host
-    const { channels } = limits.partner
+    const { channels, keyLookupsPerSecond } = limits.partner
     this.host = host
     this.node = node
     this.catalog = catalog
@@ -86,7 +87,8 @@ export class Relation implements ConversationHost, CrossingHost, LookoutHost, Sh
     this.workload = new Workload(this)
     this.offers = offeredTo(partner.id, node.roster.own)
     this.takes = takenFrom(partner.id, node)
-    this.costlyMessages = new Allowance(node.clock, { atOnce: 4 * channels, perMinute: 4 * channels })
+    this.costlyMessages = new TokenBucket({ calls: 4 * channels, perMs: MINUTE }, node.clock.now())
+    this.keyLookups = new TokenBucket({ calls: keyLookupsPerSecond, perMs: SECOND }, node.clock.now())
     if (!isEmpty(this.own.share(partner))) host.republish()
   }
 

@@ -67,12 +67,12 @@ export class Workload {
 
   /** Each limit is below the node's own, so that a partner cannot crowd out the team. */
   limit(job: Job): Failure | undefined {
-    const { heldBytes, jobs, queuedJobs, storeShare } = limits.partner
+    const { heldBytes, jobs, queuedJobs } = limits.partner
     for (const { session } of job.waiters) this.sessions.add(session)
     const isQueueFull = job.capability!.queue.size >= queuedJobs
     if (isQueueFull || this.open.size > jobs || this.inputBytes > heldBytes || this.unconfirmedBytes() > heldBytes)
       return this.refuse(job, 'limit', BUSY)
-    const isStoreFull = job.keyRecord !== undefined && this.host.jobs.retained.fullness >= storeShare
+    const isStoreFull = job.keyRecord !== undefined && this.host.jobs.retained.isFullForPartners
     return isStoreFull ? this.refuse(job, 'limit', STORE_FULL) : undefined
   }
 
@@ -96,7 +96,7 @@ export class Workload {
       return showsSchema(own.share(partner), hashIn(body)) ? undefined : 'not-granted'
     const entry = eventRoleOf(capability)
     const isGranted = entry ? partnerIn(entry.event) === partner.name : partner.granted.capabilities.has(capability)
-    const isAllowed = isGranted && mayRequest(partners.withLimitsHere(caller, partner), capability, caller.team)
+    const isAllowed = isGranted && mayRequest(partners.withLimitsHere(caller, partner), capability)
     return isAllowed ? undefined : 'not-granted'
   }
 

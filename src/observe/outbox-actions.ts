@@ -55,8 +55,7 @@ export function provideOutboxActions(host: TaskHost, tasks: TaskInterface, tags:
 
 /** The handler will see the keeper as its caller, with the keeper's name, roles and keys. */
 function faultOf({ capability, options }: Hold, caller: Principal, keeper: Principal): string | undefined {
-  if (!mayRequest(caller, capability, keeper.team))
-    return `would send ${quote(capability)}, which this invite may not call`
+  if (!mayRequest(caller, capability)) return `would send ${quote(capability)}, which this invite may not call`
   if (options.key !== undefined && caller.agent !== keeper.agent)
     return `holds no task with a key for "${caller.agent}": a key belongs to one agent, so a repeat could run twice`
   const lacking = keeper.roles.find((role) => !caller.roles.includes(role))

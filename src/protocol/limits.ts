@@ -87,6 +87,9 @@ export const limits = {
     connections: 512,
     channels: 1024,
     sessions: 1024,
+    /** Its calls that are open, or whose answers it has yet to confirm. */
+    exchanges: 16_384,
+    keyLookupsPerSecond: 20_000,
     /** Its calls that are queued or running, and those of them that wait for one capability. */
     jobs: 4096,
     queuedJobs: 512,

@@ -5,9 +5,12 @@ import { bytesSchema } from '../protocol/bytes-schema.ts'
 import { unpack } from '../protocol/codec.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { MINUTE } from '../protocol/limits.ts'
+import { unqualified } from '../protocol/names.ts'
 import type { Gate, Refusal } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
 import { instancesAllowed } from './invite-limits.ts'
+import { agentTag, SUSPENDED } from './membership-records.ts'
+import { readTeamRecord } from './team-record.ts'
 
 /** Refused nodes redial for ever, and a stranger has any number of keys. Neither may flood a log. */
 const REFUSALS_REPORTED = { count: 1000, perMs: MINUTE }
@@ -15,6 +18,14 @@ const REFUSALS_REPORTED = { count: 1000, perMs: MINUTE }
 const CONNECTED_PER_INSTANCE = 2
 
 const pardonSchema = z.object({ pardon: bytesSchema })
+
+/** Nothing but the end of the peer's own suspension comes in this way. */
+function pardonIn(credential: Uint8Array, { team, agent }: Principal): Uint8Array | undefined {
+  const bytes = pardonSchema.safeParse(unpack(credential)).data?.pardon
+  const record = bytes && readTeamRecord(bytes)
+  const isOwn = record?.kind === SUSPENDED.kind && record.name === agentTag(team, unqualified(agent))
+  return isOwn && record.body === null ? bytes : undefined
+}
 
 /** The network is made from the gate, and the node from the network, so the node can only be asked for later. */
 export function guardGate(inner: Gate, parts: () => { node: NodeContext; catalog: Catalog }): Gate {
@@ -26,7 +37,7 @@ export function guardGate(inner: Gate, parts: () => { node: NodeContext; catalog
     const { roster, network, self } = node
     if (peer.id === self.principal.id) return undefined
     if (roster.barOn(peer) === 'suspended') {
-      const pardon = pardonSchema.safeParse(unpack(credential)).data?.pardon
+      const pardon = pardonIn(credential, peer)
       if (pardon) roster.of(peer.team).take(pardon)
     }
     const bar = roster.barOn(peer)

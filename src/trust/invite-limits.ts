@@ -46,15 +46,12 @@ export function mayOffer({ limits: allowed }: Principal, name: string): boolean 
   return isBuiltIn(name) || allows(allowed.provide, name)
 }
 
-/** Whether a node of `team` takes its request. To deliver an event is to publish it, and so counts as providing. */
-export function mayRequest(caller: Principal, name: string, team: string): boolean {
-  const allowed = caller.limits
+/** Whether its request for a name is taken. To deliver an event is to publish it, and so counts as providing. */
+export function mayRequest({ limits: allowed }: Principal, name: string): boolean {
   if (!allowed) return true
   const entry = eventRoleOf(name)
   if (entry) return allows(allowed.provide, unqualified(entry.event))
-  // What a partner calls this team is not known here.
-  const ofPartners = () => allowed.call?.filter((pattern) => pattern === '*' || pattern.includes('/')).map(unqualified)
-  return isBuiltIn(name) || allows(caller.team === team ? allowed.call : ofPartners(), name)
+  return isBuiltIn(name) || allows(allowed.call, name)
 }
 
 /** The manifest as far as its author's invite allows it. Every reader sees only this, so nothing can route to the rest. */

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict'
 import { digestOf } from '../../dist/src/protocol/codec.js'
-import { ACCEPTED, ANSWER } from '../../dist/src/protocol/envelopes.js'
+import { ACCEPTED, ANSWER, CONFIRM, PIECE } from '../../dist/src/protocol/envelopes.js'
 import { decodeValue } from '../../dist/src/protocol/values.js'
-import { errorOf, limits, never, SECOND, times } from '../delivery/team.js'
+import { assertBetween, errorOf, limits, never, SECOND, times } from '../delivery/team.js'
 import { startPartners, startTeams } from './teams.js'
 
 const large = (title) => ({ type: 'object', title, description: 'x'.repeat(2000) })
@@ -53,12 +53,12 @@ describe('what a partner can learn or do', () => {
     const [talk, link] = [await rogue.open(acme.seed, 'partner'), await rogue.link(billing)]
     await stage.world.advance(SECOND)
     const count = () => [talk.messages.filter(({ kind }) => kind !== 'ping').length, link.frames().length]
-    const [before, bytes] = [count(), globex.seed.traffic.dials]
+    const [before, dials] = [count(), globex.seed.traffic.dials]
     assert.ok(talk.messages.some(({ kind, id }) => kind === 'manifest' && id === billing.node.id))
     const quiet = await acme.start('quiet')
     await stage.provide([billing, quiet], 'secret', {}, () => 1)
     await stage.world.advance(5 * SECOND)
-    assert.deepEqual([count(), globex.seed.traffic.dials, rogue.gossip], [before, bytes, []])
+    assert.deepEqual([count(), globex.seed.traffic.dials, rogue.gossip], [before, dials, []])
     assert.ok(!Buffer.concat(globex.heard).includes(quiet.node.id))
   })
 
@@ -164,13 +164,44 @@ describe('what a partner can learn or do', () => {
     assert.equal((await stage.run(acme.seed.node.call('keep', 0, { key: 'own' }))).length, 20_000)
   })
 
+  it('is remembered only so many unconfirmed answers, over all its nodes', async () => {
+    const stage = await startPartners(['work'])
+    const { exchanges } = limits.partner
+    // The limit is lowered, since the real one would cost this test a second.
+    limits.partner.exchanges = 10
+    try {
+      const links = []
+      for (const agent of ['one', 'two']) links.push(await (await stage.globex.rogue(agent)).link(stage.billing))
+      const codeOf = async (link) => (await link.ask('absent')).body.code
+      for (const link of times(10, (index) => links[index % 2])) assert.equal(await codeOf(link), 'DENIED')
+      assert.deepEqual([await codeOf(links[0]), await codeOf(links[1])], ['BUSY', 'BUSY'])
+      links[0].send({ kind: CONFIRM, ids: [1] })
+      assert.equal(await codeOf(links[0]), 'DENIED')
+    } finally {
+      limits.partner.exchanges = exchanges
+    }
+  })
+
+  it("cannot fill the store of a task's sender with progress", async () => {
+    const stage = await startPartners(['flood'])
+    const maxStoredBytes = 4_000_000
+    const { node } = await stage.globex.start('small', { settings: { maxStoredBytes } })
+    await stage.provide(stage.billing, 'flood', {}, async ({ ctx }) => {
+      for (let count = 0; count < 50; count++) await ctx.progress(new Uint8Array(100_000))
+    })
+    await stage.run(node.send('acme/flood'))
+    await stage.world.advance(5 * SECOND)
+    const { storedBytes } = await stage.run(stage.globex.seed.node.call('reach.status', 0, { to: node.id }))
+    assertBetween(storedBytes, maxStoredBytes / 2, maxStoredBytes / 2 + limits.updateWindowBytes)
+  })
+
   it('is cut off when it sets aside more memory for unfinished inputs than it may', async () => {
     const stage = await startPartners(['work'])
     const links = []
     const most = limits.partner.heldBytes / limits.payloadBytes
     while (links.length <= most) {
       const link = await (await stage.globex.rogue(`rogue${links.length}`)).link(stage.billing)
-      link.send({ kind: 4, totalBytes: limits.payloadBytes, offset: 0, bytes: new Uint8Array(1) })
+      link.send({ kind: PIECE, totalBytes: limits.payloadBytes, offset: 0, bytes: new Uint8Array(1) })
       links.push(link)
       await stage.world.advance(20)
     }

@@ -67,10 +67,8 @@ function authorize(job: Job, door: Door): Ruling {
   if (caller.expiresAt <= door.node.clock.date()) {
     return refusal('DENIED', `The invite of "${caller.agent}" has expired. Renew it with \`reach invite\`.`)
   }
-  if (caller.limits) {
-    const { id, team } = door.node.self.principal
-    const isAllowed = caller.id === id || mayRequest(caller, request.capability, team)
-    if (!isAllowed) return refusal('DENIED', describeRefusedRequest(caller, request.capability))
+  if (caller.limits && caller.id !== door.node.self.principal.id && !mayRequest(caller, request.capability)) {
+    return refusal('DENIED', describeRefusedRequest(caller, request.capability))
   }
   if (!isOperatorCapability(request.capability)) return undefined
   const { principal } = door.node.self

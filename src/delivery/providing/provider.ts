@@ -24,6 +24,7 @@ export class Provider {
   private readonly chores: Chores
   private readonly sessions = new Map<string, Session>()
   private readonly withNewAnswers = new Set<Session>()
+  private readonly partners = new Map<string, NonNullable<Session['ofPartner']>>()
   private sessionsMade = 0
 
   constructor(node: NodeContext, jobs: Jobs, catalog: Catalog) {
@@ -96,11 +97,14 @@ export class Provider {
     let session = this.sessions.get(key)
     if (session && hello.link <= session.link) return undefined
     if (!session) {
-      if (peer.team !== this.node.self.principal.team && !this.makeRoomFor(peer.team)) return undefined
+      const isPartner = peer.team !== this.node.self.principal.team
+      if (isPartner && !this.makeRoomFor(peer.team)) return undefined
       if (this.sessions.size >= limits.sessions) this.dropSessions(Infinity, ({ isSettled }) => isSettled)
       if (this.sessions.size >= limits.sessions) return undefined
       const token = `${this.node.incarnation}.${++this.sessionsMade}`
       session = new Session(this.jobs, peer, hello.incarnation, token, this.reviewSoon)
+      if (isPartner)
+        this.partners.set(peer.team, (session.ofPartner = this.partners.get(peer.team) ?? { exchanges: 0 }))
       this.sessions.set(key, session)
     }
     // It may have taken a new invite.
@@ -113,13 +117,12 @@ export class Provider {
 
   /** A partner can make any number of nodes. All partners together leave the team half of the sessions. */
   private makeRoomFor(partner: string): boolean {
-    const { team } = this.node.self.principal
     const hasRoom = () => {
-      const teams = Array.from(this.sessions.values(), ({ caller }) => caller.team).filter((other) => other !== team)
+      const teams = [...this.sessions.values()].flatMap(({ caller, ofPartner }) => (ofPartner ? caller.team : []))
       const theirs = teams.filter((other) => other === partner)
       return theirs.length < limits.partner.sessions && teams.length < limits.sessions / 2
     }
-    if (!hasRoom()) this.dropSessions(Infinity, ({ caller, isSettled }) => isSettled && caller.team !== team)
+    if (!hasRoom()) this.dropSessions(Infinity, ({ isSettled, ofPartner }) => isSettled && ofPartner !== undefined)
     return hasRoom()
   }
 

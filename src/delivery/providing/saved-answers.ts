@@ -67,9 +67,9 @@ export class SavedAnswers {
   }
 
   /** If this fails, a restart before the caller's return leaves the outcome unknown, and nothing worse. */
-  private async save({ id, deadline }: Exchange, answer: Answer): Promise<Receipt | undefined> {
+  private async save({ id, deadline, session }: Exchange, answer: Answer): Promise<Receipt | undefined> {
     const { node, retained } = this.jobs
-    if (retained.refusalIfFull()) return undefined
+    if (session.ofPartner ? retained.isFullForPartners : retained.refusalIfFull()) return undefined
     const keepMs = Math.max(0, deadline - node.clock.now()) + LINGER_MS
     return retained.put(this.folder + id, answer, { size: sizeOf(answer), keepMs, sync: false }).catch(() => undefined)
   }

@@ -2,7 +2,7 @@
 import type { NodeContext } from '../../protocol/context.ts'
 import { ACCEPTED, ANSWER, CONFIRM, READS_UPDATES, RELEASE, REPLY, REQUEST } from '../../protocol/envelopes.ts'
 import type { Frame, Garbled, Hello, Request } from '../../protocol/envelopes.ts'
-import { refusal, type Answer, type Failure } from '../../protocol/failure.ts'
+import { failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { limits } from '../../protocol/limits.ts'
 import { namesOf } from '../../protocol/offers.ts'
 import type { Principal } from '../../protocol/principal.ts'
@@ -14,6 +14,8 @@ import { Feed } from './feed.ts'
 import type { Job } from './job.ts'
 import type { Jobs } from './jobs.ts'
 import { LINGER_MS, SavedAnswers, sizeOf } from './saved-answers.ts'
+
+const NOT_LOOKED_FOR = failure('UNREACHABLE', 'unknown', 'This team has too many open calls here to look for this one.')
 
 export interface Exchange {
   readonly session: Session
@@ -45,6 +47,8 @@ export class Session {
   readonly incarnation: string
   /** Names this memory. A caller that brings another token was talking to one that is gone. */
   readonly token: string
+  /** For a partner's caller: a count that all of that team's sessions share. */
+  ofPartner: { exchanges: number } | undefined
   link = -1
   wire: Wire | undefined
   unconfirmedBytes = 0
@@ -91,6 +95,7 @@ export class Session {
     for (const open of hello.open) {
       const exchange = this.exchanges.get(open.id)
       if (exchange) this.repeat(exchange)
+      else if (open.session !== this.token && this.isPartnerFull) this.refuse(open.id, NOT_LOOKED_FOR)
       else if (open.session !== this.token) void this.saved.recover(this.track(open.id, 0, false), open)
       else this.refuse(open.id, refusal('UNREACHABLE', 'The connection broke before the call started.'))
     }
@@ -207,12 +212,17 @@ export class Session {
     return this.saved.review(this.exchanges.values(), atOnce || !this.wire)
   }
 
+  private get isPartnerFull(): boolean {
+    return this.ofPartner !== undefined && this.ofPartner.exchanges >= limits.partner.exchanges
+  }
+
   private onRequest(request: Request): void {
     if (this.exchanges.has(request.id)) return
     // A sound caller keeps to half of this, but its confirmations may be on their way.
     if (this.exchanges.size >= 2 * limits.exchangesPerLink) {
       return this.refuse(request.id, busy(this.jobs, `${limits.exchangesPerLink} open calls from one caller`))
     }
+    if (this.isPartnerFull) return this.refuse(request.id, busy(this.jobs, 'open calls from one partner'))
     this.jobs.receive(request, this.track(request.id, request.timeLeftMs, request.key === undefined, request.flags))
   }
 
@@ -233,6 +243,7 @@ export class Session {
       saved: undefined
     }
     this.exchanges.set(id, exchange)
+    if (this.ofPartner) this.ofPartner.exchanges++
     return exchange
   }
 
@@ -257,7 +268,7 @@ export class Session {
 
   private forget(exchange: Exchange, cancels = true): void {
     const { id, answer, feed, saved } = exchange
-    this.exchanges.delete(id)
+    if (this.exchanges.delete(id) && this.ofPartner) this.ofPartner.exchanges--
     if (answer) this.unconfirmedBytes -= exchange.heldBytes
     else if (cancels) this.jobs.cancel(exchange, false)
     else leaveJob(exchange)

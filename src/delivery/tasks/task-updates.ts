@@ -3,6 +3,7 @@ import type { Chores } from '../../protocol/chores.ts'
 import { libraryError } from '../../protocol/errors.ts'
 import type { Answer } from '../../protocol/failure.ts'
 import { defaults, limits } from '../../protocol/limits.ts'
+import { partnerIn } from '../../protocol/names.ts'
 import { answerWith, type Batch, type Sink, type UpdateReader } from '../calling/update-reader.ts'
 import type { Receipt, Retained } from '../retained.ts'
 import { Serial } from '../serial.ts'
@@ -78,8 +79,7 @@ export class TaskUpdates implements Sink {
     const write = () =>
       this.inTurn(async () => {
         // A full store is a slow reader, but not from the first update: only finished tasks can give it room.
-        if (this.weightTaken >= limits.updateWindowBytes && this.host.retained.refusalIfFull())
-          throw new Error('the store is full')
+        if (this.weightTaken >= limits.updateWindowBytes && this.isStoreFull()) throw new Error('the store is full')
         const earlier = this.reading?.run === run ? this.reading.questions : []
         const answered = earlier.filter(({ reply }) => reply).slice(-limits.openQuestions)
         const questions = [...answered, ...earlier.filter(({ reply }) => !reply), ...asked]
@@ -132,6 +132,11 @@ export class TaskUpdates implements Sink {
   async clear(): Promise<void> {
     if (this.receipt)
       await Promise.all([this.log.clear(), this.host.retained.delete(this.key, this.receipt, { sync: false })])
+  }
+
+  private isStoreFull(): boolean {
+    const { retained } = this.host
+    return partnerIn(this.task.record.capability) ? retained.isFullForPartners : retained.refusalIfFull() !== undefined
   }
 
   private inTurn<T>(work: () => Promise<T>): Promise<T> {
