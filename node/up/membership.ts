@@ -22,6 +22,8 @@ export class Membership {
     this.invite = invite
     this.watch()
     this.remind()
+    // The file may have changed while the node started.
+    this.onChange()
   }
 
   /** Throws if this node could not take up the invite of these settings. */
@@ -37,7 +39,8 @@ export class Membership {
 
   async follow(config: Config, invite: GivenInvite | undefined): Promise<void> {
     if (invite && invite.text !== this.invite?.text) {
-      log('warning: A new invite takes effect at the next start.')
+      await this.node.renewInvite(invite.text)
+      log(`renewed the invite, until ${invite.expiresAt.toISOString()}`)
     }
     this.invite = invite
     const hasMoved = config.settings.inviteFile !== this.config.settings.inviteFile

@@ -28,7 +28,7 @@ export type NodeStatus = z.infer<typeof statusSchema>
 
 export function provideStatus(node: NodeContext, discovery: Discovery, jobs: Jobs, caller: Caller, tally: Tally): void {
   const startedAt = node.clock.now()
-  const { id, agent, team, expiresAt } = node.self.principal
+  const { id, agent, team } = node.self.principal
   const options = { description: "One node's identity, capabilities, peers and load", output: statusSchema }
   jobs.capabilities.provideBuiltIn('reach.status', options, (): NodeStatus => ({
     id,
@@ -36,7 +36,7 @@ export function provideStatus(node: NodeContext, discovery: Discovery, jobs: Job
     team: { id: team, name: node.self.teamName },
     addresses: node.network.addresses(),
     uptimeMs: Math.round(node.clock.now() - startedAt),
-    inviteExpires: new Date(expiresAt).toISOString(),
+    inviteExpires: new Date(node.self.principal.expiresAt).toISOString(),
     capabilities: jobs.capabilities.offered().map(({ definition: { offer }, running, queue }) => ({
       name: offer.name,
       concurrency: offer.concurrency,
