@@ -87,6 +87,20 @@ const examples = {
       await stage.prints([...REACH, 'call', '--wait', 'text.shout', `"${word}"`], [`"${word.toUpperCase()}"`])
   },
 
+  async federation(stage) {
+    await stage.prints(
+      [process.execPath, 'examples/federation/two-teams.js'],
+      [
+        'found: acme/invoice.pay, acme/invoice.verify, acme/rate.get',
+        'granted: invoice 7 is sound, globex/shop',
+        'not granted: DENIED',
+        'cut apart: UNREACHABLE',
+        'joined again: invoice 7 is paid',
+        'withdrawn: DENIED'
+      ]
+    )
+  },
+
   async pipeline(stage) {
     await stage.prints([process.execPath, 'node_modules/typescript/bin/tsc', '-p', 'examples/pipeline'], [''])
     for (const agent of ['reader', 'approver', 'payer'])

@@ -11,18 +11,18 @@ export default async function (net, { load, expect }) {
   const quoter = (node) => node.provide('price.quote', { idempotent: true }, () => 'store')
   const store = [await net.add('quoter', { team: 'store' }, quoter), await net.add('shop', { team: 'store' })]
   const shop = net.node('shop')
-  const codeOf = (capability) =>
+  const isDenied = (capability) =>
     shop.call(capability).then(
-      () => 'ok',
-      ({ code }) => code
+      () => false,
+      ({ code }) => code === 'DENIED'
     )
 
   net.note('The teams add each other. The bank grants two of its three capabilities.')
   await net.federate('bank', 'store')
   await net.grant({ from: 'bank', to: 'store', capabilities: ['order.book', 'price.quote'] })
   await net.converged()
-  expect.equal('What was granted answers', await shop.call('bank/price.quote'), 'bank')
-  expect.equal('What was not is denied', await codeOf('bank/payroll.run'), 'DENIED')
+  expect('What was granted answers', (await shop.call('bank/price.quote')) === 'bank')
+  expect('What was not is denied', await isDenied('bank/payroll.run'))
 
   const quotes = load({ from: ['shop'], capability: 'price.quote', perSecond: 20 })
   const tasks = []
@@ -47,7 +47,7 @@ export default async function (net, { load, expect }) {
   net.heal()
   await net.until(Promise.all(tasks.map((task) => task.result())))
   expect.withinMs('The orders that waited are booked', net.now - healedAt, 10_000)
-  expect.equal('The withdrawn grant is denied', await codeOf('bank/price.quote'), 'DENIED')
+  expect('The withdrawn grant is denied', await isDenied('bank/price.quote'))
 
   const quotedByBank = net.history.runs.filter(({ capability }) => capability === 'bank/price.quote')
   expect.equal("None of the store's own quotes fails", quoted.failed.length, 0)

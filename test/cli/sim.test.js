@@ -4,7 +4,9 @@ import { join } from 'node:path'
 import { checkHistory } from 'agent-reach/testing'
 import { Sandbox } from './sandbox.js'
 
-const BUILT_IN = 'churn flapping-link one-way-link retry-storm rolling-restart seed-loss split-brain'.split(' ')
+const BUILT_IN = 'churn flapping-link one-way-link retry-storm rolling-restart seed-loss split-brain two-teams'.split(
+  ' '
+)
 const MARKUP = '</title><script src="//x">\u001b[2J'
 
 /** `body` begins on line 5. */
