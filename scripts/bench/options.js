@@ -8,7 +8,10 @@ const casesOf = (suite) => suites[suite].cases ?? [suite]
 
 const flags = {
   only: { type: 'string', default: systemNames.join() },
-  case: { type: 'string', default: 'echo,send,stream,events,transfer,sidecar,join,failover,revoke,routing,idle,level' },
+  case: {
+    type: 'string',
+    default: 'echo,send,stream,events,transfer,sidecar,cli,join,failover,revoke,routing,idle,level'
+  },
   seconds: { type: 'string', default: '1' },
   rounds: { type: 'string', default: '5' },
   calls: { type: 'string', default: '1000000' },
@@ -28,7 +31,7 @@ const usage = `Usage: npm run bench -- [options]
                        .map(describe)
                        .join(`\n${' '.repeat(21)}`)}
   --seconds <n>    length of a round, and of the warm-up (default: ${flags.seconds.default})
-  --rounds <n>     rounds of each case, fresh processes of join, and revocations (default: ${flags.rounds.default})
+  --rounds <n>     rounds of each case, fresh processes of join and cli, and revocations (default: ${flags.rounds.default})
   --calls <n>      calls made by level (default: ${flags.calls.default})
   --tasks <n>      size of the backlog (default: ${flags.tasks.default})
   --profile <dir>  write CPU profiles of Agent-Reach in echo, shapes, send, stream, events and sidecar

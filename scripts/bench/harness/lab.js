@@ -11,6 +11,8 @@ import { writeCertificate } from './certificate.js'
 const ANSWER_MS = 150_000
 const STOP_MS = 15_000
 
+export const PROGRAM = join(import.meta.dirname, '../../../dist/node/main.js')
+
 // Signals skip 'exit' listeners unless they are handled.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
   process.on(signal, () => process.exit(128 + constants.signals[signal]))

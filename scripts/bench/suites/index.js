@@ -1,6 +1,7 @@
 // A suite has measure(lab, options), which returns plain data, and render(data), which returns Markdown.
 // It may name its `cases` (by default it is one) and its `systems` (by default Agent-Reach alone).
 import { backlog } from './backlog.js'
+import { cli } from './cli.js'
 import { echo } from './echo.js'
 import { events } from './events.js'
 import { failover } from './failover.js'
@@ -22,6 +23,7 @@ export const suites = {
   events,
   transfer,
   sidecar,
+  cli,
   join,
   failover,
   revoke,

@@ -4,11 +4,10 @@ import { once } from 'node:events'
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
+import { PROGRAM } from '../harness/lab.js'
 import { interleave, profilerFlags } from './comparison.js'
 import { smallLoad } from './echo.js'
 import { figure, table, verdict } from './format.js'
-
-const PROGRAM = join(import.meta.dirname, '../../../dist/node/main.js')
 
 const rows = {
   direct: 'direct HTTP',
