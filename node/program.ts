@@ -2,10 +2,12 @@
 import { createRequire } from 'node:module'
 import { Command } from 'commander'
 import { collect, parseCount, parseDuration, upTo } from './arguments.ts'
+import { addBridgeCommands } from './bridge/grammar.ts'
 import { addDoctorCommands } from './doctor/grammar.ts'
 import { addFederateCommands } from './federate/grammar.ts'
 import { bootstrapOption, examples, joiningCommand, refusedOption, teamOption, workCommand } from './grammar.ts'
 import { arrangeHelp } from './help.ts'
+import { addMcpCommand } from './mcp/grammar.ts'
 import { addProvideCommand } from './provide/grammar.ts'
 import { addRoutingCommands } from './routing/grammar.ts'
 import { addSteeringCommands } from './steering/grammar.ts'
@@ -62,6 +64,8 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
   addFederateCommands(program)
   addUpCommands(program)
   addProvideCommand(program)
+  addBridgeCommands(program)
+  addMcpCommand(program)
 
   joiningCommand(program, 'ls')
     .description('list the capabilities on offer, and who provides them')

@@ -24,7 +24,7 @@ export class Bridges {
     const wanted = new Map<string, { name: string; settings: CommonSettings; connect: Connect<CommonSettings> }>()
     for (const [kind, byName = {}] of Object.entries<Record<string, CommonSettings> | undefined>(all)) {
       for (const [name, settings] of Object.entries(byName)) {
-        const connect = (await LOADERS[kind as Kind]!()) as Connect<CommonSettings>
+        const connect = (await LOADERS[kind as Kind]()) as Connect<CommonSettings>
         wanted.set(`${kind} bridge ${name}`, { name, settings, connect })
       }
     }

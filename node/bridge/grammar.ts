@@ -2,6 +2,7 @@
 import type { Command } from 'commander'
 import { examples } from '../grammar.ts'
 import { withNodeSettings } from '../up/grammar.ts'
+import { addMcpBridge } from './mcp/grammar.ts'
 
 export function addBridgeCommands(program: Command): void {
   const bridge = program
@@ -11,6 +12,7 @@ export function addBridgeCommands(program: Command): void {
       'after',
       examples('reach bridge mcp --prefix files -- npx -y @modelcontextprotocol/server-filesystem .')
     )
+  addMcpBridge(bridge)
   for (const kind of bridge.commands) {
     kind.option('--start-timeout <duration>', 'how long one attempt to connect may take (default: 1m)')
     withNodeSettings(kind, "the bridge's").option('--json', 'say that it is up in one line of JSON')

@@ -16,7 +16,7 @@ const LEAVING_MS = 5000
 
 type Load = (flags: ConfigFlags) => Promise<Config>
 
-async function announce({ node, http }: Sidecar, { file }: Config, asJson: boolean): Promise<void> {
+async function announce({ node, http, mcp }: Sidecar, { file }: Config, asJson: boolean): Promise<void> {
   const logged = new Set<string>()
   let isStarting = true
   node.observe((event) => {
@@ -27,7 +27,13 @@ async function announce({ node, http }: Sidecar, { file }: Config, asJson: boole
   const { peers, seedFaults } = await peersOf(node)
   isStarting = false
   const { name, team, id, addresses } = node
-  const more = { config: file, http: http?.url, health: http?.healthUrl, tokenFile: http?.tokenFile }
+  const more = {
+    config: file,
+    http: http?.url,
+    mcp: mcp && `${http?.url}/mcp`,
+    health: http?.healthUrl,
+    tokenFile: http?.tokenFile
+  }
   if (asJson) print(formatJson({ agent: name, team, id, addresses, ...more }, 0))
   else {
     print([

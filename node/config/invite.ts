@@ -1,4 +1,4 @@
-import { inspectInvite, type InviteInfo } from 'agent-reach/admin'
+import { inspectInvite, OPERATOR_ROLE, type InviteInfo } from 'agent-reach/admin'
 import { formatDuration, millisecondsOf } from '../arguments.ts'
 import { messageOf } from '../failure.ts'
 import { readTextFile } from '../read-text.ts'
@@ -36,6 +36,10 @@ export async function readInvite({ settings, placeOf }: Config): Promise<GivenIn
   if (team !== undefined && team !== invite.team.name) {
     const advice = 'Leave one of them out.'
     throw fault(placeOf(['team']), `The invite is for the team "${invite.team.name}", not "${team}". ${advice}`)
+  }
+  if (settings.mcp && invite.roles.includes(OPERATOR_ROLE)) {
+    const advice = 'Give it an invite with no such role, as from `reach invite assistant`.'
+    throw fault(source, `The invite of "${agent}" is an operator's, and a node that serves MCP may not be. ${advice}`)
   }
   return { ...invite, text: text.replaceAll(/\s/g, '') }
 }

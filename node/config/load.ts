@@ -103,7 +103,7 @@ export async function loadConfig(
   const overrideOf = (path: Path) => overrides.findLast((override) => startsWith(path, override.path))
 
   const { value } = written
-  const namesHttp = valueAt(value, ['http']) !== undefined
+  const namesHttp = ['http', 'mcp'].some((key) => valueAt(value, [key]) !== undefined)
   if (isMapping(value)) {
     if (value.http === null) value.http = {}
     for (const layer of layers) layOver(value, layer)

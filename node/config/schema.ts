@@ -3,6 +3,7 @@ import { checkShortName, inspectInvite, nodeOptionsSchema, parseAddress } from '
 import { z } from 'zod'
 import { bridgesSchema } from '../bridge/kinds.ts'
 import { httpSettingsSchema } from '../http/settings.ts'
+import { mcpSchema } from '../mcp/settings.ts'
 import { capabilitiesSchema, subscriptionsSchema } from '../provide/config.ts'
 import { durationUpTo, readBy, size } from './values.ts'
 
@@ -52,7 +53,8 @@ export const configSchema = z.strictObject({
     .describe('Serves the HTTP API: an address, or its settings.'),
   capabilities: capabilitiesSchema.optional(),
   subscriptions: subscriptionsSchema.optional(),
-  bridges: bridgesSchema.optional()
+  bridges: bridgesSchema.optional(),
+  mcp: mcpSchema.optional()
 })
 
 export type Settings = z.output<typeof configSchema>

@@ -7,6 +7,7 @@ import { nodeSettings } from '../config/schema.ts'
 import type { HttpModule } from '../http/api.ts'
 import type { HttpServer } from '../http/server.ts'
 import { Secrets } from '../http/secrets.ts'
+import type { Gateway } from '../mcp/gateway.ts'
 import { Providers } from '../provide/providers.ts'
 import { log } from './log.ts'
 import { Membership } from './membership.ts'
@@ -36,6 +37,7 @@ export class Sidecar {
   /** Resolves if the node stops by itself, as one does whose data folder was copied. */
   readonly abandoned: Promise<unknown>
   http: HttpServer | undefined
+  mcp: Gateway | undefined
   private readonly started: Config
   private config: Config
   private readonly membership: Membership
@@ -75,10 +77,11 @@ export class Sidecar {
   /** Takes up all that can change while it runs, or throws and takes up nothing. */
   async reload(next: Config): Promise<void> {
     const previous = this.config
+    if (!next.settings.mcp !== !this.mcp) throw new Error('Only a restart can add or remove the section mcp.')
     const invite = await this.membership.read(next)
     const undoings: Array<() => unknown> = []
     try {
-      for (const step of [this.reloadHttp, this.provide, this.bridge]) {
+      for (const step of [this.reloadHttp, this.provide, this.bridge, this.chooseTools]) {
         await step(next)
         undoings.unshift(() => step(previous))
       }
@@ -96,6 +99,7 @@ export class Sidecar {
   async close(graceMs = this.graceMs): Promise<{ waitingTasks: number }> {
     this.membership.close()
     this.http?.drain()
+    this.mcp?.close()
     try {
       return await this.node.close({ graceMs })
     } finally {
@@ -107,6 +111,8 @@ export class Sidecar {
   }
 
   private async serve(): Promise<void> {
+    if (this.config.settings.mcp) this.mcp = new (await import('../mcp/gateway.ts')).Gateway(this.node)
+    await this.chooseTools(this.config)
     // The port comes first, so that no work is taken by a sidecar that then fails to start.
     if (this.config.servesHttp) {
       const [{ serveHttp }, { providingRoutes }] = await Promise.all([
@@ -115,6 +121,7 @@ export class Sidecar {
       ])
       const starting: HttpModule = (api) => api.readyWhen(() => this.isStarted && this.bridges.isReady)
       const modules = [starting, providingRoutes(this.providers)]
+      if (this.mcp) modules.push((await import('../mcp/routes.ts')).mcpRoutes(this.mcp))
       this.http = await serveHttp(this.node, this.config.settings.http, { modules, warn })
     }
     await this.provide(this.config)
@@ -130,6 +137,8 @@ export class Sidecar {
   }
 
   private readonly bridge = ({ settings }: Config) => this.bridges.apply(settings.bridges)
+
+  private readonly chooseTools = async ({ settings }: Config) => this.mcp?.tools.choose(settings.mcp?.tools ?? [])
 
   private readonly provide = async (config: Config) => {
     const signing = await signingSecrets(config)

@@ -1,0 +1,106 @@
+/** Serves MCP at /mcp. The SDK's handler keeps no sessions, which older clients need to cancel and to hear of changes. */
+import { randomUUID } from 'node:crypto'
+import { Readable } from 'node:stream'
+import { pipeline } from 'node:stream/promises'
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import {
+  createMcpHandler,
+  isInitializeRequest,
+  isLegacyRequest,
+  WebStandardStreamableHTTPServerTransport as SessionTransport,
+  type RequestId
+} from '@modelcontextprotocol/server'
+import type { FastifyReply, FastifyRequest } from 'fastify'
+import type { HttpApi, HttpModule } from '../http/api.ts'
+import { clientGone } from '../http/requests.ts'
+import type { Gateway } from './gateway.ts'
+
+const MAX_SESSIONS = 1024
+
+const refusal = (status: number, code: number, message: string) =>
+  Response.json({ jsonrpc: '2.0', id: null, error: { code, message } }, { status })
+
+class Sessions {
+  private readonly gateway: Gateway
+  /** The one that was used last comes last. */
+  private readonly all = new Map<string, { transport: SessionTransport; requests: number }>()
+
+  constructor(gateway: Gateway) {
+    this.gateway = gateway
+  }
+
+  async serve(request: Request, parsedBody: unknown, send: (response: Response) => Promise<void>): Promise<void> {
+    const given = request.headers.get('mcp-session-id')
+    const id = isInitializeRequest(parsedBody) ? await this.open() : given
+    if (id === undefined) return send(refusal(503, -32000, `There are already ${MAX_SESSIONS} sessions in use.`))
+    if (id === null) return send(refusal(400, -32000, 'The Mcp-Session-Id header is missing. Send initialize first.'))
+    const session = this.all.get(id)
+    if (!session) return send(refusal(404, -32001, 'Session not found'))
+    this.all.delete(id)
+    this.all.set(id, session)
+    session.requests++
+    await send(await session.transport.handleRequest(request, { parsedBody })).finally(() => session.requests--)
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(Array.from(this.all.values(), ({ transport }) => transport.close()))
+  }
+
+  /** Many clients never say goodbye, and many never recover from an expired session. So one goes only to make room. */
+  private async open(): Promise<string | undefined> {
+    if (this.all.size >= MAX_SESSIONS) {
+      const idle = [...this.all.values()].find(({ requests }) => requests === 0)
+      if (!idle) return undefined
+      void idle.transport.close()
+    }
+    const id = randomUUID()
+    const transport = new SessionTransport({ sessionIdGenerator: () => id })
+    // A canceled request gets no response, so its stream would stay open.
+    transport.onmessage = (message) => {
+      if ('method' in message && message.method === 'notifications/cancelled')
+        transport.closeSSEStream(message.params?.requestId as RequestId)
+    }
+    this.all.set(id, { transport, requests: 0 })
+    await this.gateway.lastingServerFor('legacy', () => this.all.delete(id)).connect(transport)
+    return id
+  }
+}
+
+async function sendResponse(reply: FastifyReply, { status, headers, body }: Response): Promise<void> {
+  const { raw } = reply.hijack()
+  raw.writeHead(status, Object.fromEntries(headers))
+  if (!body) return void raw.end()
+  if (headers.get('content-type')?.startsWith('text/event-stream')) raw.flushHeaders()
+  // It fails only if the client has gone.
+  await pipeline(Readable.fromWeb(body), raw).catch(() => {})
+}
+
+export function mcpRoutes(gateway: Gateway): HttpModule {
+  return ({ app, describe, onClose }: HttpApi) => {
+    const sessions = new Sessions(gateway)
+    const stateless = createMcpHandler(() => gateway.serverFor('modern'), { legacy: 'reject' })
+    gateway.tools.onChange(() => stateless.notify.toolsChanged())
+    onClose(async () => {
+      // The node has just failed the calls under way, and their clients should hear why.
+      await nextTurn()
+      await Promise.all([sessions.close(), stateless.close()])
+    })
+
+    async function handler({ method, headers, body: parsedBody }: FastifyRequest, reply: FastifyReply) {
+      const init = { method, headers: headers as Record<string, string>, signal: clientGone(reply) }
+      const request = new Request('http://localhost/mcp', init)
+      const send = (response: Response) => sendResponse(reply, response)
+      if (await isLegacyRequest(request, parsedBody)) await sessions.serve(request, parsedBody, send)
+      else await send(await stateless.fetch(request, { parsedBody }))
+    }
+    app.route({ method: ['GET', 'POST', 'DELETE'], url: '/mcp', handler })
+    describe({
+      method: 'POST',
+      path: '/mcp',
+      operationId: 'mcp',
+      tag: 'server',
+      summary: 'The team as an MCP server, over Streamable HTTP',
+      responses: { 200: { description: 'JSON-RPC.', media: { 'text/event-stream': 'JSON-RPC messages.' } } }
+    })
+  }
+}
