@@ -32,6 +32,7 @@ export {
 export type { Exclusion, InviteStatus } from './trust/exclusion.ts'
 export type { KeyChange } from './trust/rotation.ts'
 export * from './home/federate.ts'
+export * from './home/policy.ts'
 export type { PartnerInfo } from './observe/partner-actions.ts'
 export type { Confirmation } from './observe/record-actions.ts'
 export { OPERATOR_ROLE } from './protocol/principal.ts'

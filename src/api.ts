@@ -226,6 +226,10 @@ export interface CapabilityOptions<
   concurrency?: number
   /** At most `calls` handlers start in each `perMs` (1000), and `burst` of them (all, by default) at once. */
   rateLimit?: { calls: number; perMs?: number; burst?: number }
+  /** Only these may call it, whatever the team's policy allows. A partner's agent or role is `partner/name`. */
+  callers?: Partial<Record<'agents' | 'roles' | 'teams', string | readonly string[]>>
+  /** Each run waits until an operator, other than its sender, approves it. */
+  approval?: boolean
   /** The timeout for calls that give none. */
   timeoutMs?: number
 }

@@ -1,5 +1,6 @@
 /** Wires a node together from its ports. The same wiring serves real nodes and simulated ones. */
 import type { CallOptions, ReachNode, SendOptions, Task } from './api.ts'
+import { AuditLog } from './audit/audit-log.ts'
 import { Caller } from './delivery/calling/caller.ts'
 import { explain } from './delivery/calling/explanation.ts'
 import { callAll } from './delivery/fan-out/call-all.ts'
@@ -15,10 +16,13 @@ import { Discovery } from './discovery/discovery.ts'
 import { Federation } from './federation/federation.ts'
 import { Partners } from './federation/partners.ts'
 import { Teammates } from './federation/teammates.ts'
+import { provideApprovalActions } from './observe/approval-actions.ts'
+import { provideAudit } from './observe/audit-actions.ts'
 import { provideMembers } from './observe/members.ts'
 import { KEEPER_TAG, provideOutboxActions } from './observe/outbox-actions.ts'
 import { providePartnerActions } from './observe/partner-actions.ts'
 import { providePeers } from './observe/peers.ts'
+import { providePolicyActions } from './observe/policy-actions.ts'
 import { provideProviderActions } from './observe/provider-actions.ts'
 import { provideRecordActions } from './observe/record-actions.ts'
 import { RemoteDesk } from './observe/remote-desk.ts'
@@ -27,6 +31,8 @@ import { provideStatus } from './observe/status.ts'
 import { askIfWanted, provideTaskActions } from './observe/task-actions.ts'
 import { provideTrials } from './observe/trials.ts'
 import type { Settings } from './options.ts'
+import { Approvals } from './policy/approvals.ts'
+import { Warden } from './policy/warden.ts'
 import { randomHex } from './protocol/chance.ts'
 import type { NodeContext } from './protocol/context.ts'
 import { libraryError, messageOf, ReachError } from './protocol/errors.ts'
@@ -173,7 +179,9 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     return explain(caller, await intents.resolve(target.intent, { to: options?.to, waitForProvider: false }), options)
   }
   const teammates = new Teammates(caller, closing.signal, verifiers.openCredential)
-  const jobs = new Jobs(node, federation, capabilities, retained, {
+  const audit = new AuditLog(node)
+  const warden = new Warden(node, audit, new Approvals(node, retained, audit, () => jobs.inbox))
+  const jobs: Jobs = new Jobs(node, federation, warden, capabilities, retained, {
     call,
     callAll: (...nested) => callAll(caller, ...nested),
     send,
@@ -190,6 +198,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     caller,
     jobs,
     provider,
+    audit,
     outbox,
     tasks,
     finder,
@@ -209,6 +218,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     if (capability.unavailable?.state === 'draining') caller.drained = id
     jobs.onCapability(capability, isWithdrawn)
   }
+  warden.onChange = () => jobs.reviewWaiting()
   capabilities.checkName = (name) => checkMayOffer(self.principal, name)
   roster.onChange(() => shutOutTheBarred({ node, discovery, links: caller.links, provider, jobs }))
   let onLoaded!: () => void
@@ -216,6 +226,9 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   provideStatus(node, discovery, jobs, caller, tally)
   provideProviderActions(host)
   provideRoutingActions(host, caller, explainCall)
+  providePolicyActions(host, warden)
+  provideApprovalActions(host, warden.approvals)
+  provideAudit(host, audit)
   providePeers(host, discovery)
   provideMembers(host, discovery)
   provideRecordActions(host, discovery, caller)

@@ -1,6 +1,7 @@
 /** A node's public face, and the order in which it shuts down. */
 import { z } from 'zod'
 import type { CapabilityOptions, EventHandler, Handler, ReachNode, SubscribeOptions } from './api.ts'
+import type { AuditLog } from './audit/audit-log.ts'
 import type { Caller } from './delivery/calling/caller.ts'
 import { callAll } from './delivery/fan-out/call-all.ts'
 import type { Publisher } from './delivery/fan-out/publisher.ts'
@@ -33,6 +34,7 @@ interface NodeParts {
   caller: Caller
   jobs: Jobs
   provider: Provider
+  audit: AuditLog
   outbox: Outbox
   tasks: TaskInterface
   finder: Finder
@@ -219,6 +221,7 @@ export class RunningNode {
     await provider.stop()
     await caller.federation.stop()
     await discovery.stop()
+    await this.parts.audit.stop()
     await jobs.retained.stop()
     try {
       await node.network.stop()

@@ -12,6 +12,10 @@ const entrySchema = z.tuple([z.literal([PROGRESS, QUESTION, RESTART]), bytesSche
 const batchSchema = z.array(entrySchema)
 export type Entry = z.infer<typeof entrySchema>
 
+/** Keeps the place of an update that the policy withholds. No value is encoded as no bytes. */
+export const WITHHELD: Entry = [PROGRESS, new Uint8Array()]
+export const isWithheld = (kind: Entry[0], body: Uint8Array) => kind === PROGRESS && body.length === 0
+
 /** What an update counts for in a window, so that empty ones cannot pile up without bound. */
 export const weightOf = (body: Uint8Array) => body.length + 128
 

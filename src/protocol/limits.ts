@@ -79,6 +79,16 @@ export const limits = {
   inlineSchemaBytes: 1 * KiB,
   schemaBytes: 1 * MiB,
 
+  policy: {
+    rules: 2000,
+    namesPerList: 64,
+    /** Work that waits for approval at one node: in all, and from one agent or partner. */
+    approvals: 1024,
+    approvalsPerCaller: 256
+  },
+  /** Each of: what the team's key and its operators have done, and all else. */
+  audit: { entries: 10_000 },
+
   partners: 64,
   /** What one partner team can take up at one node. */
   partner: {

@@ -27,6 +27,11 @@ export function isQualified(pattern: RegExp, name: string): boolean {
   return SHORT_NAME.test(partnerIn(name) ?? '') && pattern.test(unqualified(name))
 }
 
+/** A last `*` stands for any ending. */
+export function fitsPattern(pattern: string, name: string): boolean {
+  return pattern.endsWith('*') ? name.startsWith(pattern.slice(0, -1)) : pattern === name
+}
+
 /** Any member may fetch a large schema by its hash. No user can provide or call this name. */
 export const SCHEMA_CAPABILITY = '_schema'
 

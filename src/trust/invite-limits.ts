@@ -2,7 +2,7 @@
 import { z } from 'zod'
 import { libraryError, quote } from '../protocol/errors.ts'
 import { defaults, limits } from '../protocol/limits.ts'
-import { eventRoleOf, isBuiltIn, unqualified } from '../protocol/names.ts'
+import { eventRoleOf, fitsPattern, isBuiltIn, unqualified } from '../protocol/names.ts'
 import type { InviteLimits, Principal } from '../protocol/principal.ts'
 import type { Manifest } from '../protocol/records.ts'
 
@@ -34,8 +34,7 @@ export function instancesAllowed({ limits: allowed }: Principal): number {
 }
 
 function allows(patterns: readonly string[] | undefined, name: string): boolean {
-  const fits = (pattern: string) => (pattern.endsWith('*') ? name.startsWith(pattern.slice(0, -1)) : pattern === name)
-  return patterns?.some(fits) ?? true
+  return patterns?.some((pattern) => fitsPattern(pattern, name)) ?? true
 }
 
 /** Whether a name in its manifest counts. To subscribe to an event is to ask for it, and so counts as calling. */

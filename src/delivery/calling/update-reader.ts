@@ -4,7 +4,7 @@ import { messageOf } from '../../protocol/errors.ts'
 import { failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { limits } from '../../protocol/limits.ts'
 import { decodeValue, encodeValue } from '../../protocol/values.ts'
-import { PROGRESS, QUESTION, RESTART, weightOf, type Entry } from '../update-log.ts'
+import { isWithheld, PROGRESS, QUESTION, RESTART, weightOf, type Entry } from '../update-log.ts'
 import type { CallSettings } from './call-options.ts'
 import type { Leg } from './link.ts'
 
@@ -182,6 +182,7 @@ export function callbackSink({ onAsk, onProgress, onRestart }: CallSettings): Si
       for (const [kind, body] of entries) {
         if (reader.isStopped) return
         const at = index++
+        if (isWithheld(kind, body)) continue
         // A question may stay open for long, and must not hold up the updates behind it.
         if (kind === QUESTION && onAsk) void answerWith(onAsk, body).then((answer) => reader.reply(run, at, answer))
         const taking =

@@ -7,6 +7,7 @@ import { isOperatorCapability } from '../../protocol/names.ts'
 import { isOperatorOf, mayActFor } from '../../protocol/principal.ts'
 import { decodeValue } from '../../protocol/values.ts'
 import type { Federation } from '../../federation/federation.ts'
+import type { Warden } from '../../policy/warden.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { describeRefusedRequest, mayRequest } from '../../trust/invite-limits.ts'
 import { pauseAfter } from '../breathing.ts'
@@ -26,6 +27,7 @@ const RESERVE = 1.25
 export interface Door {
   node: NodeContext
   federation: Federation
+  warden: Warden
   capabilities: Capabilities
   keys: KeyRecords
   retained: Retained
@@ -51,7 +53,8 @@ export const ADMISSION: readonly Step[] = [
   validate,
   breathe,
   awaitTurn,
-  limit
+  limit,
+  govern
 ]
 
 const agentOf = ({ node }: Door) => `"${node.self.principal.agent}"`
@@ -59,6 +62,12 @@ const agentOf = ({ node }: Door) => `"${node.self.principal.agent}"`
 const isPartners = ({ caller }: Job, { node }: Door) => caller.team !== node.self.principal.team
 
 function authorize(job: Job, door: Door): Ruling {
+  const refused = checkCredential(job, door)
+  door.warden.note(job, refused)
+  return refused ?? door.warden.permit(job)
+}
+
+function checkCredential(job: Job, door: Door): Failure | undefined {
   const { caller, capability, isRestored, request } = job
   // Any other job came through the gate. The sender of this one asks again if it has a sound invite by now.
   const bar = isRestored && caller.id !== door.node.self.principal.id && door.node.roster.barOn(caller)
@@ -192,6 +201,14 @@ function limit(job: Job, door: Door): Ruling {
     return busy(door, rate, retryAfterMs)
   }
   return job.keyRecord === undefined ? undefined : door.retained.refusalIfFull()
+}
+
+/** Last, so that no operator is asked about work that would be refused anyway. */
+function govern(job: Job, door: Door): Ruling | Promise<Ruling> {
+  const ruling = door.warden.govern(job)
+  if (!(ruling instanceof Promise)) return ruling
+  const isGone = () => door.isClosedTo(job) || door.capabilities.get(job.request.capability) !== job.capability
+  return ruling.then((refused) => refused ?? (isGone() ? notOffered(job, door) : undefined))
 }
 
 function mayUseReservedBytes(job: Job, door: Door): boolean {

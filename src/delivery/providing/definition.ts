@@ -1,6 +1,7 @@
 /** A capability's options, checked and compiled. */
 import { z } from 'zod'
 import type { CapabilityOptions, Handler } from '../../api.ts'
+import { callersSchema, type Callers } from '../../policy/schema.ts'
 import { checkOptions } from '../../protocol/check-options.ts'
 import { digestOf } from '../../protocol/codec.ts'
 import { libraryError, messageOf } from '../../protocol/errors.ts'
@@ -26,6 +27,8 @@ export const optionsSchema = z.strictObject({
   concurrency: z.int().positive().default(defaults.concurrency),
   timeoutMs: timeoutSchema.optional(),
   rateLimit: rateSchema.optional(),
+  callers: callersSchema.optional(),
+  approval: z.boolean().optional(),
   ...traits,
   ...readinessOptions
 })
@@ -40,6 +43,8 @@ export interface Definition {
   eventSchema?: Validator | undefined
   readiness?: ReadinessSettings
   rateLimit?: Rate | undefined
+  callers?: Callers | undefined
+  approval?: boolean | undefined
 }
 
 export function invalid(name: string, fault: string, cause?: unknown) {
@@ -56,6 +61,8 @@ export function define(name: string, options: CapabilityOptions, handler: Handle
     health,
     healthEveryMs,
     rateLimit,
+    callers,
+    approval,
     ...settings
   } = checkOptions(`provide("${name}")`, optionsSchema, options)
   const compile = (schema: Schema | undefined, side: Side) => {
@@ -72,6 +79,8 @@ export function define(name: string, options: CapabilityOptions, handler: Handle
     input,
     output,
     rateLimit,
+    callers,
+    approval,
     readiness: { ready, health, healthEveryMs }
   }
 }

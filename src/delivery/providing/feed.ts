@@ -1,12 +1,14 @@
 /** One run's updates on their way to one caller: in order, within a window, and again from the last ack after a break. */
-import { UPDATE, type AnswerFrame } from '../../protocol/envelopes.ts'
-import { failure } from '../../protocol/failure.ts'
+import { REPLY, UPDATE, type AnswerFrame } from '../../protocol/envelopes.ts'
+import { failure, refusal } from '../../protocol/failure.ts'
 import { limits } from '../../protocol/limits.ts'
-import { QUESTION, weightOf, type Entry, type UpdateLog } from '../update-log.ts'
+import { QUESTION, weightOf, WITHHELD, type Entry, type UpdateLog } from '../update-log.ts'
 import type { Exchange } from './session.ts'
 
 /** The sender of a task asks again. */
 const UNREADABLE = failure('STORE_FAILED', 'unknown', "The provider cannot read the task's updates. Check its disk.")
+
+const UNASKED = refusal('NO_ANSWER', "The team's policy withholds this question from the caller. Ask with an object.")
 
 export class Feed {
   /** The weight of what the caller has yet to ack. */
@@ -80,9 +82,20 @@ export class Feed {
     this.onRoom?.()
   }
 
-  private hold(entry: Entry): void {
+  private hold(given: Entry): void {
+    const [kind, whole] = given
+    const body = this.exchange.session.screenUpdate(this.exchange, whole)
+    const entry: Entry = body === whole ? given : body ? [kind, body] : WITHHELD
+    if (!body && kind === QUESTION) this.declineQuestion(this.base + this.unacked.length)
     this.unacked.push(entry)
     this.backlog += weightOf(entry[1])
+  }
+
+  /** Not at once: the question has yet to be given its index. */
+  private declineQuestion(index: number): void {
+    const { exchange, run } = this
+    const reply = { kind: REPLY, id: exchange.id, run, index, body: UNASKED } as const
+    void Promise.resolve().then(() => exchange.job?.output?.onReply(exchange, reply))
   }
 
   private readonly pump = (): void => {

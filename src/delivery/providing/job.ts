@@ -1,3 +1,4 @@
+import type { Subject } from '../../policy/rulebook.ts'
 import { callId, ONE_WAY, type Request } from '../../protocol/envelopes.ts'
 import type { ReachError } from '../../protocol/errors.ts'
 import type { Answer } from '../../protocol/failure.ts'
@@ -36,6 +37,11 @@ export class Job {
   output: Output | undefined
   /** The updates of the run that a stored answer came from. */
   storedLog: UpdateLog | undefined
+  /** The capability that a stored answer came from. A key does not prove that it is the one asked for. */
+  storedSubject: Subject | undefined
+  awaitsApproval = false
+  /** Uses up its approval. */
+  beforeStart: (() => void) | undefined
   onEnd: Array<() => void> | undefined
   place: FairPlace<Job> | undefined
   timer: Timer | undefined
@@ -63,6 +69,11 @@ export class Job {
     return this.request.traceId ?? this.callId
   }
 
+  /** What the policy's rules are matched against. */
+  get subject(): Subject {
+    return this.storedSubject ?? this.definition?.offer ?? { name: this.request.capability }
+  }
+
   get isOneWay(): boolean {
     return (this.request.flags & ONE_WAY) !== 0
   }
@@ -84,9 +95,10 @@ export class Job {
     ;(this.onEnd ??= []).push(action)
   }
 
-  /** In the queue, or back from the inbox and waiting for its handler. */
+  /** In the queue, waiting for approval, or back from the inbox and waiting for its handler. */
   get isWaiting(): boolean {
-    return this.stage === 'queued' || (this.stage === 'admitting' && this.isRestored && this.keyRecord !== undefined)
+    if (this.stage !== 'admitting') return this.stage === 'queued'
+    return this.awaitsApproval || (this.isRestored && this.keyRecord !== undefined)
   }
 
   get isUnstarted(): boolean {

@@ -1,5 +1,6 @@
 /** The providing state machine: admit, queue, end. The runner has the part between. */
 import type { Federation } from '../../federation/federation.ts'
+import type { Warden } from '../../policy/warden.ts'
 import { Chores, until } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { CANCELS, type Request } from '../../protocol/envelopes.ts'
@@ -33,6 +34,7 @@ const NOTHING = new Uint8Array(encodeValue(undefined))
 export class Jobs implements RunnerHost {
   readonly node: NodeContext
   readonly federation: Federation
+  readonly warden: Warden
   readonly capabilities: Capabilities
   readonly retained: Retained
   readonly keys: KeyRecords
@@ -50,12 +52,14 @@ export class Jobs implements RunnerHost {
   constructor(
     node: NodeContext,
     federation: Federation,
+    warden: Warden,
     capabilities: Capabilities,
     retained: Retained,
     nesting: Nesting
   ) {
     this.node = node
     this.federation = federation
+    this.warden = warden
     this.capabilities = capabilities
     this.retained = retained
     this.nesting = nesting
@@ -131,7 +135,9 @@ export class Jobs implements RunnerHost {
   }
 
   /** Keyed work stays, since other callers may be counting on it being here. */
-  handBack({ job }: Exchange): void {
+  handBack({ job, session }: Exchange): void {
+    // It would wait for approval at any other provider too.
+    if (job?.awaitsApproval && session.wire) return
     if (!job?.isWaiting || (job.request.key !== undefined && !isTaskKey(job.request.key))) return
     this.refuse(job, refusal('BUSY', `"${this.node.self.principal.agent}" had no free slot.`, { retryAfterMs: 0 }))
   }
@@ -155,11 +161,19 @@ export class Jobs implements RunnerHost {
     }
   }
 
+  /** Refuses the waiting work that a new policy denies. */
+  reviewWaiting(): void {
+    for (const job of [...this.open]) {
+      const denied = job.isWaiting && this.warden.permit(job)
+      if (denied) this.refuse(job, denied)
+    }
+  }
+
   /** Refuses new work from other nodes, and hands back theirs that has not started. */
   beginDrain(): void {
     this.isDraining = true
     for (const capability of this.capabilities.offered()) this.evict(capability, (job) => this.isClosedTo(job))
-    for (const job of this.open) if (job.isRestored && job.isUnstarted) this.turnAway(job)
+    for (const job of this.open) if ((job.isRestored || job.awaitsApproval) && job.isUnstarted) this.turnAway(job)
   }
 
   /** Starts queued work while there are slots, and then tells those who watch for one. */

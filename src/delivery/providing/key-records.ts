@@ -1,5 +1,6 @@
 /** A provider's memory of keys: which are running now, and on disk, which have started and how each ended. */
 import { z } from 'zod'
+import type { Subject } from '../../policy/rulebook.ts'
 import { answerSchema, failure, type Answer, type Failure } from '../../protocol/failure.ts'
 import { defaults } from '../../protocol/limits.ts'
 import type { Principal } from '../../protocol/principal.ts'
@@ -7,6 +8,7 @@ import { isTaskKey, keyConflict, keyPath, keyStem } from '../keys.ts'
 import type { Receipt, Retained } from '../retained.ts'
 import { Serial } from '../serial.ts'
 import type { Job } from './job.ts'
+import type { Exchange } from './session.ts'
 import { AS_IDEMPOTENT, ONLY_IF_HELD } from '../../protocol/envelopes.ts'
 import { UpdateLog } from '../update-log.ts'
 import type { Inbox } from './inbox.ts'
@@ -20,9 +22,15 @@ const recordRow = rowOf({
   starts: z.int(),
   answer: answerSchema.optional(),
   /** The run that gave the answer, and how many updates it logged. */
-  log: z.tuple([z.int(), z.int()]).optional()
+  log: z.tuple([z.int(), z.int()]).optional(),
+  /** Whose answer it is, so that the policy can judge it when it is given again. */
+  name: z.string().optional(),
+  aliases: z.array(z.string()).readonly().optional()
 })
 const recordSchema = recordRow.schema
+
+const subjectOf = ({ name, aliases }: z.infer<typeof recordSchema>): Subject | undefined =>
+  name === undefined ? undefined : { name, aliases }
 
 /** Not "not-run": the call may have run on a disk that has since been replaced. */
 const TAKEN_MEANWHILE = failure(
@@ -77,7 +85,10 @@ export class KeyRecords {
       if (stored && stored.value.fingerprint !== fingerprint) return keyConflict(capability)
       const { answer, idempotent, log, starts = 0 } = stored?.value ?? {}
       if (log) job.storedLog = new UpdateLog(this.retained, logName(path, log[0]), ...log)
-      if (answer) return answer
+      if (answer) {
+        job.storedSubject = subjectOf(stored!.value)
+        return answer
+      }
       const mayRepeat = idempotent && (job.definition?.offer.idempotent ?? job.isTask) && !(flags & ONLY_IF_HELD)
       // Each start of a task uses an attempt, or one that keeps stopping this node would do so for ever.
       if (stored && (!mayRepeat || (job.isTask && attempt + starts > attempts))) return this.interrupted()
@@ -100,12 +111,18 @@ export class KeyRecords {
   }
 
   /** The job that has the key now, or else what is stored under it, for a call that was sent before a restart. */
-  look(caller: Principal, key: string, fingerprint: string | undefined): Promise<Job | Answer | undefined> {
+  look(
+    caller: Principal,
+    key: string,
+    fingerprint: string | undefined,
+    asker?: Pick<Exchange, 'subject'>
+  ): Promise<Job | Answer | undefined> {
     return this.underKey(caller, key, async (path) => {
       const owner = this.active.get(path)
       if (owner) return owner.request.fingerprint === fingerprint ? owner : TAKEN_MEANWHILE
       const stored = await this.retained.get(path, recordSchema)
       if (stored && stored.value.fingerprint !== fingerprint) return TAKEN_MEANWHILE
+      if (stored && asker) asker.subject = subjectOf(stored.value)
       return stored && (stored.value.answer ?? this.interrupted())
     })
   }
@@ -130,7 +147,7 @@ export class KeyRecords {
   /** Without an answer, records that the job is about to start. */
   record(job: Job, answer?: Answer): Promise<unknown> {
     const { fingerprint, timeLeftMs } = job.request
-    const idempotent = job.definition!.offer.idempotent
+    const { aliases, idempotent, name } = job.definition!.offer
     const log = job.output?.log
     if (!answer) job.starts++
     const receipt = this.retained.stage(
@@ -140,7 +157,9 @@ export class KeyRecords {
         idempotent,
         starts: job.starts,
         answer,
-        log: log && [log.run, log.count]
+        log: log && [log.run, log.count],
+        name: answer && name,
+        aliases: answer && aliases
       }),
       {
         size: answer instanceof Uint8Array ? answer.length : (answer?.message.length ?? 0),

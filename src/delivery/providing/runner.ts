@@ -25,6 +25,7 @@ export class Runner {
     capability.limiter?.spend()
     if (job.keyRecord === undefined) return this.run(job)
     job.stage = 'starting'
+    job.beforeStart?.()
     const withoutRunning = (failed: Failure) => this.onHandlerEnd(job, failed)
     this.host.keys.record(job).then(
       () => {

@@ -46,7 +46,7 @@ export class SavedAnswers {
         exchange.saved = Promise.resolve(stored?.receipt)
         found = stored?.value
       } else {
-        do found = await keys.look(session.caller, key, fingerprint)
+        do found = await keys.look(session.caller, key, fingerprint, exchange)
         while (found instanceof Job && found.stage === 'ended')
       }
     } catch {

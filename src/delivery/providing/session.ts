@@ -1,4 +1,5 @@
 /** All that a provider remembers of one incarnation of one caller, across its links. */
+import type { Subject } from '../../policy/rulebook.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { ACCEPTED, ANSWER, CONFIRM, READS_UPDATES, RELEASE, REPLY, REQUEST } from '../../protocol/envelopes.ts'
 import type { Frame, Garbled, Hello, Request } from '../../protocol/envelopes.ts'
@@ -27,6 +28,8 @@ export interface Exchange {
   readonly flags: number
   feed: Feed | undefined
   job: Job | undefined
+  /** The capability that its answer came from, once it has no job. */
+  subject: Subject | undefined
   answer: Answer | undefined
   /** The answer, and the updates that were unread when it came. */
   heldBytes: number
@@ -173,9 +176,12 @@ export class Session {
     this.wire?.send({ kind: ACCEPTED, id: exchange.id, queued: stage === 'queued', load: job.capability?.load ?? 0 })
   }
 
-  answer(exchange: Exchange, answer: Answer, load = 0): void {
+  answer(exchange: Exchange, given: Answer, load = 0): void {
+    const subject = (exchange.subject = exchange.job?.subject ?? exchange.subject)
     exchange.job = undefined
     if (this.exchanges.get(exchange.id) !== exchange) return
+    const isNew = subject !== undefined && given !== exchange.answer
+    const answer = isNew ? this.jobs.warden.screenAnswer(this.caller, subject, given) : given
     exchange.answer = answer
     this.unconfirmedBytes -= exchange.heldBytes
     this.unconfirmedBytes += exchange.heldBytes = sizeOf(answer) + (exchange.feed?.backlog ?? 0)
@@ -183,6 +189,11 @@ export class Session {
     if (exchange.feed) exchange.feed.endWith(frame)
     else this.wire?.send(frame)
     this.onAnswer(this)
+  }
+
+  /** Nothing, if the policy withholds it from this caller. */
+  screenUpdate({ job, subject }: Exchange, body: Uint8Array): Uint8Array | undefined {
+    return this.jobs.warden.screenUpdate(this.caller, job?.subject ?? subject!, body)
   }
 
   /** Ends an exchange whose updates cannot all be delivered. The work goes on. */
@@ -235,6 +246,7 @@ export class Session {
       flags,
       feed: undefined,
       job: undefined,
+      subject: undefined,
       answer: undefined,
       heldBytes: 0,
       acked: undefined,

@@ -5,7 +5,7 @@ import { refusal, toError } from '../../protocol/failure.ts'
 import { decodeValue } from '../../protocol/values.ts'
 import { encodeOrRefuse } from '../calling/encode-input.ts'
 import { storeFailure } from '../retained.ts'
-import { PROGRESS, RESTART, UpdateLog } from '../update-log.ts'
+import { isWithheld, PROGRESS, RESTART, UpdateLog } from '../update-log.ts'
 import type { Outbox } from './outbox.ts'
 import { DEAD, TASKS, type StoredTask } from './stored-task.ts'
 import { eventIdAt, type Bookmark, type TaskDesk, type UpdatePage } from './task-desk.ts'
@@ -64,6 +64,7 @@ export class LocalDesk implements TaskDesk {
       return this.updates(id, bookmark, signal)
     const items = entries.flatMap(([kind, body], at): UpdatePage['items'] => {
       const eventId = eventIdAt(next - entries.length + at + 1, edition)
+      if (isWithheld(kind, body)) return []
       if (kind === PROGRESS) return [{ id: eventId, type: 'progress', update: decodeValue(body) }]
       if (kind === RESTART) return [{ id: eventId, type: 'restart' }]
       return open.includes(eventId) ? [{ id: eventId, type: 'ask', question: decodeValue(body) }] : []

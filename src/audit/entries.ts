@@ -1,0 +1,82 @@
+/** What the audit log holds, and which of a node's events go in it. */
+import { z } from 'zod'
+import type { Job } from '../delivery/providing/job.ts'
+import type { ReachEvent } from '../protocol/events.ts'
+import { partnerIn } from '../protocol/names.ts'
+import type { Principal } from '../protocol/principal.ts'
+
+export const auditKindSchema = z.enum(['refusal', 'partner', 'admin', 'approval'])
+
+export const auditEntrySchema = z.object({
+  /** Milliseconds since 1970, by the date of the node that wrote it. */
+  at: z.number(),
+  kind: auditKindSchema,
+  type: z.string(),
+  /** Who did it, as proven. */
+  agent: z.string().optional(),
+  peer: z.string().optional(),
+  capability: z.string().optional(),
+  traceId: z.string().optional(),
+  detail: z.string(),
+  /** Above 1, it stands for so many in the minute from `at`, and its fields are those of the first. */
+  count: z.int()
+})
+
+export type AuditEntry = z.infer<typeof auditEntrySchema>
+export type AuditKind = AuditEntry['kind']
+
+export interface About extends Partial<Pick<AuditEntry, 'peer' | 'capability' | 'traceId' | 'detail'>> {
+  caller?: Principal | undefined
+  /** Who could cause any number of these, if not the caller. */
+  source?: string
+}
+
+/** The operator actions that change something. A signed record is logged when it comes into force. */
+export const CHANGES: ReadonlySet<string> = new Set(
+  ['drain', 'resume', 'weight', 'breakers.reset', 'task.cancel', 'dead.replay', 'dead.discard'].map(
+    (action) => `reach.${action}`
+  )
+)
+
+/** What only the team's key, an operator or the node itself can cause. It has room of its own, and is never folded. */
+export const OWN_TEAM = '/team'
+const STRANGERS = '/strangers'
+
+/** A partner can give itself any number of agents, and a stranger any number of peer IDs. */
+export function sourceOf(caller: Principal | undefined): string {
+  if (!caller) return STRANGERS
+  return partnerIn(caller.agent) === undefined ? caller.agent : `${caller.team}/`
+}
+
+export function aboutJob({ caller, request, traceId }: Job): About {
+  return { caller, capability: request.capability, traceId }
+}
+
+export function entryFor(event: ReachEvent, team: string): [AuditKind, About] | undefined {
+  switch (event.type) {
+    case 'team.changed': {
+      const detail = `${event.kind} ${event.name}: ${event.removed ? 'taken back in ' : ''}version ${event.version}`
+      return event.team === team
+        ? ['admin', { detail, source: OWN_TEAM }]
+        : ['partner', { detail: `${detail}, of the team ${event.team}`, source: `${event.team}/` }]
+    }
+    case 'invite.renewed':
+      return ['admin', { detail: `${event.invite}, in place of ${event.previous}`, source: OWN_TEAM }]
+    case 'peer.barred':
+      return ['refusal', { caller: event.principal, detail: event.reason }]
+    case 'peer.refused': {
+      const { principal, peer, reason } = event
+      // Anyone can make a team, and give its agents any names.
+      const isKnown = principal && (principal.team === team || partnerIn(principal.agent) !== undefined)
+      return ['refusal', { caller: isKnown ? principal : undefined, peer, detail: reason }]
+    }
+    case 'record.refused':
+      return ['refusal', { peer: event.peer, detail: event.reason, source: '/records' }]
+    case 'partner.refused': {
+      const { caller, capability, protocol, reason } = event
+      return ['refusal', { caller, capability, detail: protocol ? `${reason} ${protocol}` : reason }]
+    }
+    default:
+      return undefined
+  }
+}
