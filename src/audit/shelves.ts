@@ -15,7 +15,8 @@ export class Shelves {
     const shelf = this.others.get(name) ?? []
     this.others.set(name, shelf)
     shelf.push(entry)
-    if (this.othersCount < limits.audit.entries) return void this.othersCount++
+    if (++this.othersCount <= limits.audit.entries) return undefined
+    this.othersCount--
     const [fullest, entries] = [...this.others].reduce((most, each) => (each[1].length > most[1].length ? each : most))
     if (entries.length === 1) this.others.delete(fullest)
     return entries.shift()
