@@ -108,9 +108,11 @@ export class Route {
     return this.failureRate === 0 ? 1 : 1 - this.failureRate * 2 ** ((this.ratedAt - now) / FORGIVENESS_HALF_LIFE_MS)
   }
 
-  /** The time for one call. A provider that has long sat on this node's work is no faster than that. */
+  /** The time for one call. A provider that has long sat on this node's work, and others' before it, is no faster. */
   serviceMs(now: number): number {
-    return Math.max(this.pace.paddedMs, this.inFlight > 0 ? now - this.activeAt : 0)
+    if (this.inFlight === 0) return this.pace.paddedMs
+    const turns = 1 + Math.floor((this.load(now) - this.inFlight) / this.offer.concurrency)
+    return Math.max(this.pace.paddedMs, (now - this.activeAt) / turns)
   }
 
   view(now: number): ProviderView {

@@ -35,6 +35,14 @@ describe('the circuit breaker', () => {
     }
   })
 
+  it('is not needed for a retry to go elsewhere, even to a provider that is dearer and weighs less', async () => {
+    const workers = [{ isBroken: true, weight: 100, cost: 1 }, { cost: 5 }]
+    const team = await startFleet(workers.map((worker) => ({ ...worker, idempotent: true })))
+    for (const _ of times(40, Number))
+      assert.equal(await team.run(team.caller.node.call('work', 0, { attempts: 2 })), 1)
+    assert.ok(team.runsAt(team.workers[0]).length >= 5)
+  })
+
   it("is not opened by the caller's mistakes, final errors, pauses, timeouts or one bad input", async () => {
     const faults = {
       final: new ReachError('NO_SUCH_INVOICE', 'No.', { final: true }),

@@ -40,8 +40,8 @@ function microsecondsPerTurn({ inFlight, offer, isUneven, options = {} }, rounds
   const byPeer = new Map(entries.map(({ id }) => [id, { state: 'up', hasRoom: true }]))
   const links = { peek: (peer) => byPeer.get(peer), to: (peer) => byPeer.get(peer), mayReach: () => true }
   const node = { clock: systemClock, random: systemRandom, events: {} }
-  const catalog = { onChange() {}, listed: () => entries }
-  const table = new RouteTable(catalog, systemClock, { id: 'caller', zone: isUneven ? 'zone0' : undefined }, () => {})
+  const directory = { onChange() {}, want() {}, listed: () => entries }
+  const table = new RouteTable(directory, systemClock, { id: 'caller', zone: isUneven ? 'zone0' : undefined }, () => {})
   const dispatcher = new Dispatcher(node, new Chooser(node, table, links), links)
   const busy = []
   let answered = 0

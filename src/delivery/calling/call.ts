@@ -186,6 +186,7 @@ export class Call extends Search implements LegOwner, ReaderHost {
     } else if (step === 'end' || this.attempts >= attempts) {
       return this.fail(failed, route.peer)
     } else if (step === 'retry') {
+      this.failedAt = route
       if (route.breaker.isOpen && !this.evadeBreaker()) return this.fail(failed, route.peer)
       delayMs = Math.max(failed.retryAfterMs ?? 0, backoffMs(node.random, backoff, this.attempts))
       if (node.clock.now() + delayMs < this.deadline) delayMs = Math.max(delayMs, this.budgetDelayMs())

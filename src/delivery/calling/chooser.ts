@@ -58,6 +58,19 @@ export class Chooser {
     )
   }
 
+  /** For a retry: a free provider besides the one that has failed it. Not a probe, which would likely fail it again. */
+  chooseOther(failedAt: Route, want: Want, waiting: number): Route | undefined {
+    if (want.holder !== undefined || want.needs === 'routes') return undefined
+    const now = this.node.clock.now()
+    const tier = this.tierFor(want)
+    const { field, split } = this.poolOf(tier)
+    // Another's failures must not give a canary more than its share.
+    const rivals = split?.main.field ?? field
+    const bids = rivals.bids.length > SCORED_AT_MOST ? rivals.sample(this.node.random) : rivals.bids
+    const others = bids.filter(({ route }) => route !== failedAt && !route.breaker.isOpen)
+    return this.contest(others, tier, waiting, true, bids !== rivals.bids && rivals.isSampledByStanding, now)
+  }
+
   /** The want as it applies to the first of its capabilities that has a healthy provider, or else to the likeliest. */
   tierFor(want: Want): Want {
     if (!want.criteria?.options.fallback || this.isHealthy(want)) return want

@@ -29,6 +29,8 @@ export interface Seeker {
   readonly patienceMs: number
   /** The provider that it was recalled for. */
   called: Route | undefined
+  /** The provider whose handler has just failed it. */
+  readonly failedAt?: Route | undefined
   send(route: Route, link: Link): void
   /** For a seeker that needs only `routes`. */
   consider?(routes: readonly Route[]): void
@@ -145,7 +147,11 @@ export class Dispatcher {
 
   /** Hands the seeker what it needs if that can be had now. If not, the chooser's `prospect` says why. */
   private serve(seeker: Seeker, want: Want, line?: PriorityQueue<Seeker>, freed?: Route): boolean {
-    const route = (seeker.called && this.answerCall(seeker, want)) ?? this.chooser.choose(want, line?.size ?? 1, freed)
+    const waiting = line?.size ?? 1
+    const route =
+      (seeker.called && this.answerCall(seeker, want)) ??
+      (seeker.failedAt && this.chooser.chooseOther(seeker.failedAt, want, waiting)) ??
+      this.chooser.choose(want, waiting, freed)
     if (!route) return false
     line?.countTurn()
     this.withdraw(seeker)

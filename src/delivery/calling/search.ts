@@ -18,6 +18,7 @@ export abstract class Search implements Seeker {
   place: Place<Seeker> | undefined
   waitingSince = 0
   called: Route | undefined
+  failedAt: Route | undefined
   readonly order: Order
   readonly flags: number
   /** More than one only while idempotent work waits on a silent provider and another at once. */
