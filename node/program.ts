@@ -8,6 +8,7 @@ import { addFederateCommands } from './federate/grammar.ts'
 import { bootstrapOption, examples, joiningCommand, refusedOption, teamOption, workCommand } from './grammar.ts'
 import { arrangeHelp } from './help.ts'
 import { addMcpCommand } from './mcp/grammar.ts'
+import { addPolicyCommands } from './policy/grammar.ts'
 import { addProvideCommand } from './provide/grammar.ts'
 import { addRoutingCommands } from './routing/grammar.ts'
 import { addSteeringCommands } from './steering/grammar.ts'
@@ -62,6 +63,7 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
 
   addTeamCommands(program)
   addFederateCommands(program)
+  addPolicyCommands(program)
   addUpCommands(program)
   addProvideCommand(program)
   addBridgeCommands(program)

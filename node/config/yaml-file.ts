@@ -54,6 +54,8 @@ function follow(document: Document, path: Path): { offset: number; node: unknown
   let offset = document.contents?.range?.[0] ?? 0
   for (const step of path) {
     if (isAlias(node)) node = node.resolve(document)
+    // One value may stand for a list of one.
+    if (step === 0 && !isSeq(node)) continue
     const pair = isMap(node) ? pairOf(node, step) : undefined
     node = isSeq(node) ? node.items[step as number] : pair?.value
     const start = pair?.key ?? node

@@ -8,6 +8,7 @@ import { failover } from './failover.js'
 import { idle } from './idle.js'
 import { join } from './join.js'
 import { level } from './level.js'
+import { policy } from './policy.js'
 import { routing } from './routing.js'
 import { revoke } from './revoke.js'
 import { send } from './send.js'
@@ -27,6 +28,7 @@ export const suites = {
   join,
   failover,
   revoke,
+  policy,
   routing,
   idle,
   level,
