@@ -41,13 +41,15 @@ async function viewOf(node: ReachNode, viewer: string, target: string, flags: Fl
     viewer === node.id
       ? node.explain('intent' in question ? question : question.capability, options)
       : node.call<Explanation>('reach.explain', { ...question, ...options }, { to: viewer, timeoutMs: ANSWER_MS })
-  if (flags.intent || /\s/.test(target)) return ask({ intent: target })
+  const askByIntent = async (caution = '') => {
+    const view = await ask({ intent: target })
+    return { ...view, notes: [`${caution}As an intent, "${target}" leads to "${view.capability}".`, ...view.notes] }
+  }
+  if (flags.intent || /\s/.test(target)) return askByIntent()
   const byName = await ask({ capability: target })
   if (byName.candidates.length + byName.leftOut.length > 0) return byName
   try {
-    const byIntent = await ask({ intent: target })
-    const caution = `No agent provides "${target}" by name. As an intent it leads to "${byIntent.capability}".`
-    return { ...byIntent, notes: [caution, ...byIntent.notes] }
+    return await askByIntent('No agent provides it by that name. ')
   } catch (error) {
     if (isReachError(error) && error.code === 'NO_PROVIDER') return byName
     throw error

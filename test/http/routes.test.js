@@ -328,6 +328,11 @@ describe('the HTTP API', () => {
     assert.equal((await served.get('/v1/capabilities?q=invoice&limit=1')).body[0].name, 'invoice.verify')
     const { candidates, leftOut } = (await served.get('/v1/explain/invoice.verify?version=2')).body
     assert.deepEqual([candidates, leftOut[0].constraint], [[], 'version'])
+    const query = 'fallback=invoice.verify&tags.zone=1&minSuccessRate=0.5&prefer=fast'
+    const [{ agent, share, parts }] = (await served.get(`/v1/explain/nobody?${query}`)).body.candidates
+    assert.deepEqual([agent, share, parts.weight], ['worker', 1, 1])
+    const operated = await served.post('/v1/operator/explain', { intent: 'check this invoice', tags: { zone: '2' } })
+    assert.equal(operated.body.leftOut[0].constraint, 'tags')
   })
 
   it('leaves it to the built-ins who may operate', async () => {

@@ -17,7 +17,7 @@ describe('the circuit breaker', () => {
     assertBetween(team.runs.length - 5, 4, 7)
     const { code, outcome, details, message } = errors.at(-1)
     assert.deepEqual([code, outcome, details.constraint], ['NO_PROVIDER', 'not-run', 'breaker'])
-    assert.match(message, /"w0" has failed \d+ times in a row, last with .*out of order/)
+    assert.match(message, /"w0" has failed \d+ times in a row, last with "out of order"/)
     assert.equal((await node.explain('other')).candidates.length, 1)
 
     team.workers[0].isBroken = false

@@ -23,7 +23,8 @@ const KINDS = {
     isUneven: true,
     options: { version: '^2', tags: { gpu: 'yes' }, minSuccessRate: 0.9, fallback: ['other'] }
   },
-  'every slot taken, and calls waiting': { inFlight: PROVIDERS + 64, offer: () => ({ concurrency: 1 }) }
+  'every slot taken, and calls waiting': { inFlight: PROVIDERS + 64, offer: () => ({ concurrency: 1 }) },
+  'for comparison, the only provider, as in an echo': { inFlight: 64, providers: 1 }
 }
 
 function entryOf(index, offer) {
@@ -34,8 +35,8 @@ function entryOf(index, offer) {
 }
 
 /** Each turn is one answer, all that is learnt from it, and the routing of one call. */
-function microsecondsPerTurn({ inFlight, offer, isUneven, options = {} }, rounds) {
-  const entries = Array.from({ length: PROVIDERS }, (_, index) => entryOf(index, offer))
+function microsecondsPerTurn({ inFlight, offer, isUneven, options = {}, providers = PROVIDERS }, rounds) {
+  const entries = Array.from({ length: providers }, (_, index) => entryOf(index, offer))
   const workMs = new Map(entries.map(({ id }, index) => [id, isUneven && index % 4 === 3 ? 100 : 10]))
   const byPeer = new Map(entries.map(({ id }) => [id, { state: 'up', hasRoom: true }]))
   const links = { peek: (peer) => byPeer.get(peer), to: (peer) => byPeer.get(peer), mayReach: () => true }

@@ -8,6 +8,9 @@ import { isProvidersFault } from './next-step.ts'
 /** Enough to tell one fault from another. */
 const ERROR_LENGTH = 120
 
+/** Without the capability and the agent, beside which it is shown. */
+const gistOf = (message: string) => message.replace(/^"[^"]*" failed at "[^"]*": /, '').slice(0, ERROR_LENGTH)
+
 export function learnFrom({ route, startedAt, isAbandoned, attempt }: Leg, answer: Answer, node: NodeContext): void {
   const now = node.clock.now()
   const isResult = answer instanceof Uint8Array
@@ -23,8 +26,7 @@ export function learnFrom({ route, startedAt, isAbandoned, attempt }: Leg, answe
   if (isTimed) pace.record(now - startedAt, isResult, now)
   const wasOpen = breaker.isOpen
   // A final fault comes from further down a chain, which has a breaker of its own. Two would slow its recovery.
-  if (isFault && !answer.final)
-    breaker.onFailure(answer.message.slice(0, ERROR_LENGTH), attempt === 1, route.inFlight, now)
+  if (isFault && !answer.final) breaker.onFailure(gistOf(answer.message), attempt === 1, route.inFlight, now)
   else if (breaker.failures > 0 && (isResult || (answer.final && !isAbandoned))) route.reportHealth(now)
   if (breaker.isOpen !== wasOpen) announceBreaker(route, node)
 }
