@@ -13,8 +13,8 @@ COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
 RUN ln -s /app/dist/node/main.js /usr/local/bin/reach && install -d -o 1000 -g 1000 -m 700 /data
 USER 1000:1000
-ENV REACH_HOME=/data REACH_LISTEN=0.0.0.0:4001 REACH_REQUIRE_INVITE=true
+ENV REACH_HOME=/data REACH_REQUIRE_INVITE=true
 VOLUME /data
 EXPOSE 4001
 ENTRYPOINT ["reach"]
-CMD ["up"]
+CMD ["up", "--listen", "0.0.0.0:4001"]

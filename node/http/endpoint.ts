@@ -57,16 +57,12 @@ export class Endpoint {
 
   post({ id, body, signal, onConnected, onResponse, onError }: Post): ClientRequest {
     const secrets = this.secrets()
-    const request = this.client.request(
-      {
-        ...this.target,
-        method: 'POST',
-        signal,
-        agent: performance.now() < this.singleUseUntil ? false : this.agent,
-        headers: { ...this.headers, ...signWebhook(secrets, id, body) }
-      },
-      onResponse
-    )
+    const agent = performance.now() < this.singleUseUntil ? false : this.agent
+    // Written out, since spreading these objects is slow enough to show in a profile.
+    const { protocol, hostname, port, path, auth } = this.target
+    const headers = Object.assign({}, this.headers, signWebhook(secrets, id, body))
+    const options = { protocol, hostname, port, path, auth, method: 'POST', signal, agent, headers }
+    const request = this.client.request(options, onResponse)
     request.on('error', onError)
     if (secrets.length === 0) return request.destroy(new Error(NO_SECRET))
     // Nothing is written until the connection stands.

@@ -5,7 +5,7 @@ import { join } from 'node:path'
 import { createInvite } from 'agent-reach/admin'
 import Ajv from 'ajv'
 import fc from 'fast-check'
-import { parse, stringify } from 'yaml'
+import { parse, parseAllDocuments, stringify } from 'yaml'
 import { loadConfig } from '../../dist/node/config/load.js'
 import { VARIABLE_NAMES } from '../../dist/node/config/overrides.js'
 import { configSchema, jsonSchema } from '../../dist/node/config/schema.js'
@@ -192,6 +192,16 @@ describe('reach.yaml', () => {
     assert.ok(fits(parse(SAMPLE)), JSON.stringify(fits.errors))
     assert.ok(fits({ http: 7780, capabilities: { a: {} } }))
     for (const wrong of [{ nmae: 'a' }, { grace: 30 }, { http: { lisen: 1 } }]) assert.ok(!fits(wrong))
+  })
+
+  it("takes the Kubernetes example's settings, which agree with its pod", async () => {
+    const manifest = readFileSync(new URL('../../examples/deploy/kubernetes.yaml', import.meta.url), 'utf8')
+    const [configMap, , statefulSet] = parseAllDocuments(manifest).map((document) => document.toJS())
+    const { grace, listen, http } = await settingsOf(configMap.data['reach.yaml'])
+    const pod = statefulSet.spec.template.spec
+    assert.ok(pod.terminationGracePeriodSeconds * 1000 > grace + 5000)
+    const ports = pod.containers[0].ports.map(({ containerPort }) => `0.0.0.0:${containerPort}`)
+    assert.deepEqual(ports, [...listen, http.healthListen])
   })
 
   it('has every key and every short variable in its page', () => {

@@ -56,7 +56,7 @@ export const sidecar = {
     const pairs = await startAll(lab, options)
     // First, so that the latencies are those of warm processes.
     const loaded = await interleave(pairs, smallLoad, options)
-    const single = await interleave(pairs, { ...smallLoad, inFlight: 1 }, options)
+    const single = await interleave(pairs, { ...smallLoad, inFlight: 1 }, { ...options, seconds: options.seconds / 4 })
     const resultOf = (name) => ({
       p50: single[name].p50,
       // `fetch` is there for the rate, as the A2A SDK calls with it. Its own cost is not the sidecars'.
