@@ -87,7 +87,9 @@ export function score(rivals: readonly Bid[], prefer: Preference, now: number): 
   for (const bid of rivals) {
     const merit = bid.standing * bid.success
     // Against its fair part of the work, so that load evens out chance and does not undo the weights.
-    const ease = (1 + (allWork * merit) / allMerit) / (1 + bid.work)
+    const idleness = (1 + (allWork * merit) / allMerit) / (1 + bid.work)
+    // One that fails is idle for that very reason, so it gains little by it.
+    const ease = Math.min(idleness, 1 / (1 - bid.success))
     bid.load = ease * ease * (bid.work >= bid.route.offer.concurrency ? FULL : 1)
     const slowness = (bid.slowness = prefer === 'cheap' ? 1 : bid.route.pace.timesSlowerThan(quickest))
     bid.speed = prefer === 'fast' ? slowness ** -8 : 1 / (slowness * slowness)

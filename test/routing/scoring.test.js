@@ -15,6 +15,14 @@ describe('choosing among providers', () => {
     for (const share of await team.shares(200, { atOnce: 4 })) assertBetween(share, 0.18, 0.32)
   })
 
+  it('does not take a failing worker for an idle one beside a busy one', async () => {
+    const team = await startFleet([{ ms: MINUTE }, { isBroken: true }])
+    times(60, () => void team.caller.node.call('work', 0, { to: 'w0' }).catch(() => {}))
+    await team.started(60)
+    await team.shares(3, { to: 'w1' })
+    assertBetween((await team.explain()).candidates.find(({ agent }) => agent === 'w1').share, 0.01, 0.15)
+  })
+
   const uneven = [10, 10, 10, 100].map((ms) => ({ ms, concurrency: 1 }))
 
   for (const count of [1, 8]) {
