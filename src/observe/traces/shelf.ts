@@ -1,0 +1,126 @@
+/** The latest spans of one sort, on disk. They are written in pages, behind the work, and never synced. */
+import { z } from 'zod'
+import type { Chores } from '../../protocol/chores.ts'
+import { pack, unpack } from '../../protocol/codec.ts'
+import type { NodeContext } from '../../protocol/context.ts'
+import { under } from '../../protocol/journal.ts'
+import { limits } from '../../protocol/limits.ts'
+import type { Change } from '../../protocol/ports.ts'
+import { spanRecordSchema, type SpanRecord } from './records.ts'
+import type { Span } from './span.ts'
+
+const WRITE_AFTER_MS = 250
+/** A flood is written at no more than this pace. What it pushes off the shelf meanwhile never reaches the disk. */
+const MS_PER_SPAN = 4
+const SPANS_PER_PAGE = 100
+const pageSchema = z.array(spanRecordSchema)
+
+interface Page {
+  key: string
+  records: SpanRecord[]
+}
+
+export interface ShelfHost {
+  node: Pick<NodeContext, 'clock' | 'store'>
+  chores: Chores
+  recordsOf(spans: readonly Span[]): SpanRecord[]
+}
+
+export class Shelf {
+  /** Changed since they were last written, oldest first. */
+  due: Span[] = []
+  private readonly host: ShelfHost
+  private readonly prefix: string
+  private pages: Page[] = []
+  private count = 0
+  private nextPage = 0
+  private loading: Promise<void> | undefined
+  private isWriteDue = false
+  private restUntil = -Infinity
+
+  constructor(host: ShelfHost, prefix: string) {
+    this.host = host
+    this.prefix = prefix
+  }
+
+  add(span: Span): void {
+    if (span.isDue && span.shelf === this) return
+    span.shelf = this
+    span.isDue = true
+    if (this.due.push(span) >= 1.25 * limits.traces.shelved) this.trimDue()
+    if (this.isWriteDue) return
+    this.isWriteDue = true
+    const { chores, node } = this.host
+    chores.after(Math.max(WRITE_AFTER_MS, this.restUntil - node.clock.now()), () => void this.write())
+  }
+
+  /** Oldest first, once loaded. A span that changed after it was written appears again. */
+  written(): SpanRecord[] {
+    const oldest = this.host.node.clock.date() - limits.traces.keptMs
+    return this.pages.flatMap(({ records }) => records.filter((record) => endOf(record) > oldest))
+  }
+
+  /** Never rejects: a failing disk costs traces their durability, and the work has its own checks. */
+  async write(): Promise<void> {
+    if (this.due.length === 0) return
+    await this.load()
+    const { clock, store } = this.host.node
+    this.isWriteDue = false
+    this.trimDue()
+    const spans = this.due.splice(0).filter((span) => span.shelf === this)
+    for (const span of spans) span.isDue = false
+    this.restUntil = clock.now() + spans.length * MS_PER_SPAN
+    const records = this.host.recordsOf(spans)
+    const changes: Change[] = []
+    for (let from = 0; from < records.length; from += SPANS_PER_PAGE) {
+      const key = this.prefix + String(this.nextPage++).padStart(12, '0')
+      const page = { key, records: records.slice(from, from + SPANS_PER_PAGE) }
+      this.pages.push(page)
+      this.count += page.records.length
+      changes.push([key, pack(page.records)])
+    }
+    for (const { key } of this.dropOldest()) changes.push([key, undefined])
+    if (changes.length > 0) await store.write(changes, { sync: false }).catch(() => {})
+  }
+
+  /** Not at the start, which it would slow for the sake of something that is seldom read. */
+  load(): Promise<void> {
+    return (this.loading ??= this.host.node.store.range(under(this.prefix)).then(
+      (entries) => {
+        const pages = entries.map(([key, bytes]) => ({ key, records: readPage(bytes) }))
+        this.pages = [...pages, ...this.pages]
+        for (const { records } of pages) this.count += records.length
+        this.nextPage = Math.max(this.nextPage, Number(pages.at(-1)?.key.slice(this.prefix.length) ?? -1) + 1)
+      },
+      () => (this.loading = undefined)
+    ))
+  }
+
+  private trimDue(): void {
+    const dropped = this.due.splice(0, Math.max(0, this.due.length - limits.traces.shelved))
+    for (const span of dropped) if (span.shelf === this) span.isDue = false
+  }
+
+  private dropOldest(): Page[] {
+    const oldest = this.host.node.clock.date() - limits.traces.keptMs
+    let dropped = 0
+    for (const { records } of this.pages) {
+      const isSurplus = this.count - records.length >= limits.traces.shelved
+      if (!isSurplus && records.some((record) => endOf(record) > oldest)) break
+      this.count -= records.length
+      dropped++
+    }
+    return this.pages.splice(0, dropped)
+  }
+}
+
+const endOf = ({ date, steps }: SpanRecord) => date + (steps.at(-1)?.ms ?? 0)
+
+/** A page that cannot be read counts as empty, and is dropped in its turn. */
+function readPage(bytes: Uint8Array): SpanRecord[] {
+  try {
+    return pageSchema.parse(unpack(bytes))
+  } catch {
+    return []
+  }
+}
