@@ -2,15 +2,13 @@
 import { context, isSpanContextValid, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api'
 import type { Attributes, Context, SpanContext } from '@opentelemetry/api'
 import type { SpanRecord } from './observe/traces/records.ts'
-import type { Span } from './observe/traces/span.ts'
+import { standInFor, type Span } from './observe/traces/span.ts'
 import type { Joining, Telemetry } from './observe/traces/tracer.ts'
 import { wordsFor } from './observe/traces/wording.ts'
-import { digestOf } from './protocol/codec.ts'
 
 const handleOf = ({ spanId, traceFlags }: SpanContext) => `${spanId}-${traceFlags.toString(16).padStart(2, '0')}`
 
-/** Where the node above has no OpenTelemetry, its call stands in as the parent, so that the trace id is kept. */
-function under(traceId: string, handle = `${digestOf(traceId).slice(0, 16)}-01`): Context {
+function under(traceId: string, handle = standInFor(traceId)): Context {
   const parent = { traceId, spanId: handle.slice(0, 16), traceFlags: Number.parseInt(handle.slice(17), 16) }
   return trace.setSpanContext(ROOT_CONTEXT, { ...parent, isRemote: true })
 }
@@ -22,14 +20,17 @@ function attributesOf({ capability, hop, kind }: Span): Attributes {
 export function openTelemetry(): Telemetry {
   const tracer = trace.getTracer('agent-reach')
   return {
-    adopt(given, parent, task): Joining {
+    adopt(given, parent): Joining {
       const active = trace.getActiveSpan()?.spanContext()
       const traceId = parent?.traceId ?? given.traceId
       const named = parent ? parent.parentSpan : given.parentSpan
       const isJoined = active && isSpanContextValid(active) && (traceId ?? active.traceId) === active.traceId
       if (isJoined && (parent || named === undefined)) return { traceId: active.traceId, parentSpan: handleOf(active) }
-      if (traceId !== undefined || !task) return { traceId, parentSpan: named }
-      const root = tracer.startSpan(`send ${task.capability}`, { kind: SpanKind.PRODUCER }, ROOT_CONTEXT)
+      return { traceId, parentSpan: named }
+    },
+
+    rootFor(capability) {
+      const root = tracer.startSpan(`send ${capability}`, { kind: SpanKind.PRODUCER }, ROOT_CONTEXT)
       root.end()
       const own = root.spanContext()
       return isSpanContextValid(own) ? { traceId: own.traceId, parentSpan: handleOf(own) } : {}

@@ -69,10 +69,11 @@ export function logTo(logger: Logger, { clock, events, tracer }: NodeContext): v
     }
   }
 
-  events.watch((event) => {
+  const hear = (event: ReachEvent) => {
     const line = lineForEvent(event)
     if (line) write(line)
-  })
+  }
+  events.subscribe(hear, { hearsWork: false })
   tracer.onEnd = (span) => {
     const { failure, retries } = span
     const isRoutine = failure ? span.kind === 'job' && failure.code === 'BUSY' : retries === 0

@@ -5,7 +5,7 @@ import type { Jobs } from '../../delivery/providing/jobs.ts'
 import type { LocalDesk } from '../../delivery/tasks/local-desk.ts'
 import { idPrefixOf } from '../../delivery/tasks/task-record.ts'
 import { limits } from '../../protocol/limits.ts'
-import { reasonFor, traceIdOf, type SpanRecord, type Step } from './records.ts'
+import { traceIdOf, type SpanRecord, type Step } from './records.ts'
 import type { Part, SpanState, TraceSummary, Who } from './schemas.ts'
 import type { Span } from './span.ts'
 
@@ -105,7 +105,7 @@ export class Archive {
       const obstacle = record && call.obstacle()
       if (!obstacle) continue
       const ms = clock.now() - call.span.startedAt
-      record.steps.push({ type: 'waiting', ms, ...reasonFor(obstacle) })
+      record.steps.push({ type: 'waiting', ms, text: obstacle.slice(0, limits.traces.textLength) })
     }
     return records
   }

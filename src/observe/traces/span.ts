@@ -6,6 +6,8 @@ import { callId } from '../../protocol/envelopes.ts'
 import type { Failure } from '../../protocol/failure.ts'
 import { limits } from '../../protocol/limits.ts'
 import { reasonFor, type Basis, type SpanKind, type SpanRecord, type Step } from './records.ts'
+import type { Parent } from '../../delivery/calling/call-options.ts'
+import { digestOf } from '../../protocol/codec.ts'
 
 /** Of a long story, the beginning and the latest part are kept. */
 const FIRST_STEPS = limits.traces.stepsPerSpan / 4
@@ -40,7 +42,7 @@ export class Span {
   actedAfter = 0
   endedAfter = 0
   failure: Pick<Step, 'code' | 'outcome' | 'text'> | undefined = undefined
-  /** Attempts that failed or were lost, and were followed by another. Waiting for a busy provider is none. */
+  /** Its attempts after the first. Waiting for a busy provider is none. */
   retries = 0
   /** It is a task, or was caused by one. */
   isOfTask = false
@@ -72,6 +74,13 @@ export class Span {
     return Number.isNaN(this.endedAt)
   }
 
+  follow({ traceId, id, path, isOfTask }: Parent): void {
+    this.joins = traceId
+    this.cause = id
+    this.hop = path.length
+    this.isOfTask = isOfTask
+  }
+
   /** Why the next sending goes where it does. */
   routed(basis: Basis, among: number, free: number, now: () => number): void {
     if (!Number.isNaN(this.actedAt)) return this.note(now(), { type: 'routed', basis, among, free })
@@ -81,6 +90,7 @@ export class Span {
   }
 
   sent(now: number, peer: string, agent: string, attempt: number): void {
+    if (attempt > this.retries + 1) this.retries = attempt - 1
     if (!Number.isNaN(this.actedAt)) return this.note(now, { type: 'sent', peer, agent, attempt })
     this.peer = peer
     this.agent = agent
@@ -178,6 +188,11 @@ export class Span {
     const isRefused = this.kind === 'job' && Number.isNaN(this.actedAt) && failure.outcome === 'not-run'
     return { type: failure.code === 'DEADLINE' ? 'timed-out' : isRefused ? 'refused' : 'failed', ms, ...failure }
   }
+}
+
+/** A `handle` for where the node above has no OpenTelemetry, so that the trace id is kept all the same. */
+export function standInFor(traceId: string): string {
+  return `${digestOf(traceId).slice(0, 16)}-01`
 }
 
 export interface Twin {

@@ -2,20 +2,23 @@
 import type { CallSettings, Parent } from '../../delivery/calling/call-options.ts'
 import { Chores } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
-import type { Answer, Failure } from '../../protocol/failure.ts'
+import type { Answer } from '../../protocol/failure.ts'
 import { limits } from '../../protocol/limits.ts'
 import { Meters } from '../metrics/meters.ts'
 import type { SpanRecord } from './records.ts'
 import { Shelf, type ShelfHost } from './shelf.ts'
 import { Span, type Twin } from './span.ts'
+import type { Job } from '../../delivery/providing/job.ts'
 
 /** The trace that work joins, and the `handle` of the OpenTelemetry span that it comes under. */
 export type Joining = Pick<CallSettings, 'traceId' | 'parentSpan'>
 
 /** OpenTelemetry, where the application uses it. */
 export interface Telemetry {
-  /** What new work joins, given the application's active span. A task needs its answer before it is stored. */
-  adopt(given: Joining, parent: Parent | undefined, task?: { capability: string }): Joining
+  /** What new work joins, given the application's active span. */
+  adopt(given: Joining, parent: Parent | undefined): Joining
+  /** Begins a trace for a task, which needs the id before it is stored. */
+  rootFor(capability: string): Joining
   /** May set the span's trace. */
   twinOf(span: Span, parentSpan: string | undefined): Twin | undefined
 }
@@ -29,12 +32,13 @@ export class Tracer implements ShelfHost {
   /** A ring, which grows to its limit. */
   readonly recent: Span[] = []
   readonly now: () => number
-  telemetry: Telemetry | undefined
+  readonly telemetry: Telemetry | undefined
   onEnd: ((span: Span) => void) | undefined
   private nextRecent = 0
   private lastNumber = 0
 
-  constructor(node: Tracer['node'], team: string) {
+  constructor(node: Tracer['node'], team: string, telemetry: Telemetry | undefined) {
+    this.telemetry = telemetry
     this.node = node
     this.now = () => node.clock.now()
     this.chores = new Chores(node.clock)
@@ -50,30 +54,35 @@ export class Tracer implements ShelfHost {
     if (this.telemetry) span.twin = this.telemetry.twinOf(span, parentSpan)
   }
 
+  beginJob({ definition, isRestored, request, span }: Job): void {
+    // The provider's own string, whose hash is known, and under which an alias is counted.
+    if (definition) span.capability = definition.offer.name
+    if (isRestored) {
+      span.startedAt = this.now()
+      span.note(span.startedAt, { type: 'resumed' })
+    }
+    this.begin(span, request.parentSpan)
+  }
+
   /** `parent` is the job on this node that made the call. */
-  endCall(span: Span, now: number, answer: Answer, parent: Span | undefined): void {
+  endCall(span: Span, answer: Answer, parent: Span | undefined): void {
     if (span.number === 0) return
     const failed = answer instanceof Uint8Array ? undefined : answer
-    span.end(now, failed)
-    this.meters.countCall(span, failed)
+    span.end(this.node.clock.now(), failed)
+    // A result from nobody is the end of a fan-out's wait for providers.
+    if (failed ?? span.peer) this.meters.countCall(span, failed)
     this.keep(span, failed !== undefined || span.retries > 0)
     if (parent && !span.shelf && (parent.children ??= []).length < limits.traces.stepsPerSpan)
       parent.children.push(span)
   }
 
-  endJob(span: Span, answer: Answer, isCanceled: boolean, isOffered: boolean): void {
+  endJob({ abortReason, definition, span }: Job, answer: Answer): void {
     if (span.number === 0) return
     const failed = answer instanceof Uint8Array ? undefined : answer
     span.end(this.node.clock.now(), failed)
-    this.meters.countJob(span, failed, isCanceled, isOffered)
+    this.meters.countJob(span, failed, abortReason?.code === 'CANCELED', definition !== undefined)
     // A busy provider turns work away all the time, and the caller's span tells of it.
     this.keep(span, failed !== undefined && failed.code !== 'BUSY')
-  }
-
-  /** For a call that was refused before it began. */
-  refused(span: Span, failed: Failure): void {
-    this.begin(span, undefined)
-    this.endCall(span, span.startedAt, failed, undefined)
   }
 
   /** Leaves a mark of a task that has no call yet, by which its trace finds it. */
