@@ -5,6 +5,7 @@ import type { ReachEvent } from './protocol/events.ts'
 import type { Principal } from './protocol/principal.ts'
 import type { Outcome, ReachError } from './protocol/errors.ts'
 import type { ExplainOptions, Explanation, RoutingOptions, Scorer } from './routing/interface.ts'
+import type { NodeMetrics } from './observe/metrics/schemas.ts'
 
 /** Passes unless it returns false, throws, or is still going when `signal` aborts. */
 export type HealthCheck = (check: { signal: AbortSignal }) => unknown
@@ -43,6 +44,16 @@ export interface EmbeddingsEndpoint {
   apiKey?: string
 }
 
+/** Such as pino's, or `console`. */
+export interface Logger {
+  debug(fields: object, message: string): void
+  info(fields: object, message: string): void
+  warn(fields: object, message: string): void
+  error(fields: object, message: string): void
+  /** If this says that `debug` is on, work that goes well is logged too. */
+  isLevelEnabled?(level: string): boolean
+}
+
 export interface NodeOptions extends ReadinessOptions {
   /** The agent's name. An invite has one already. */
   name?: string
@@ -69,6 +80,12 @@ export interface NodeOptions extends ReadinessOptions {
   embed?: Embed | EmbeddingsEndpoint
   /** The least cosine similarity at which an intent is taken to mean a capability. Defaults to 0.5. */
   minSimilarity?: number
+  /** With `false`, the node neither records nor counts its calls and jobs. */
+  tracing?: boolean
+  /** Without one, the node logs nothing. */
+  logger?: Logger
+  /** Whether to make OpenTelemetry spans. Defaults to whether a tracer provider has been registered by now. */
+  openTelemetry?: boolean
   /** How long `close` waits for work under way. Defaults to 10 s. */
   graceMs?: number
   /** The room for keys and stored results. Defaults to 1 GiB. */
@@ -84,6 +101,8 @@ export interface NotifyOptions extends RoutingOptions {
   waitForProvider?: number | boolean
   /** The W3C id of a trace to join, in place of a new one. */
   traceId?: string
+  /** With `traceId`: the last two fields of a W3C `traceparent`, as in `00f067aa0ba902b7-01`. */
+  parentSpan?: string
 }
 
 export interface SendOptions extends RoutingOptions {
@@ -106,6 +125,8 @@ export interface SendOptions extends RoutingOptions {
   parent?: string
   /** The W3C id of a trace to join, in place of a new one. A parent's trace comes first. */
   traceId?: string
+  /** With `traceId`: the last two fields of a W3C `traceparent`, as in `00f067aa0ba902b7-01`. */
+  parentSpan?: string
   /** Answers the handler's `ctx.ask`. A task's questions can also be answered with `task.answer`. */
   onAsk?: (question: any) => unknown
 }
@@ -238,6 +259,8 @@ export interface Context {
   /** The call's id, which is the same for each of its attempts. */
   readonly id: string
   readonly traceId: string
+  /** A W3C header that carries this trace on to other systems. */
+  readonly traceparent: string
   /** Counts from 1. */
   readonly attempt: number
   readonly caller: Principal
@@ -420,8 +443,10 @@ export interface ReachNode extends Controls {
   explain(target: string | { intent: string }, options?: ExplainOptions): Promise<Explanation>
   /** Takes a new invite of the same team and agent, while work goes on. If it rejects, the old one stays. */
   renewInvite(invite: string): Promise<void>
-  /** Listens to the node's events. Returns the function that stops it. */
-  observe(listener: (event: ReachEvent) => void): () => void
+  /** Listens to the node's events. Returns the function that stops it. `work: false` leaves out those of each call, which cost time. */
+  observe(listener: (event: ReachEvent) => void, options?: { work?: boolean }): () => void
+  /** Its counters, latencies, traffic and peers, as they are now. */
+  metrics(): Promise<NodeMetrics>
   /** Lets the work and the calls that are under way finish, for up to `graceMs`, then leaves. Unfinished tasks go on when the data folder is next opened. */
   close(options?: { graceMs?: number }): Promise<{ waitingTasks: number }>
 }

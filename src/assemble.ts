@@ -18,6 +18,12 @@ import { Partners } from './federation/partners.ts'
 import { Teammates } from './federation/teammates.ts'
 import { provideApprovalActions } from './observe/approval-actions.ts'
 import { provideAudit } from './observe/audit-actions.ts'
+import { Isolation } from './observe/isolation.ts'
+import { logTo } from './observe/logs.ts'
+import { provideMetrics } from './observe/metrics/snapshot.ts'
+import { provideTraceActions } from './observe/traces/actions.ts'
+import { Archive } from './observe/traces/archive.ts'
+import { Tracer, type Telemetry } from './observe/traces/tracer.ts'
 import { provideMembers } from './observe/members.ts'
 import { KEEPER_TAG, provideOutboxActions } from './observe/outbox-actions.ts'
 import { providePartnerActions } from './observe/partner-actions.ts'
@@ -77,6 +83,7 @@ export interface Parts {
   afterClose?: () => Promise<void>
   /** Hears the events from before the node is returned, too. */
   observe?: (event: ReachEvent) => void
+  telemetry?: Telemetry | undefined
   onProblem?: (error: ReachError) => void
   /** Lets a test network hand the node its team's records. */
   onRoster?: (roster: Roster) => void
@@ -129,6 +136,8 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     catalog: discovery.catalog
   }))
   const network = parts.createNetwork({ id, team, seed, gate })
+  const incarnation = randomHex(random, INCARNATION_BYTES)
+  const tracer = new Tracer({ clock, store, incarnation }, team, settings.tracing, parts.telemetry)
   const node: NodeContext = {
     clock,
     random,
@@ -138,8 +147,10 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     events,
     roster,
     membership,
-    incarnation: randomHex(random, INCARNATION_BYTES)
+    tracer,
+    incarnation
   }
+  if (settings.logger) logTo(settings.logger, node)
 
   const capabilities = new Capabilities(clock, settings)
   const retained = new Retained(node, settings.maxStoredBytes)
@@ -209,6 +220,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     publisher,
     subscriptions: new Subscriptions(node, capabilities, tally),
     graceMs: settings.graceMs,
+    metrics: () => metrics(),
     closing,
     identityFor: (renewed) => verifiers.createIdentity(renewed, seed),
     afterClose: parts.afterClose
@@ -224,6 +236,9 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   let onLoaded!: () => void
   const host = { node, capabilities, closing: closing.signal, loaded: new Promise<void>((done) => (onLoaded = done)) }
   provideStatus(node, discovery, jobs, caller, tally)
+  const isolation = new Isolation(node, discovery, closing.signal)
+  const metrics = provideMetrics(host, { caller, tally, isolation, maxStoredBytes: settings.maxStoredBytes })
+  provideTraceActions(host, caller, new Archive(caller, jobs, tasks.local))
   provideProviderActions(host)
   provideRoutingActions(host, caller, explainCall)
   providePolicyActions(host, warden)

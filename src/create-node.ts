@@ -13,6 +13,9 @@ import { nodeOptionsSchema } from './options.ts'
 import { checkOptions } from './protocol/check-options.ts'
 import { systemClock, systemRandom } from './system.ts'
 
+/** Where `@opentelemetry/api` keeps what the application has registered. Without that, it need not be loaded. */
+const hasTracerProvider = () => Reflect.get(globalThis, Symbol.for('opentelemetry.js.api.1'))?.trace !== undefined
+
 export async function createNode(options: NodeOptions = {}): Promise<ReachNode> {
   const checked = checkOptions('createNode', nodeOptionsSchema, options)
   const listen = checked.listen.map((address) => parseAddress('listen', address))
@@ -23,6 +26,8 @@ export async function createNode(options: NodeOptions = {}): Promise<ReachNode> 
   const seeds = [...new Set([...bootstrap, ...invite.bootstrap])]
   const teamRecords = await home.records(invite.terms.team).read()
 
+  const telemetry =
+    (checked.openTelemetry ?? hasTracerProvider()) ? (await import('./open-telemetry.ts')).openTelemetry() : undefined
   const nodesFolder = home.nodesFolder(invite.terms.team)
   const { dir, store } = checked.dir
     ? await openFolder(checked.dir)
@@ -44,9 +49,13 @@ export async function createNode(options: NodeOptions = {}): Promise<ReachNode> 
       : () => resolveInvite({ ...checked, team: invite.terms.teamName }, home),
     seeds,
     settings: checked,
+    telemetry,
     meetLocals: addressBook?.meet.bind(addressBook),
     afterClose: addressBook?.leave.bind(addressBook),
-    onProblem: ({ code, message }) => process.emitWarning(message, { type: 'ReachWarning', code })
+    onProblem: ({ code, message }) => {
+      // A logger hears of the rest as events.
+      if (!checked.logger || code === 'LISTENER_FAILED') process.emitWarning(message, { type: 'ReachWarning', code })
+    }
   })
   return Object.assign(node, { dir: resolve(dir) })
 }

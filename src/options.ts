@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import type { Embed } from './api.ts'
+import type { Embed, Logger } from './api.ts'
 import { readinessOptions } from './delivery/providing/readiness.ts'
 import { embedAt, endpointFromEnvironment, endpointSchema } from './embeddings-endpoint.ts'
 import { defaults, limits } from './protocol/limits.ts'
@@ -16,6 +16,9 @@ export const graceSchema = z.number().min(0).max(limits.timeoutMs)
 
 const embedFunction = z.custom<Embed>((value) => typeof value === 'function', 'expected a function')
 
+const isLogger = (value: unknown) =>
+  ['debug', 'info', 'warn', 'error'].every((level) => typeof (value as Record<string, unknown>)?.[level] === 'function')
+
 /** The options that mean the same on any ports. */
 export const settingsSchema = z.strictObject({
   tags: tagsSchema.default({}),
@@ -24,6 +27,8 @@ export const settingsSchema = z.strictObject({
   embed: embedFunction.optional(),
   minSimilarity: z.number().min(0).max(1).default(defaults.minSimilarity),
   scorer: z.custom<Scorer>((value) => typeof value === 'function', 'expected a function').optional(),
+  logger: z.custom<Logger>(isLogger, 'expected an object with debug, info, warn and error, such as pino()').optional(),
+  tracing: z.boolean().default(true),
   graceMs: graceSchema.default(defaults.graceMs),
   maxStoredBytes: z.number().positive().default(defaults.maxStoredBytes)
 })
@@ -39,6 +44,7 @@ export const nodeOptionsSchema = settingsSchema.extend({
       return data && embedAt(data)
     })
     .prefault(null),
+  openTelemetry: z.boolean().optional(),
   name: z.string().optional(),
   invite: z.string().optional(),
   team: z.string().optional(),

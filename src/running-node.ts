@@ -25,6 +25,7 @@ import type { Outbox } from './delivery/tasks/outbox.ts'
 import type { TaskInterface } from './delivery/tasks/task-interface.ts'
 
 const closeSchema = z.strictObject({ graceMs: graceSchema.optional() })
+const observeSchema = z.strictObject({ work: z.boolean().default(true) })
 const findSchema = z.strictObject({ limit: z.int().positive().optional() })
 const CLOSED = refusal('CLOSED', 'This node has been closed. Await calls before `close`, or make another node.')
 
@@ -45,6 +46,7 @@ interface NodeParts {
   publisher: Publisher
   subscriptions: Subscriptions
   graceMs: number
+  metrics: ReachNode['metrics']
   /** Aborted when the node begins to close, to end the waits that would otherwise use up its grace. */
   closing: AbortController
   /** This node's key, certified by another invite. */
@@ -134,9 +136,10 @@ export class RunningNode {
         if (typeof invite !== 'string') throw libraryError('INVALID_OPTION', "`renewInvite` takes an invite's text.")
         this.renew(parseInvite(invite))
       },
-      observe: (listener) => {
+      metrics: () => this.parts.metrics(),
+      observe: (listener, options = {}) => {
         if (typeof listener !== 'function') throw libraryError('INVALID_OPTION', '`observe` takes a function.')
-        return node.events.subscribe(listener)
+        return node.events.subscribe(listener, { hearsWork: checkOptions('observe', observeSchema, options).work })
       },
       close: async (options = {}) => {
         const { graceMs = this.parts.graceMs } = checkOptions('close', closeSchema, options)
@@ -222,6 +225,7 @@ export class RunningNode {
     await caller.federation.stop()
     await discovery.stop()
     await this.parts.audit.stop()
+    await node.tracer.stop()
     await jobs.retained.stop()
     try {
       await node.network.stop()

@@ -61,7 +61,7 @@ export class Workload {
       this.open.delete(job)
       this.inputBytes -= length
     })
-    this.host.node.events.emit?.({ type: 'partner.call', partner: this.host.partner.name, ...job.about() })
+    this.host.node.events.emitWork?.({ type: 'partner.call', partner: this.host.partner.name, ...job.about() })
     return undefined
   }
 

@@ -45,7 +45,19 @@ function lineForSpan(span: Span, level: Level): Line {
   const { peer, agent } = span.steps?.findLast(({ type }) => type === 'sent') ?? span
   const durationMs = Math.round((span.endedAt - span.startedAt) * 1000) / 1000
   const { code, outcome, text } = failure ?? {}
-  const fields = { type: `${kind}.ended`, traceId, id, capability, hop, peer, agent, durationMs, retries, code, outcome }
+  const fields = {
+    type: `${kind}.ended`,
+    traceId,
+    id,
+    capability,
+    hop,
+    peer,
+    agent,
+    durationMs,
+    retries,
+    code,
+    outcome
+  }
   const ending = failure ? `failed with ${code}.${text ? ` ${text}` : ''}` : 'finished.'
   return [level, fields, `The ${kind} ${capability} ${ending}`]
 }

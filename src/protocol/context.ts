@@ -1,3 +1,4 @@
+import type { Tracer } from '../observe/traces/tracer.ts'
 import type { Identity } from '../trust/credentials.ts'
 import type { Membership } from '../trust/membership.ts'
 import type { Roster } from '../trust/roster.ts'
@@ -13,6 +14,7 @@ export interface NodeContext extends Ports {
   /** Names this run of the process. */
   incarnation: string
   events: EventStream
+  tracer: Tracer
   roster: Roster
   membership: Membership
 }

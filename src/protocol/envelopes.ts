@@ -30,6 +30,8 @@ export const LOW_PRIORITY = 32
 export const ONLY_IF_HELD = 64
 /** With `ONLY_IF_HELD`: stop that work. */
 export const CANCELS = 128
+/** A task has led to this, so its spans are kept as the task's are. */
+export const OF_TASK = 256
 
 /** One ancestor of a nested call. `peer` is empty where that ancestor does not wait for the call. */
 export type Hop = [peer: string, agent: string, capability: string, turn: string]
@@ -61,6 +63,8 @@ export interface Request {
   sentTo: string | undefined
   /** A task's limit of attempts, if not the default. It bounds what the provider starts again by itself. */
   attempts?: number | undefined
+  /** The OpenTelemetry span that it comes under, as the last two fields of a W3C `traceparent`. */
+  parentSpan?: string | undefined
 }
 
 /** Progress or a question. `run` names one run of the handler, and `index` counts that run's updates. */
@@ -122,6 +126,7 @@ export interface Piece {
 const counter = z.int().min(0)
 const token = z.string().regex(/^[\w.-]{1,64}$/)
 const capability = z.string().max(256)
+export const SPAN_HANDLE = /^(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}$/
 export const INCARNATION = /^[0-9a-f]{20}$/
 
 export const controlSchema = z.discriminatedUnion('kind', [

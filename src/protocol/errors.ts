@@ -17,6 +17,7 @@ export type ErrorCode =
   | 'NO_ANSWER'
   | 'NO_QUESTION'
   | 'NO_SUCH_TASK'
+  | 'NO_SUCH_TRACE'
   | 'CLOSED'
   | 'INVALID_OPTION'
   | 'INVALID_INVITE'

@@ -69,6 +69,9 @@ type NodeEvent =
   | { type: 'breaker.opened' | 'breaker.closed'; peer: string; agent: string; capability: string }
   /** A peer sent bytes that could not be read. */
   | { type: 'peer.garbled'; peer: string }
+  /** For some seconds it has reached no member of its team, though it knows of some. */
+  | { type: 'node.cut-off'; reason: string }
+  | { type: 'node.rejoined' }
   /** Something that a person must mend. */
   | { type: 'problem'; error: ReachError }
 
@@ -87,12 +90,16 @@ type TrustEvent =
 /** Events never hold inputs or results. */
 export type ReachEvent = CallerEvent | ProviderEvent | TaskEvent | DropEvent | NodeEvent | TrustEvent | PartnerEvent
 
+type Listener = (event: ReachEvent) => void
+
 export class EventStream {
-  private listeners: Array<(event: ReachEvent) => void> = []
+  private listeners: Array<{ hear: Listener; hearsWork: boolean }> = []
   private readonly onListenerError: (error: unknown) => void
 
   /** Use as `events.emit?.({ … })`, so that with no listener no event is built. */
-  emit: ((event: ReachEvent) => void) | undefined
+  emit: Listener | undefined
+  /** The same, for the events that each call, job or task has. */
+  emitWork: Listener | undefined
   /** Problems are rare, and must be heard even where nobody listens to events. */
   onProblem: ((error: ReachError) => void) | undefined
 
@@ -100,7 +107,8 @@ export class EventStream {
     this.onListenerError = onListenerError
   }
 
-  subscribe(listener: (event: ReachEvent) => void): () => void {
+  /** Without `hearsWork`, a listener costs the calls nothing. */
+  subscribe(listener: Listener, { hearsWork = true } = {}): () => void {
     // A wrapper of its own, so that one function can subscribe twice.
     const guarded = (event: ReachEvent) => {
       try {
@@ -109,8 +117,8 @@ export class EventStream {
         this.onListenerError(error)
       }
     }
-    this.setListeners([...this.listeners, guarded])
-    return () => this.setListeners(this.listeners.filter((other) => other !== guarded))
+    this.setListeners([...this.listeners, { hear: guarded, hearsWork }])
+    return () => this.setListeners(this.listeners.filter(({ hear }) => hear !== guarded))
   }
 
   problem(error: ReachError): void {
@@ -118,8 +126,11 @@ export class EventStream {
     this.emit?.({ type: 'problem', error })
   }
 
-  private setListeners(listeners: Array<(event: ReachEvent) => void>): void {
+  private setListeners(listeners: EventStream['listeners']): void {
     this.listeners = listeners
-    this.emit = listeners.length === 0 ? undefined : (event) => listeners.forEach((listener) => listener(event))
+    const toEach = (some: typeof listeners): Listener | undefined =>
+      some.length === 0 ? undefined : (event) => some.forEach(({ hear }) => hear(event))
+    this.emit = toEach(listeners)
+    this.emitWork = toEach(listeners.filter(({ hearsWork }) => hearsWork))
   }
 }

@@ -1,9 +1,11 @@
 /** Frames to and from the arrays that travel. */
 import { ACCEPTED, ANSWER, CONFIRM, CONTROL, PIECE, RELEASE, REPLY, REQUEST, UPDATE } from './envelopes.ts'
-import { controlSchema, INCARNATION, pathSchema, plainTaskKey } from './envelopes.ts'
+import { controlSchema, INCARNATION, pathSchema, plainTaskKey, SPAN_HANDLE } from './envelopes.ts'
 import type { AnswerFrame, Frame, Garbled, Reply, Request, Update } from './envelopes.ts'
 import { answerSchema, failureSchema } from './failure.ts'
 import { limits } from './limits.ts'
+
+const PARENT_SPAN_AT = 17
 
 /** A body of `null` stands for the pieces that came before. */
 export function encodeFrame(frame: Frame, joined = false): unknown[] {
@@ -29,6 +31,9 @@ export function encodeFrame(frame: Frame, joined = false): unknown[] {
       if ((path ?? affinity ?? task) !== undefined)
         fields.push(path ?? null, affinity ?? null, task ?? null, sentTo ?? null)
       if (frame.attempts !== undefined) fields.push(frame.attempts)
+      if (frame.parentSpan === undefined) return fields
+      while (fields.length < PARENT_SPAN_AT) fields.push(null)
+      fields.push(frame.parentSpan)
       return fields
     }
     case ANSWER:
@@ -141,6 +146,8 @@ function decodeRequest(id: number, body: unknown, fields: unknown[]): Request | 
     sentTo: sentTo ?? undefined
   }
   if (isCount(attempts)) request.attempts = attempts
+  const parentSpan = fields[PARENT_SPAN_AT]
+  if (typeof parentSpan === 'string' && SPAN_HANDLE.test(parentSpan)) request.parentSpan = parentSpan
   return request
 }
 

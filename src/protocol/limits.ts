@@ -89,6 +89,20 @@ export const limits = {
   /** Each of: what the team's key and its operators have done, and all else. */
   audit: { entries: 10_000 },
 
+  traces: {
+    /** The spans that a node keeps: successes in memory, and on disk failures and tasks, each. */
+    recent: 10_000,
+    shelved: 5000,
+    keptMs: 7 * DAY,
+    stepsPerSpan: 48,
+    textLength: 600,
+    spansPerAnswer: 1000,
+    spansPerTrace: 5000
+  },
+  metrics: { capabilities: 500, unprovidedNames: 50, peers: 1000, deadLetters: 10_000 },
+  /** Of each level but debug. */
+  logLinesPerSecond: 100,
+
   partners: 64,
   /** What one partner team can take up at one node. */
   partner: {

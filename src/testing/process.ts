@@ -69,6 +69,7 @@ export class Process {
       }),
       find: (query, options) => this.wait(node.find(query, options)),
       resolveIntent: witness.resolveIntent,
+      metrics: () => this.wait(node.metrics()),
       drain: () => this.wait(node.drain()),
       sleep: (ms, signal) => this.wait(sleepOn(clock, ms, signal)),
       close

@@ -143,6 +143,9 @@ export class Witness {
               this.tasks.send({ capability, input, options, parent }, ctx.send)
             ),
           ...watchOutput(this.recorder, run, ctx),
+          get traceparent() {
+            return ctx.traceparent
+          },
           get parent() {
             return ctx.parent
           }

@@ -6,12 +6,19 @@ import { defaults, limits } from '../../protocol/limits.ts'
 import { isQualified, SHORT_NAME } from '../../protocol/names.ts'
 import { timeoutSchema } from '../../protocol/records.ts'
 import { digestOf } from '../../protocol/codec.ts'
-import type { Hop } from '../../protocol/envelopes.ts'
+import { SPAN_HANDLE, type Hop } from '../../protocol/envelopes.ts'
 import { criteriaOf, routingSchema, type Criteria, type Routing } from '../../routing/criteria.ts'
+import type { Span } from '../../observe/traces/span.ts'
 
 /** What a nested call inherits from the work that makes it. */
 export interface Parent {
   traceId: string
+  /** The id of its call or task. */
+  id: string
+  isOfTask: boolean
+  parentSpan: string | undefined
+  /** Only at the node that runs it. */
+  span?: Span
   deadline: number
   signal: AbortSignal
   /** The chain so far, the parent last. */
@@ -28,6 +35,7 @@ export interface CallSettings extends Pick<
   'to' | 'timeoutMs' | 'signal' | 'key' | 'priority' | 'delayMs' | 'parent' | 'onProgress' | 'onAsk' | 'onRestart'
 > {
   traceId?: string | undefined
+  parentSpan?: string | undefined
   /** A digest of the user's. */
   affinity?: string | undefined
   criteria?: Criteria | undefined
@@ -53,6 +61,7 @@ const notifySchema = explainSchema.extend({
     .string()
     .regex(/^(?!0{32})[0-9a-f]{32}$/, 'expected 32 hex digits in lower case, not all zero')
     .optional(),
+  parentSpan: z.string().regex(SPAN_HANDLE, 'expected the last two fields of a W3C traceparent').optional(),
   waitForProvider: z
     .union([pause, z.boolean().transform((wait) => (wait ? Infinity : 0))], 'expected milliseconds, true or false')
     .default(defaults.waitForProviderMs)

@@ -1,6 +1,6 @@
 /** The calling state machine: one call, from its first route to its one outcome. */
 import { backoffMs } from '../../protocol/chance.ts'
-import { AS_IDEMPOTENT, callId, REQUEST, type Request, type Update } from '../../protocol/envelopes.ts'
+import { AS_IDEMPOTENT, REQUEST, type Request, type Update } from '../../protocol/envelopes.ts'
 import { messageOf, type ErrorCode } from '../../protocol/errors.ts'
 import { endingOf, failure, toError, type Answer, type Failure } from '../../protocol/failure.ts'
 import { limits, SECOND } from '../../protocol/limits.ts'
@@ -14,12 +14,15 @@ import { nextStep } from './next-step.ts'
 import type { Order } from './order.ts'
 import { Search } from './search.ts'
 import { callbackSink, UpdateReader, type ReaderHost } from './update-reader.ts'
+import { Span } from '../../observe/traces/span.ts'
+import { reasonFor, type Step } from '../../observe/traces/records.ts'
 
 /** Paces what uses no attempt, so that it cannot spin. */
 export const REBUFF = { initialMs: 25, maxMs: SECOND }
 const FREE_REROUTES = 2
 
 export class Call extends Search implements LegOwner, ReaderHost {
+  readonly span: Span
   protected key: string | undefined
   protected lineage: string | undefined
   protected rebuffs = 0
@@ -35,16 +38,21 @@ export class Call extends Search implements LegOwner, ReaderHost {
     this.id = host.nextId()
     this.resolve = resolve
     this.reject = reject
+    const { capability, isOneWay, parent, settings, task } = order
+    const kind = task !== undefined ? 'task' : isOneWay ? 'notify' : 'call'
+    this.span = new Span(kind, capability, host.node.incarnation, this.id, this.startedAt)
+    this.span.joins = settings.traceId
+    if (parent) this.span.follow(parent)
   }
 
   get traceId(): string {
-    const { parent, settings, task } = this.order
-    return parent?.traceId ?? settings.traceId ?? task ?? callId(this.host.node.incarnation, this.id)
+    return this.span.traceId
   }
 
   begin(): void {
     const { isOneWay: oneWay, task } = this.order
-    this.host.node.events.emit?.({ type: 'call.started', ...this.about(), oneWay, key: this.key, task })
+    this.host.node.tracer.begin(this.span, this.order.settings.parentSpan)
+    this.host.node.events.emitWork?.({ type: 'call.started', ...this.about(), oneWay, key: this.key, task })
     this.awaitTurn()
   }
 
@@ -72,15 +80,18 @@ export class Call extends Search implements LegOwner, ReaderHost {
     const request = this.request(Math.min(timeLeftMs, limits.timeoutMs))
     request.capability = route.offer.name
     this.hasBeenSent = true
+    if (this.span.twin) request.parentSpan = this.span.twin.handle
+    this.span.sent(now, route.peer, route.agent, attempt)
     this.legs.push(link.begin(request, route, this, now))
-    node.events.emit?.({ type: 'call.sent', ...this.about(), peer: route.peer, attempt })
+    node.events.emitWork?.({ type: 'call.sent', ...this.about(), peer: route.peer, attempt })
   }
 
   onAccepted(leg: Leg, queued: boolean): void {
     if (queued) leg.startedAt = NaN
     else if (Number.isNaN(leg.startedAt)) leg.startedAt = this.host.node.clock.now()
     if (leg.isAbandoned) return
-    this.host.node.events.emit?.({ type: 'call.accepted', ...this.about(), peer: leg.link.peer, queued })
+    this.host.node.events.emitWork?.({ type: 'call.accepted', ...this.about(), peer: leg.link.peer, queued })
+    this.noteAt(leg.route, { type: 'accepted', isQueued: queued })
     this.reader?.onAccepted(leg)
     if (queued && this.isMovableWhileQueued) this.host.rebalancer.add(leg, this.want())
     else this.host.rebalancer.remove(leg)
@@ -110,7 +121,8 @@ export class Call extends Search implements LegOwner, ReaderHost {
     // A repeat may be answered from the provider's records, which say nothing of how it is now.
     if (this.order.isOneWay) learnFromReceipt(leg, answer, node)
     else if (!this.isRepeat) learnFrom(leg, answer, node)
-    if (leg.isAbandoned) return node.events.emit?.({ type: 'call.late', ...this.about(), peer: route.peer })
+    if (leg.isAbandoned && (answer instanceof Uint8Array || answer.thrown)) this.noteAt(route, { type: 'late' })
+    if (leg.isAbandoned) return node.events.emitWork?.({ type: 'call.late', ...this.about(), peer: route.peer })
     this.legs = this.legs.length === 1 ? [] : this.legs.filter((other) => other !== leg)
     const isResult = answer instanceof Uint8Array
     if (!this.reader) return isResult ? this.succeed(answer, route.peer) : this.onFailure(route, answer)
@@ -141,7 +153,7 @@ export class Call extends Search implements LegOwner, ReaderHost {
       timeLeftMs,
       attempt: this.attempts,
       flags: this.flags | (this.isIdempotent ? AS_IDEMPOTENT : 0),
-      traceId: parent?.traceId ?? settings.traceId,
+      traceId: this.span.joins,
       key: this.key,
       fingerprint: this.key && fingerprint,
       firstId: this.hasBeenSent ? this.id : undefined,
@@ -195,7 +207,8 @@ export class Call extends Search implements LegOwner, ReaderHost {
 
     if (this.legs.some(({ link }) => link.state === 'up') || this.attempts >= attempts) return
     if (step !== 'wait' && step !== 'retry') this.letMove()
-    node.events.emit?.({ type: 'call.retried', ...this.about(), peer: route.peer, code: failed.code, delayMs })
+    node.events.emitWork?.({ type: 'call.retried', ...this.about(), peer: route.peer, code: failed.code, delayMs })
+    this.noteAt(route, { type: 'retried', delayMs, ...reasonFor(failed) })
     if (delayMs > 0) return this.seekAfter(delayMs)
     // At once, so that it is back at the head of its line before the slot that it has left is given out.
     this.stopSeeking()
@@ -252,7 +265,8 @@ export class Call extends Search implements LegOwner, ReaderHost {
     // A task keeps its turn until the next of its key is in line.
     if (this.order.task === undefined) this.leaveTurn()
     this.host.forget(this)
-    this.host.node.events.emit?.({
+    this.endSpan(answer)
+    this.host.node.events.emitWork?.({
       type: 'call.ended',
       ...this.about(),
       peer,
@@ -265,9 +279,17 @@ export class Call extends Search implements LegOwner, ReaderHost {
     this.reject(toError(answer, this.traceId))
   }
 
+  protected endSpan(answer: Answer): void {
+    this.host.node.tracer.endCall(this.span, answer, this.order.parent?.span)
+  }
+
+  private noteAt({ peer, agent }: Route, step: Omit<Step, 'ms'>): void {
+    this.span.note(this.host.node.clock.now(), Object.assign(step, { peer, agent }))
+  }
+
   private about() {
     return {
-      call: this.order.task ?? callId(this.host.node.incarnation, this.id),
+      call: this.span.id,
       traceId: this.traceId,
       capability: this.order.capability
     }

@@ -4,7 +4,6 @@ import type { Discovery } from '../../discovery/discovery.ts'
 import type { Federation } from '../../federation/federation.ts'
 import type { Settings } from '../../options.ts'
 import type { NodeContext } from '../../protocol/context.ts'
-import { callId } from '../../protocol/envelopes.ts'
 import { isLibraryError, messageOf } from '../../protocol/errors.ts'
 import { refusal, toError, type Failure } from '../../protocol/failure.ts'
 import { inMiB, limits } from '../../protocol/limits.ts'
@@ -28,6 +27,7 @@ import { Affinities } from './affinities.ts'
 import type { Order } from './order.ts'
 import { ParentTokens } from './parent-tokens.ts'
 import { encodeOrRefuse } from './encode-input.ts'
+import { Span } from '../../observe/traces/span.ts'
 
 const SCHEMA_TIMEOUT_MS = 2000
 const ignore = () => {}
@@ -95,6 +95,14 @@ export class Caller implements KeyHost {
     return this.open.size
   }
 
+  openCalls(): Iterable<Call> {
+    return this.open
+  }
+
+  openSpans(): Span[] {
+    return Array.from(this.open, ({ span }) => span).filter(({ number }) => number > 0)
+  }
+
   call(capability: string, input: unknown, options: CallOptions | undefined, parent?: Parent): Promise<any> {
     return new Promise((resolve, reject) => {
       checkCalledName(capability)
@@ -102,7 +110,7 @@ export class Caller implements KeyHost {
       const deadlock =
         order.parent &&
         waitsForOwnTurn(order.parent.path, capability, this.node.self.principal.id, order.settings.affinity)
-      if (deadlock) throw this.refuse(deadlock, order.parent!)
+      if (deadlock) throw this.refuse(capability, deadlock, order.parent!)
       this.begin(order, resolve, reject)
     })
   }
@@ -141,7 +149,7 @@ export class Caller implements KeyHost {
   prepare(capability: string, input: unknown, given: CallSettings, isOneWay: boolean, nestedIn?: Parent): Order {
     const order = this.draft(capability, input, given, isOneWay, nestedIn)
     const busy = this.refusalIfFull(order.body)
-    if (busy) throw this.refuse(unlessRepeated(busy, given), order.parent ?? given)
+    if (busy) throw this.refuse(capability, unlessRepeated(busy, given), order.parent ?? given)
     return order
   }
 
@@ -149,12 +157,18 @@ export class Caller implements KeyHost {
   draft(capability: string, input: unknown, given: CallSettings, isOneWay: boolean, nestedIn?: Parent): Order {
     const parent = nestedIn ?? (given.parent === undefined ? undefined : this.parents.open(given.parent))
     const refused = this.closedBecause(parent) ?? abortOf(given, parent) ?? (parent && tooDeep(parent.path, capability))
-    if (refused) throw this.refuse(unlessRepeated(refused, given), parent ?? given)
+    if (refused) throw this.refuse(capability, unlessRepeated(refused, given), parent ?? given)
     const body = encodeOrRefuse(input, 'input')
     if (!(body instanceof Uint8Array))
-      throw this.refuse({ ...body, message: `Cannot call "${capability}": ${body.message}` }, parent ?? given)
+      throw this.refuse(
+        capability,
+        { ...body, message: `Cannot call "${capability}": ${body.message}` },
+        parent ?? given
+      )
     const isToSelf = given.to === undefined && isOperatorCapability(capability)
-    const settings = isToSelf ? { ...given, to: this.node.self.principal.id } : given
+    const { telemetry } = this.node.tracer
+    const joined = telemetry ? { ...given, ...telemetry.adopt(given, parent) } : given
+    const settings = isToSelf ? { ...given, to: this.node.self.principal.id } : joined
     const fingerprint = settings.key !== undefined || parent?.lineageOf ? fingerprintOf(input) : undefined
     return { capability, body, settings, isOneWay, parent, fingerprint, task: undefined, ticket: undefined }
   }
@@ -163,7 +177,7 @@ export class Caller implements KeyHost {
   carryOn(order: Order, resolve: (result: any) => void, reject: (error: Error) => void, Kind?: typeof Call): Call {
     const { body, parent, settings } = order
     const refused = abortOf(settings, parent) ?? this.refusalIfFull(body)
-    if (refused) throw this.refuse(unlessRepeated(refused, settings), parent ?? settings)
+    if (refused) throw this.refuse(order.capability, unlessRepeated(refused, settings), parent ?? settings)
     return this.begin(order, resolve, reject, Kind)
   }
 
@@ -173,8 +187,14 @@ export class Caller implements KeyHost {
     return refusal('BUSY', `This node is at its limit of ${limit}. Await some before making more.`)
   }
 
-  refuse(failed: Failure, trace: { traceId?: string | undefined }): Error {
-    return toError(failed, trace.traceId ?? callId(this.node.incarnation, this.nextId()))
+  refuse(capability: string, failed: Failure, trace: Parent | CallSettings): Error {
+    const { clock, incarnation, tracer } = this.node
+    const span = new Span('call', capability, incarnation, this.nextId(), clock.now())
+    span.joins = trace.traceId
+    if ('path' in trace) span.follow(trace)
+    tracer.begin(span, trace.parentSpan)
+    tracer.endCall(span, failed, undefined)
+    return toError(failed, span.traceId)
   }
 
   private begin(

@@ -31,6 +31,9 @@ function prospectOf(obstacle: Obstacle): Prospect {
 export class Chooser {
   /** Why the last `choose` gave nothing. */
   prospect: Prospect = 'none'
+  /** The providers that matched the last `choose`, and those that it found free. */
+  among = 0
+  free = 0
   private readonly node: NodeContext
   private readonly table: RouteTable
   private readonly links: Links
@@ -51,6 +54,8 @@ export class Chooser {
     const now = this.node.clock.now()
     const tier = this.tierFor(want)
     const pool = this.poolOf(tier)
+    this.among = pool.field.bids.length
+    this.free = 1
     return (
       (tier === want ? undefined : this.probeBefore(tier, want, now)) ??
       this.chooseAmong(pool, tier, waiting, freed, now) ??
@@ -232,6 +237,7 @@ export class Chooser {
     const probed = shutOut && this.probe(shutOut, want, isLastResort && rivals.length === 0, now)
     if (probed || free.length === 0) return probed
     if (want.needs === 'routes') return free[0]!.route
+    this.free = free.length
     this.weigh(rivals, want, waiting, now)
     const chosen = pick(free, this.node.random, isSampled)
     if (chosen) return this.retrial(free, chosen, now) ?? chosen.route

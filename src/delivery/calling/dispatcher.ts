@@ -11,6 +11,8 @@ import { PriorityQueue } from '../priority-queue.ts'
 import type { Chooser } from './chooser.ts'
 import type { Link } from './link.ts'
 import type { Links } from './links.ts'
+import type { Basis } from '../../observe/traces/records.ts'
+import type { Span } from '../../observe/traces/span.ts'
 
 /** Covers what ends by time alone: a provider's pause, a link's backoff, a call's patience. */
 const POLL_MS = 50
@@ -31,6 +33,7 @@ export interface Seeker {
   called: Route | undefined
   /** The provider whose handler has just failed it. */
   readonly failedAt?: Route | undefined
+  readonly span: Span
   send(route: Route, link: Link): void
   /** For a seeker that needs only `routes`. */
   consider?(routes: readonly Route[]): void
@@ -43,6 +46,13 @@ interface Line {
   readonly want: Want
   readonly seekers: PriorityQueue<Seeker>
   hopelessSince: number | undefined
+}
+
+function basisOf({ breaker, offer }: Route, { capability, criteria, holder, to }: Want, among: number): Basis {
+  if (holder !== undefined) return 'holder'
+  if (breaker.isOpen) return 'probe'
+  if (offer.name !== capability && criteria?.options.fallback?.includes(offer.name)) return 'fallback'
+  return to !== undefined ? 'named' : among > 1 ? 'score' : 'only'
 }
 
 export class Dispatcher {
@@ -148,15 +158,23 @@ export class Dispatcher {
   /** Hands the seeker what it needs if that can be had now. If not, the chooser's `prospect` says why. */
   private serve(seeker: Seeker, want: Want, line?: PriorityQueue<Seeker>, freed?: Route): boolean {
     const waiting = line?.size ?? 1
-    const route =
-      (seeker.called && this.answerCall(seeker, want)) ??
-      (seeker.failedAt && this.chooser.chooseOther(seeker.failedAt, want, waiting)) ??
-      this.chooser.choose(want, waiting, freed)
+    const vacant = seeker.called && this.answerCall(seeker, want)
+    const other = vacant ?? (seeker.failedAt && this.chooser.chooseOther(seeker.failedAt, want, waiting))
+    const route = other ?? this.chooser.choose(want, waiting, freed)
     if (!route) return false
     line?.countTurn()
     this.withdraw(seeker)
     if (want.needs === 'routes') seeker.consider?.(this.routesFor(want))
-    else seeker.send(route, this.links.to(route.peer))
+    else {
+      const { among, free } = this.chooser
+      seeker.span.routed(
+        vacant ? 'vacancy' : other ? 'other' : basisOf(route, want, among),
+        among,
+        free,
+        this.node.tracer.now
+      )
+      seeker.send(route, this.links.to(route.peer))
+    }
     return true
   }
 

@@ -57,6 +57,10 @@ export class Links implements LinkHost {
     })
   }
 
+  all(): Link[] {
+    return [...this.links.values()]
+  }
+
   peek(peer: string): Link | undefined {
     return this.links.get(peer)
   }

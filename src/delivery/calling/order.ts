@@ -1,4 +1,11 @@
-import { ANSWERS_QUESTIONS, HIGH_PRIORITY, LOW_PRIORITY, ONE_WAY, READS_UPDATES } from '../../protocol/envelopes.ts'
+import {
+  ANSWERS_QUESTIONS,
+  HIGH_PRIORITY,
+  LOW_PRIORITY,
+  OF_TASK,
+  ONE_WAY,
+  READS_UPDATES
+} from '../../protocol/envelopes.ts'
 import type { CallSettings, Parent } from './call-options.ts'
 
 /** Work that has been checked and encoded, and is ready to be sent. */
@@ -15,9 +22,10 @@ export interface Order {
   ticket: string | undefined
 }
 
-export function flagsOf({ isOneWay, settings: { onAsk, onProgress, priority }, task }: Order): number {
+export function flagsOf({ isOneWay, parent, settings: { onAsk, onProgress, priority }, task }: Order): number {
   return (
     (isOneWay ? ONE_WAY : 0) |
+    (parent?.isOfTask ? OF_TASK : 0) |
     ((task ?? onProgress ?? onAsk) ? READS_UPDATES : 0) |
     ((task ?? onAsk) ? ANSWERS_QUESTIONS : 0) |
     (priority === 'high' ? HIGH_PRIORITY : priority === 'low' ? LOW_PRIORITY : 0)

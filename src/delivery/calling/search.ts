@@ -13,6 +13,8 @@ import type { Seeker } from './dispatcher.ts'
 import { explainNoRoute, isRuledOut } from './explain.ts'
 import type { Leg, Link } from './link.ts'
 import { flagsOf, type Order } from './order.ts'
+import type { Span } from '../../observe/traces/span.ts'
+import { reasonFor } from '../../observe/traces/records.ts'
 
 export abstract class Search implements Seeker {
   place: Place<Seeker> | undefined
@@ -51,6 +53,7 @@ export abstract class Search implements Seeker {
     this.startedAt = host.node.clock.now()
   }
 
+  abstract readonly span: Span
   abstract send(route: Route, link: Link): void
   abstract fail(failed: Failure): void
 
@@ -75,6 +78,16 @@ export abstract class Search implements Seeker {
       return this.fail(this.lastFailure)
     const isByAffinity = this.placed !== undefined && !this.isRepeat
     this.fail(explainNoRoute(this.host, this.want(), isByAffinity, this.order.task !== undefined))
+  }
+
+  /** Why it is getting nowhere, for a trace. Nothing, if it is with a provider that answers. */
+  obstacle(): string | undefined {
+    if (this.turn?.isWaiting) return 'Earlier work with the same `affinity` has yet to end.'
+    if (this.legs.length > 0)
+      return this.legs.some(({ link }) => link.state === 'up') ? undefined : 'Its provider is silent or out of reach.'
+    if (!this.place) return this.hasBeenSent ? 'It pauses before its next attempt.' : 'It is not due yet.'
+    if (this.hasOther(undefined)) return 'No provider has a free slot.'
+    return reasonFor(explainNoRoute(this.host, this.want(), false, this.order.task !== undefined)).text
   }
 
   leaveTurn(): void {
@@ -165,7 +178,9 @@ export abstract class Search implements Seeker {
   protected seek(): void {
     this.isSeeking = true
     this.host.dispatcher.seek(this, this.want(), this.hasBeenSent)
-    if (this.place) this.adoptOfferedTimeout()
+    if (!this.place) return
+    this.span.note(this.waitingSince, { type: 'queued' })
+    this.adoptOfferedTimeout()
   }
 
   /** Always on a timer, so that the dispatcher is never entered from inside itself. */

@@ -8,6 +8,7 @@ import type { NodeContext } from '../../protocol/context.ts'
 import type { Retained } from '../retained.ts'
 import { cancelIfOrphaned, type IsWanted } from './orphans.ts'
 import { Output } from './output.ts'
+import { standInFor } from '../../observe/traces/span.ts'
 
 /** The calling side, as a handler reaches it. */
 export interface Nesting {
@@ -50,6 +51,11 @@ export class HandlerContext implements Context {
 
   get traceId(): string {
     return this.#job.traceId
+  }
+
+  get traceparent(): string {
+    const { request, span } = this.#job
+    return `00-${span.traceId}-${span.twin?.handle ?? request.parentSpan ?? standInFor(span.traceId)}`
   }
 
   get attempt(): number {
@@ -110,6 +116,10 @@ export class HandlerContext implements Context {
     return {
       path: [...(job.request.path ?? []), [id, agent, job.request.capability, job.turn]],
       traceId: job.traceId,
+      id: job.callId,
+      isOfTask: job.span.isOfTask,
+      parentSpan: job.span.twin?.handle,
+      span: job.span,
       deadline: job.deadline,
       signal: job.signal,
       lineageOf: job.definition?.offer.idempotent ? (nested) => this.#lineageOf(nested) : undefined,

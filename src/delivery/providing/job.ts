@@ -1,5 +1,5 @@
 import type { Subject } from '../../policy/rulebook.ts'
-import { callId, ONE_WAY, type Request } from '../../protocol/envelopes.ts'
+import { OF_TASK, ONE_WAY, type Request } from '../../protocol/envelopes.ts'
 import type { ReachError } from '../../protocol/errors.ts'
 import type { Answer } from '../../protocol/failure.ts'
 import type { Timer } from '../../protocol/ports.ts'
@@ -12,11 +12,13 @@ import type { Exchange } from './session.ts'
 import type { UpdateLog } from '../update-log.ts'
 import type { InboxEntry } from './inbox.ts'
 import type { Output } from './output.ts'
+import { Span } from '../../observe/traces/span.ts'
 
 /** One request on its way through admission, the queue and a handler. Requests that repeat its key wait on it too. */
 export class Job {
   readonly request: Request
   readonly caller: Principal
+  readonly span: Span
   /** `starting` and `ending` are the syncs on either side of keyed work. */
   stage: 'admitting' | 'queued' | 'starting' | 'running' | 'ending' | 'ended' = 'admitting'
   waiters: Exchange[]
@@ -48,25 +50,39 @@ export class Job {
   abortReason: ReachError | undefined
   /** A nested call has failed for good, so running the handler again would only multiply its retries. */
   hasSpentRetries = false
-  private readonly callerIncarnation: string
   private controller: AbortController | undefined
 
   /** A task that is taken up again from the inbox has no exchange. */
   constructor(request: Request, caller: Principal, exchange: Exchange | undefined, deadline: number) {
     this.request = request
     this.caller = caller
-    this.callerIncarnation = exchange?.session.incarnation ?? ''
     this.waiters = exchange ? [exchange] : []
     this.isRestored = !exchange
     this.deadline = deadline
+    const { capability, firstId, id, timeLeftMs } = request
+    const receivedAt = exchange ? exchange.deadline - timeLeftMs : NaN
+    const span = (this.span = new Span(
+      'job',
+      capability,
+      exchange?.session.incarnation ?? '',
+      firstId ?? id,
+      receivedAt
+    ))
+    span.task = request.task
+    span.joins = request.traceId
+    span.hop = request.path?.length ?? 0
+    span.peer = caller.id
+    span.agent = caller.agent
+    span.attempt = request.attempt
+    span.isOfTask = request.task !== undefined || (request.flags & OF_TASK) !== 0
   }
 
   get callId(): string {
-    return this.request.task ?? callId(this.callerIncarnation, this.request.firstId ?? this.request.id)
+    return this.span.id
   }
 
   get traceId(): string {
-    return this.request.traceId ?? this.callId
+    return this.span.traceId
   }
 
   /** What the policy's rules are matched against. */

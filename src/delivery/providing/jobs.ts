@@ -22,6 +22,7 @@ import type { Exchange } from './session.ts'
 import { isTaskKey } from '../keys.ts'
 import { Inbox } from './inbox.ts'
 import { tellWatchers } from './watchers.ts'
+import type { Span } from '../../observe/traces/span.ts'
 
 /** Work that ends within this needs no `accepted` ack and no timer: its result stands for both. */
 const MOMENT_MS = 10
@@ -72,6 +73,10 @@ export class Jobs implements RunnerHost {
     return this.open.size
   }
 
+  openSpans(): Span[] {
+    return Array.from(this.open, ({ span }) => span).filter(({ number }) => number > 0)
+  }
+
   some(test: (job: Job) => boolean): boolean {
     for (const job of this.open) if (test(job)) return true
     return false
@@ -110,6 +115,7 @@ export class Jobs implements RunnerHost {
     const { request } = job
     job.capability = this.capabilities.get(request.capability)
     job.definition = job.capability?.definition
+    this.node.tracer.beginJob(job)
     this.open.add(job)
     this.heldInputBytes += request.body.length
     if (!this.isReviewDue) this.reviewSoon()
@@ -229,7 +235,8 @@ export class Jobs implements RunnerHost {
     if (ruling instanceof Job && ruling.stage === 'ended') return this.admit(job, 0)
     if (!(ruling instanceof Job || ruling instanceof Uint8Array) && ruling.outcome === 'not-run')
       return this.refuse(job, ruling)
-    this.node.events.emit?.({ type: 'job.duplicate', ...job.about() })
+    job.span.note(this.node.clock.now(), { type: 'duplicate' })
+    this.node.events.emitWork?.({ type: 'job.duplicate', ...job.about() })
     if (ruling instanceof Job) for (const waiter of job.waiters.splice(0)) this.attach(waiter, ruling)
     // An entry that stays behind gets the same ruling at the next start.
     this.inbox.remove(job).catch(() => {})
@@ -247,7 +254,8 @@ export class Jobs implements RunnerHost {
     job.stage = 'queued'
     job.place = capability.queue.add(job, job.caller.id, job.request.flags)
     if (capability.limiter) this.awaitToken(capability)
-    this.node.events.emit?.({ type: 'job.queued', ...job.about() })
+    job.span.note(this.node.clock.now(), { type: 'queued', count: capability.queue.size - 1 })
+    this.node.events.emitWork?.({ type: 'job.queued', ...job.about() })
     if (!job.isTask) return job.acknowledge()
     this.inbox.add(job).then(
       () => job.acknowledge(),
@@ -281,7 +289,7 @@ export class Jobs implements RunnerHost {
   }
 
   private refuse(job: Job, failed: Failure): void {
-    this.node.events.emit?.({ type: 'job.refused', ...job.about(), code: failed.code })
+    this.node.events.emitWork?.({ type: 'job.refused', ...job.about(), code: failed.code })
     // "Not run" is said only once the task cannot come back from the inbox.
     if (!job.inbox) return this.end(job, failed)
     job.leaveQueue()
@@ -294,6 +302,7 @@ export class Jobs implements RunnerHost {
     job.timer?.cancel()
     job.leaveQueue()
     this.open.delete(job)
+    this.node.tracer.endJob(job, answer)
     this.heldInputBytes -= job.request.body.length
     this.keys.release(job)
     const isKeyFree = job.keyRecord !== undefined && !job.receipt && !job.inbox && !(answer instanceof Uint8Array)

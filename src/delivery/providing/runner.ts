@@ -47,21 +47,23 @@ export class Runner {
   private run(job: Job): void {
     const { attempt, key } = job.request
     job.stage = 'running'
-    this.host.node.events.emit?.({
+    job.span.acted(this.host.node.clock.now())
+    this.host.node.events.emitWork?.({
       type: 'job.started',
       ...job.about(),
       attempt,
       key,
       idempotent: job.definition!.offer.idempotent
     })
-    runHandler(job, this.host, this.onHandlerEnd)
+    if (job.span.twin) job.span.twin.within(() => runHandler(job, this.host, this.onHandlerEnd))
+    else runHandler(job, this.host, this.onHandlerEnd)
   }
 
   private readonly onHandlerEnd = (job: Job, given: Answer): void => {
     if (job.stage === 'ended') return
     const answer = job.output?.close() ?? given
     if (job.stage === 'running')
-      this.host.node.events.emit?.({ type: 'job.ended', ...job.about(), ...endingOf(answer) })
+      this.host.node.events.emitWork?.({ type: 'job.ended', ...job.about(), ...endingOf(answer) })
     const capability = job.capability!
     capability.running--
     if (job.keyRecord === undefined) this.host.end(job, answer)

@@ -16,6 +16,7 @@ import type { TaskRecord } from './task-record.ts'
 import { TaskUpdates, type UpdatesHost } from './task-updates.ts'
 import { Ties, type Tie } from './ties.ts'
 import { Watchers } from './watchers.ts'
+import { Span } from '../../observe/traces/span.ts'
 
 /** How long a closing node tries to get its tasks onto providers' disks. */
 const HANDOVER_MS = 2 * SECOND
@@ -102,7 +103,9 @@ export class Outbox implements SchedulerHost, TaskCallHost, UpdatesHost {
     }
     // What is missed expires by itself.
     earlierUpdates?.clear().catch(() => {})
-    this.node.events.emit?.({ type: isReplay ? 'task.replayed' : 'task.stored', ...task.about() })
+    // Until it has a call, its trace would know nothing of it.
+    if (record.traceId !== undefined && !task.call) this.mention(task)
+    this.node.events.emitWork?.({ type: isReplay ? 'task.replayed' : 'task.stored', ...task.about() })
   }
 
   tie(id: string, tie: Tie): void {
@@ -160,16 +163,23 @@ export class Outbox implements SchedulerHost, TaskCallHost, UpdatesHost {
     task.ending = persist(this.chores, () => task.change(), { isOver: isUndone, afterwards })
   }
 
+  private mention(task: StoredTask): void {
+    const { clock, incarnation, tracer } = this.node
+    tracer.mention(task.describeIn(new Span('task', task.record.capability, incarnation, 0, clock.now())))
+  }
+
   private afterEnd(task: StoredTask, { answer, at }: Ending, isFirstEnd: boolean): void {
     const { id, record } = task
     if (at?.key !== undefined && isTaskKey(at.key)) at.link.release(at.key)
     task.progress = undefined
     this.ties.remove(id)
+    if (record.state === 'dead' && task.call) this.node.tracer.deadLettered(task.call.span)
     this.scheduler.release(task)
     // Its provider has yet to confirm that it has been canceled.
     if (record.queued !== undefined) this.start(task)
     if (!isFirstEnd) return
-    this.node.events.emit?.({ type: 'task.ended', ...task.about(), state: record.state as 'done', ...endingOf(answer) })
+    const emit = record.state === 'dead' ? this.node.events.emit : this.node.events.emitWork
+    emit?.({ type: 'task.ended', ...task.about(), state: record.state as 'done', ...endingOf(answer) })
     this.watchers.wake(id, record)
   }
 }

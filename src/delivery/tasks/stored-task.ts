@@ -7,6 +7,7 @@ import type { Lane } from './lanes.ts'
 import type { TaskCall } from './task-call.ts'
 import { recordRow, type TaskRecord } from './task-record.ts'
 import type { TaskUpdates } from './task-updates.ts'
+import type { Span } from '../../observe/traces/span.ts'
 
 export const TASKS = 'task/'
 export const DEAD = 'dead/'
@@ -60,6 +61,16 @@ export class StoredTask implements Writer {
   /** The fields that every event about this task has. */
   about() {
     return { task: this.id, traceId: this.record.traceId ?? this.id, capability: this.record.capability }
+  }
+
+  describeIn(span: Span): Span {
+    const { traceId, work } = this.record
+    span.task = this.id
+    span.joins = traceId
+    span.cause = work?.cause
+    span.hop = work?.path?.length ?? 0
+    span.isOfTask = true
+    return span
   }
 
   /** Stores the task with its place in line. If that fails, `undo` runs before any later change could store it after all. */

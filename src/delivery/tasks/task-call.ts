@@ -59,11 +59,8 @@ export class TaskCall extends Call {
     this.ran = mayBeTraceless ? 'unknown' : (ran ?? 'not-run')
     this.idempotentOnly = this.ran !== 'not-run' && attempts > 0
     if (holder && work!.affinity !== undefined) this.host.affinities.remember(work!.affinity, (this.placed = holder.id))
+    this.openSpan(ageMs)
     if (task.updates?.reading) this.reader = this.createReader()
-  }
-
-  override get traceId(): string {
-    return this.task.record.traceId ?? this.task.id
   }
 
   /** Whether another node could take it now, though none has said that it has. */
@@ -166,7 +163,6 @@ export class TaskCall extends Call {
 
   protected override request(timeLeftMs: number): Request {
     const request = super.request(timeLeftMs)
-    request.traceId = this.task.record.traceId
     request.path = this.task.record.work?.path
     request.attempts = this.task.record.work?.attempts
     if (this.mayBeHeld) request.sentTo = this.task.record.holder?.incarnation
@@ -263,6 +259,26 @@ export class TaskCall extends Call {
     const attempts = this.mayBeHeld ? Math.max(this.attempts, this.task.record.attempts) : this.attempts
     const at = peer === undefined ? undefined : this.answered
     this.tasks.onEnded(this.task, { answer, attempts, at, isCanceled: this.isCanceled })
+  }
+
+  /** Its node's closing does not end a task, and one that was canceled has been counted. */
+  protected override endSpan(answer: Answer): void {
+    const isSuspended = !(answer instanceof Uint8Array) && answer.code === 'CLOSED' && !answer.thrown
+    if (isSuspended || this.inquiry & CANCELS) this.host.node.tracer.suspend(this.span)
+    else super.endSpan(answer)
+  }
+
+  /** The span covers the wait on disk too, unless an earlier one has. */
+  private openSpan(ageMs: number): void {
+    const { attempts, holder, replays, work } = this.task.record
+    const { span, startedAt } = this
+    this.task.describeIn(span)
+    if (this.inquiry & CANCELS) span.isOfTask = false
+    else if (holder || attempts > 0) span.note(startedAt, { type: 'resumed' })
+    else {
+      span.startedAt -= Math.max(0, ageMs - work!.dueAt)
+      if (replays) span.note(span.startedAt, { type: 'replayed' })
+    }
   }
 
   /** The holder is away, or its disk is in trouble. The task moves on if it may, and otherwise asks again. */

@@ -142,9 +142,13 @@ export class TaskInterface {
     if (attempts !== defaults.attempts) work.attempts = attempts
     if (backoff.initialMs !== defaults.backoff.initialMs || backoff.maxMs !== defaults.backoff.maxMs)
       work.backoff = backoff
-    if (settings.traceId !== undefined) record.traceId = settings.traceId
+    const { traceId, parentSpan } =
+      settings.traceId === undefined ? (node.tracer.telemetry?.rootFor(capability) ?? settings) : settings
+    if (traceId !== undefined) record.traceId = traceId
+    if (parentSpan !== undefined) work.parentSpan = parentSpan
     if (parent) {
       record.traceId = parent.traceId
+      work.cause = parent.id
       work.path = detached(parent.path)
       if (parent.keyRecord !== undefined) work.parent = parent.keyRecord
     }

@@ -16,6 +16,7 @@ export function orderFor({ id, record }: StoredTask, ageMs: number, isLate: bool
     body,
     deadline,
     dueAt,
+    parentSpan,
     priority,
     routing,
     to
@@ -32,9 +33,11 @@ export function orderFor({ id, record }: StoredTask, ageMs: number, isLate: bool
       backoff,
       criteria: routing && criteriaOf(routing),
       delayMs,
+      parentSpan,
       priority,
       timeoutMs,
       to,
+      traceId: record.traceId,
       waitForProvider: Infinity
     },
     isOneWay: false,

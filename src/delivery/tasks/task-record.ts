@@ -31,7 +31,10 @@ const workRow = rowOf({
   path: pathSchema.optional(),
   attempts: z.int().optional(),
   backoff: z.object({ initialMs: z.number(), maxMs: z.number() }).optional(),
-  routing: routingSchema.optional()
+  routing: routingSchema.optional(),
+  /** For its trace: the id of the work that sent it, and the OpenTelemetry span that it comes under. */
+  cause: z.string().optional(),
+  parentSpan: z.string().optional()
 })
 
 const holderRow = sharedRow(

@@ -30,7 +30,8 @@ export function peerOf({ caller, steps }: SpanRecord): Who | undefined {
 /** Makes no id for the spans that it passes over. */
 function isNamed(id: string): (span: Span) => boolean {
   const [serial, origin] = [Number.parseInt(id.slice(0, 12), 16), id.slice(12)]
-  return (span) => span.joins === id || (span.task ? span.task === id : span.serial === serial && span.origin === origin)
+  return (span) =>
+    span.joins === id || (span.task ? span.task === id : span.serial === serial && span.origin === origin)
 }
 
 export class Archive {
@@ -51,7 +52,8 @@ export class Archive {
     const traceId = named[0] ? traceIdOf(named[0]) : id
     const all = traceId === id ? named : await this.withTasks(await this.recordsNamed(traceId), id)
     const { recent } = tracer
-    const oldest = recent.length < limits.traces.recent ? NaN : recent.reduce((at, span) => Math.min(at, span.endedAt), Infinity)
+    const oldest =
+      recent.length < limits.traces.recent ? NaN : recent.reduce((at, span) => Math.min(at, span.endedAt), Infinity)
     return {
       run: incarnation,
       date: clock.date(),

@@ -7,7 +7,7 @@ export const traceIdSchema = z.string().regex(/^[0-9a-f]{32}$/, 'expected the id
 export const kindSchema = z.enum(['call', 'notify', 'task', 'job'])
 export const outcomeSchema = z.enum(['not-run', 'failed', 'unknown'])
 
-const basisSchema = z.enum(['only', 'score', 'named', 'holder', 'vacancy', 'fallback', 'probe'])
+const basisSchema = z.enum(['only', 'score', 'named', 'holder', 'vacancy', 'other', 'fallback', 'probe'])
 const name = z.string().max(256)
 
 export const stepTypeSchema = z.enum([

@@ -34,10 +34,12 @@ export class Tracer implements ShelfHost {
   readonly now: () => number
   readonly telemetry: Telemetry | undefined
   onEnd: ((span: Span) => void) | undefined
+  private readonly isOn: boolean
   private nextRecent = 0
   private lastNumber = 0
 
-  constructor(node: Tracer['node'], team: string, telemetry: Telemetry | undefined) {
+  constructor(node: Tracer['node'], team: string, isOn: boolean, telemetry: Telemetry | undefined) {
+    this.isOn = isOn
     this.telemetry = telemetry
     this.node = node
     this.now = () => node.clock.now()
@@ -48,7 +50,7 @@ export class Tracer implements ShelfHost {
 
   /** Call once the span's fields are set. The library's own calls are left out, or a dashboard would watch itself. */
   begin(span: Span, parentSpan: string | undefined): void {
-    if (!this.meters.isCounted(span.capability)) return
+    if (!this.isOn || !this.meters.isCounted(span.capability)) return
     span.number = ++this.lastNumber
     if (span.isOfTask) this.tasks.add(span)
     if (this.telemetry) span.twin = this.telemetry.twinOf(span, parentSpan)
@@ -87,6 +89,7 @@ export class Tracer implements ShelfHost {
 
   /** Leaves a mark of a task that has no call yet, by which its trace finds it. */
   mention(span: Span): void {
+    if (!this.isOn) return
     span.number = ++this.lastNumber
     this.tasks.add(span)
   }
@@ -98,6 +101,7 @@ export class Tracer implements ShelfHost {
   }
 
   deadLettered(span: Span): void {
+    if (span.number === 0) return void this.meters.deadLettered++
     span.note(this.now(), { type: 'dead-lettered' })
     this.meters.countDeadLetter(span)
   }

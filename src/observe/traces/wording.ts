@@ -26,6 +26,8 @@ function choiceOf({ basis, among = 0, free = 0 }: Step): string {
       return 'to the instance that its key, its affinity or an earlier attempt ties it to'
     case 'vacancy':
       return 'to a provider that had a slot come free'
+    case 'other':
+      return 'away from the provider that had just failed it'
     case 'fallback':
       return 'to a fallback, since the capability had no healthy provider'
     case 'probe':

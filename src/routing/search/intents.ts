@@ -22,6 +22,8 @@ const SUMMARY_LENGTH = 200
 const VERDICTS_KEPT = 1000
 const VERDICT_LIFE_MS = 10 * SECOND
 const CANCELED = refusal('CANCELED', 'The call was canceled.')
+/** Stands for the capability in traces and metrics, since an intent's words may be a user's. */
+const INTENT = '(intent)'
 const TOO_MANY = refusal('BUSY', `This node is at its limit of ${limits.openIntents} open intents. Await some first.`)
 
 const intentSchema = z.strictObject({ intent: z.string().trim().min(1).max(limits.queryLength) })
@@ -97,7 +99,7 @@ export class Intents {
     timer.cancel()
     for (const signal of signals) this.aborts.remove(signal, stop)
     if (typeof chosen === 'string') return chosen
-    throw this.caller.refuse(chosen, parent ?? settings)
+    throw this.caller.refuse(INTENT, chosen, parent ?? settings)
   }
 
   /** A repeated key must reach the capability that had it, whatever has come on offer since. */
