@@ -238,7 +238,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   provideStatus(node, discovery, jobs, caller, tally)
   const isolation = new Isolation(node, discovery, closing.signal)
   const metrics = provideMetrics(host, { caller, tally, isolation, maxStoredBytes: settings.maxStoredBytes })
-  provideTraceActions(host, caller, new Archive(caller, jobs, tasks.local))
+  provideTraceActions(host, caller, new Archive(outbox, jobs, tasks.local))
   provideProviderActions(host)
   provideRoutingActions(host, caller, explainCall)
   providePolicyActions(host, warden)

@@ -95,12 +95,9 @@ export class Caller implements KeyHost {
     return this.open.size
   }
 
-  openCalls(): Iterable<Call> {
-    return this.open
-  }
-
-  openSpans(): Span[] {
-    return Array.from(this.open, ({ span }) => span).filter(({ number }) => number > 0)
+  /** Those that are traced, which leaves out the library's own. */
+  openCalls(): Call[] {
+    return [...this.open].filter(({ span }) => span.number > 0)
   }
 
   call(capability: string, input: unknown, options: CallOptions | undefined, parent?: Parent): Promise<any> {

@@ -77,7 +77,7 @@ export function provideMetrics(host: TaskHost, sources: Sources): () => Promise<
         .all()
         .filter(({ breaker }) => breaker.isOpen)
         .map((route) => ({ id: route.peer, agent: route.agent, capability: route.offer.name })),
-      openCalls: caller.openSpans().length,
+      openCalls: caller.openCalls().length,
       unfinishedTasks: caller.retained.unfinishedTasks,
       deadLetters,
       storedBytes: caller.retained.storedBytes,

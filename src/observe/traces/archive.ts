@@ -1,8 +1,10 @@
 /** Reads what one node knows: its open work, its recent spans, its shelves and its tasks. */
 import type { TaskStatus } from '../../api.ts'
+import type { Call } from '../../delivery/calling/call.ts'
 import type { Caller } from '../../delivery/calling/caller.ts'
 import type { Jobs } from '../../delivery/providing/jobs.ts'
 import type { LocalDesk } from '../../delivery/tasks/local-desk.ts'
+import type { Outbox } from '../../delivery/tasks/outbox.ts'
 import { idPrefixOf } from '../../delivery/tasks/task-record.ts'
 import { limits } from '../../protocol/limits.ts'
 import { traceIdOf, type SpanRecord, type Step } from './records.ts'
@@ -35,12 +37,14 @@ function isNamed(id: string): (span: Span) => boolean {
 }
 
 export class Archive {
+  private readonly outbox: Outbox
   private readonly caller: Caller
   private readonly jobs: Jobs
   private readonly desk: LocalDesk
 
-  constructor(caller: Caller, jobs: Jobs, desk: LocalDesk) {
-    this.caller = caller
+  constructor(outbox: Outbox, jobs: Jobs, desk: LocalDesk) {
+    this.outbox = outbox
+    this.caller = outbox.caller
     this.jobs = jobs
     this.desk = desk
   }
@@ -96,13 +100,18 @@ export class Archive {
       })
   }
 
+  private openCalls(): Call[] {
+    const tasks = [...this.outbox.held.values()].flatMap(({ call }) => (call?.span.isOpen ? call : []))
+    return [...this.caller.openCalls(), ...tasks.filter(({ span }) => span.number > 0)]
+  }
+
   private async recordsNamed(id: string): Promise<SpanRecord[]> {
     const isWanted = isNamed(id)
     const most = limits.traces.spansPerAnswer + 1
     const records = await this.records(isWanted, (record) => record.id === id || record.traceId === id, most)
     const { clock, incarnation } = this.caller.node
     const open = new Map(records.filter(({ run }) => run === incarnation).map((record) => [record.number, record]))
-    for (const call of this.caller.openCalls()) {
+    for (const call of this.openCalls()) {
       const record = open.get(call.span.number)
       const obstacle = record && call.obstacle()
       if (!obstacle) continue
@@ -121,7 +130,12 @@ export class Archive {
     const { tracer, incarnation } = this.caller.node
     const shelves = [tracer.tasks, tracer.failures]
     await Promise.all(shelves.map((shelf) => shelf.load()))
-    const held = [tracer.recent, ...shelves.map(({ due }) => due), this.caller.openSpans(), this.jobs.openSpans()]
+    const held = [
+      tracer.recent,
+      ...shelves.map(({ due }) => due),
+      this.openCalls().map(({ span }) => span),
+      this.jobs.openSpans()
+    ]
     const spans = [...new Set(held.flatMap((some) => some.filter(isWanted)))].toSorted((a, b) => a.number - b.number)
     const latest = new Map<string, SpanRecord>()
     const written = shelves.flatMap((shelf) => shelf.written().filter(isWantedRecord))
@@ -139,7 +153,7 @@ export class Archive {
     const lastOf = new Map<string, SpanRecord | undefined>()
     if (id.startsWith(idPrefixOf(self.principal.id))) lastOf.set(id, undefined)
     for (const record of records) if (record.kind === 'task') lastOf.set(record.id, record)
-    const running = new Set(this.caller.openSpans().map(({ task }) => task))
+    const running = new Set(this.openCalls().map(({ span }) => span.task))
     const untold = [...lastOf].filter(([task, last]) => last?.durationMs === undefined && !running.has(task))
     const told = await Promise.all(
       untold.slice(0, limits.traces.spansPerAnswer).map(async ([task, last]) => {
