@@ -127,7 +127,7 @@ describe('traces', () => {
       story(whole).filter((step) => /started|interrupted|dead/.test(step)),
       ['worker1 started', 'worker1 interrupted', 'caller dead-lettered']
     )
-    assert.match(whole.verdict, /^worker1 \(\w+\) stopped while it had stuck/)
+    assert.match(whole.verdict, /^Stopped at worker1 .*"worker1" stopped while it ran this work/)
   })
 
   it("finds a nested task's trace by either id, through its replay", async () => {
