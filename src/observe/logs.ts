@@ -71,7 +71,10 @@ export function logTo(logger: Logger, { clock, events, tracer }: NodeContext): v
     const now = clock.now()
     const writer = writers.get(level) ?? { bucket: new TokenBucket(rate, now), dropped: 0 }
     writers.set(level, writer)
-    if (level !== 'debug' && !writer.bucket.take(now)) return void writer.dropped++
+    if (level !== 'debug' && !writer.bucket.take(now)) {
+      writer.dropped++
+      return
+    }
     const { dropped } = writer
     writer.dropped = 0
     try {

@@ -74,9 +74,10 @@ export class Meters {
   countJob(span: Span, failed: Failure | undefined, isCanceled: boolean, isOffered: boolean): void {
     const meter = this.meterOf(isOffered ? span.capability : OTHER_CAPABILITIES, true)
     const isMistake = failed !== undefined && (isCanceled || isCallersMistake(failed))
-    if (Number.isNaN(span.actedAt)) {
-      if (span.steps?.at(-1)?.type === 'duplicate') return void meter.duplicates++
-      if (!isMistake) return void meter.refused++
+    const isDuplicate = span.steps?.at(-1)?.type === 'duplicate'
+    if (isDuplicate || (Number.isNaN(span.actedAt) && !isMistake)) {
+      meter[isDuplicate ? 'duplicates' : 'refused']++
+      return
     }
     const traffic = this.trafficWith(span.peer!, span.agent!)
     traffic.served++
@@ -84,7 +85,7 @@ export class Meters {
   }
 
   countDeadLetter(span: Span): void {
-    this.meterOf(span.capability, span.peer !== undefined).deadLettered++
+    if (span.number > 0) this.meterOf(span.capability, span.peer !== undefined).deadLettered++
     this.deadLettered++
   }
 

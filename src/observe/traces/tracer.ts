@@ -101,7 +101,6 @@ export class Tracer implements ShelfHost {
   }
 
   deadLettered(span: Span): void {
-    if (span.number === 0) return void this.meters.deadLettered++
     span.note(this.now(), { type: 'dead-lettered' })
     this.meters.countDeadLetter(span)
   }
