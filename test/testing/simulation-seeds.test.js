@@ -6,7 +6,7 @@ import { createSimulation } from 'agent-reach/testing'
 import { describeViolations } from '../../dist/src/testing/checker/check.js'
 import { runRandomScenario, SEARCH_RECORDING } from '../../dist/src/testing/search/run-seed.js'
 
-const BATCH = 40
+const BATCH = 60
 const root = fileURLToPath(new URL('../..', import.meta.url))
 const node = (...args) => promisify(execFile)(process.execPath, args, { cwd: root, maxBuffer: 2 ** 26 })
 
@@ -14,7 +14,7 @@ describe('random workloads among random faults', function () {
   this.timeout(120_000)
   const seen = { faults: new Set(), rules: new Set() }
 
-  for (let first = 1; first <= 160; first += BATCH) {
+  for (let first = 1; first <= 300; first += BATCH) {
     it(`keep every promise for the seeds from ${first}`, async () => {
       for (let seed = first; seed < first + BATCH; seed++) {
         const net = await createSimulation({ seed, record: SEARCH_RECORDING })
