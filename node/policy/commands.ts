@@ -82,7 +82,8 @@ function describe({ isAllowed, decidedBy, rule, needsApproval }: PolicyDecision)
   if (decidedBy !== 'rule') return [`${verdict} by ${GROUNDS[decidedBy]}.`]
   const { number, ...terms } = rule!
   const when = isAllowed || !terms.during ? '' : terms.allow ? ', outside its times' : ', during its times'
-  const lines = stringify(asWritten(terms), { flowCollectionPadding: false }).trimEnd().split('\n')
+  const inOneLine = (value: unknown) => stringify(value, { collectionStyle: 'flow', lineWidth: 0 }).trimEnd()
+  const lines = Object.entries(asWritten(terms)).map(([key, value]) => `${key}: ${inOneLine(value)}`)
   return [`${verdict} by rule ${number}${when}:`, ...lines.map((line) => `  ${line}`)]
 }
 

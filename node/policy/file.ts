@@ -22,7 +22,7 @@ export async function withPolicyFile<Result>(
   file: string,
   use: (policy: PolicyInput, source: string) => Promise<Result>
 ): Promise<Result> {
-  const source = (await readTextFile(file, MAX_MIB)).replaceAll('\r\n', '\n')
+  const source = (await readTextFile(file, MAX_MIB)).replaceAll(/\r\n?/g, '\n')
   const written = parseYaml(source, file)
   try {
     return await use(check(fileSchema, written), source)
