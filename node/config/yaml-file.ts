@@ -15,6 +15,13 @@ const ADVICE: Partial<Record<YAMLError['code'], string>> = {
   BLOCK_AS_IMPLICIT_KEY: 'Check the indentation here, and put quotes round a value that holds ": "'
 }
 
+/** What pasting leaves behind, and the parser's own message would not name. */
+const PASTED: Array<[RegExp, string]> = [
+  [/^\s*```/, 'Remove the ``` lines, which are Markdown'],
+  [/^\s*\/\//, 'A comment begins with #, not //'],
+  [/^ *\u00A0|:\u00A0/, 'This line has a no-break space, as text from a web page may. Type a plain one']
+]
+
 /** The library builds a document by recursion, and an overflow there can abort the process. */
 function isTooDeep(text: string): boolean {
   const parser = new Parser()
@@ -65,7 +72,9 @@ function follow(document: Document, path: Path): { offset: number; node: unknown
 }
 
 /** An empty file is an empty mapping. */
-export function parseYaml(text: string, name: string): Written {
+export function parseYaml(given: string, name: string): Written {
+  // In YAML a lone CR ends a line, but the library reads on, so that a comment would swallow the file.
+  const text = given.replaceAll(/\r(?!\n)/g, '\n')
   if (isTooDeep(text)) throw new FaultsError([`${name}: It is nested more than ${MAX_DEPTH} levels deep.`])
   const lineCounter = new LineCounter()
   const placeAt = (offset: number) => `${name}:${Object.values(lineCounter.linePos(offset)).join(':')}`
@@ -74,7 +83,11 @@ export function parseYaml(text: string, name: string): Written {
   const document = parseDocument(text, options)
   // What follows the first fault of syntax is mostly its echo.
   const [fault] = [...document.errors, ...document.warnings]
-  if (fault) throw new FaultsError([`${placeAt(fault.pos[0])}: ${ADVICE[fault.code] ?? fault.message}.`])
+  if (fault) {
+    const line = text.split('\n')[lineCounter.linePos(fault.pos[0]).line - 1] ?? ''
+    const advice = PASTED.find(([pattern]) => pattern.test(line))?.[1] ?? ADVICE[fault.code] ?? fault.message
+    throw new FaultsError([`${placeAt(fault.pos[0])}: ${advice}.`])
+  }
   const repeated = offsetOfRepeatedKey(document)
   if (repeated !== undefined) throw new FaultsError([`${placeAt(repeated)}: This key is given twice.`])
   let value: unknown

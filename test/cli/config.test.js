@@ -57,6 +57,7 @@ describe('reach.yaml', () => {
         form,
         `\uFEFF${form}`,
         form.replaceAll('\n', '\r\n'),
+        form.replaceAll('\n', '\r'),
         form.replaceAll('\n', ' \r\n').trimEnd()
       ]) {
         assert.deepEqual(await settingsOf(text), clean, text)
@@ -137,6 +138,9 @@ describe('reach.yaml', () => {
     ['a wrong address', 'bootstrap:\n  - 127.0.0.1:1\n  - seed', /r.yaml:3:5: bootstrap\[1\]: .* not host:port/],
     ['a repeated key', 'name: a\nname: b', /r.yaml:2:1: This key is given twice/],
     ['a tab', 'tags:\n\ta: b', /r.yaml:2:1: Indent with spaces/],
+    ['a Markdown fence', '```yaml\nname: a\n```', /r.yaml:1:1: Remove the ```/],
+    ['a comment in JSON', '// Ours\n{"name": "a",\n"grace": "1s"}', /r.yaml:1:1: A comment begins with #/],
+    ['a no-break space', '#\nname:\u00A0a\ngrace: 1s', /r.yaml:2:1: This line has a no-break space/],
     ['two documents', 'name: a\n---\nname: b', /r.yaml:2:1: A second document/],
     ['every fault, in order', 'weight: 0\nnmae: a', /1:1: weight.*\nerror: r.yaml:2:1: .*"name"/],
     ['a blank invite file', 'inviteFile:', /inviteFile is empty/],
