@@ -137,6 +137,11 @@ export function agentFolder(invite: string, { home }: { home?: string } = {}): s
   return join(new Home(home).nodesFolder(team), agent)
 }
 
+/** A store like a node's, for what a program keeps beside it. Give it a folder of its own. */
+export async function openStore(folder: string) {
+  return (await import('./store/level-store.ts')).openLevelStore(folder)
+}
+
 /** The teams that have nodes running from a home. */
 export async function runningTeams({ home }: { home?: string } = {}) {
   return (await import('./home/survey.ts')).runningTeamsOf(new Home(home))

@@ -2,7 +2,9 @@
 import type { Command } from 'commander'
 import { examples } from '../grammar.ts'
 import { withNodeSettings } from '../up/grammar.ts'
+import { addA2aBridge } from './a2a/grammar.ts'
 import { addMcpBridge } from './mcp/grammar.ts'
+import { addMqttBridge } from './mqtt/grammar.ts'
 
 export function addBridgeCommands(program: Command): void {
   const bridge = program
@@ -13,6 +15,8 @@ export function addBridgeCommands(program: Command): void {
       examples('reach bridge mcp --prefix files -- npx -y @modelcontextprotocol/server-filesystem .')
     )
   addMcpBridge(bridge)
+  addA2aBridge(bridge)
+  addMqttBridge(bridge)
   for (const kind of bridge.commands) {
     kind.option('--start-timeout <duration>', 'how long one attempt to connect may take (default: 1m)')
     withNodeSettings(kind, "the bridge's").option('--json', 'say that it is up in one line of JSON')

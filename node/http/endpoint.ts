@@ -41,11 +41,12 @@ export class Endpoint {
   private readonly connectEvent: 'connect' | 'secureConnect'
   private readonly agent: http.Agent
   private readonly headers: Record<string, string>
-  private readonly secrets: Secrets
+  private readonly secrets: Secrets | undefined
   private singleUseMs = SINGLE_USE.firstMs
   private singleUseUntil = 0
 
-  constructor(url: string | URL, headers: Record<string, string> | undefined, secrets: Secrets) {
+  /** Without `secrets` it is only for `send`. */
+  constructor(url: string | URL, headers: Record<string, string> | undefined, secrets?: Secrets) {
     const { protocol, hostname, port, path, auth } = urlToHttpOptions(new URL(url))
     this.target = { protocol, hostname, port, path, auth }
     this.client = protocol === 'https:' ? https : http
@@ -55,16 +56,25 @@ export class Endpoint {
     this.secrets = secrets
   }
 
-  post({ id, body, signal, onConnected, onResponse, onError }: Post): ClientRequest {
-    const secrets = this.secrets()
+  post(post: Post): ClientRequest {
+    const secrets = this.secrets?.() ?? []
+    const request = this.send({ method: 'POST', headers: signWebhook(secrets, post.id, post.body) }, post)
+    return secrets.length === 0 ? request.destroy(new Error(NO_SECRET)) : request
+  }
+
+  /** Any request to the URL's origin, unsigned. */
+  send(
+    given: { method: string; path?: string; headers: object },
+    { body, signal, onConnected, onResponse, onError }: Omit<Post, 'id'>
+  ): ClientRequest {
     const agent = performance.now() < this.singleUseUntil ? false : this.agent
     // Written out, since spreading these objects is slow enough to show in a profile.
-    const { protocol, hostname, port, path, auth } = this.target
-    const headers = Object.assign({}, this.headers, signWebhook(secrets, id, body))
-    const options = { protocol, hostname, port, path, auth, method: 'POST', signal, agent, headers }
+    const { protocol, hostname, port, auth } = this.target
+    const { method, path = this.target.path } = given
+    const headers = Object.assign({}, this.headers, given.headers)
+    const options = { protocol, hostname, port, path, auth, method, signal, agent, headers }
     const request = this.client.request(options, onResponse)
     request.on('error', onError)
-    if (secrets.length === 0) return request.destroy(new Error(NO_SECRET))
     // Nothing is written until the connection stands.
     const send = () => {
       if (request.destroyed) return
@@ -105,7 +115,7 @@ export class Endpoint {
         socket.destroy()
         resolve(fault)
       }
-      socket.once(this.connectEvent, () => conclude(this.secrets().length === 0 ? NO_SECRET : undefined))
+      socket.once(this.connectEvent, () => conclude(this.secrets?.().length === 0 ? NO_SECRET : undefined))
       socket.once('timeout', () => conclude('ETIMEDOUT'))
       socket.once('error', (error) => {
         // The server had stopped, which says nothing of how it keeps connections.

@@ -31,7 +31,7 @@ export class EventStream {
   private readonly response: ServerResponse
   private room: { made: Promise<void>; announce(): void } | undefined
 
-  constructor(reply: FastifyReply, headers: Record<string, string> = {}) {
+  constructor(reply: FastifyReply, headers: Record<string, string> = {}, { canResume = true } = {}) {
     const response = (this.response = reply.hijack().raw)
     response.writeHead(200, {
       'content-type': SSE_TYPE,
@@ -39,7 +39,7 @@ export class EventStream {
       'x-accel-buffering': 'no',
       ...headers
     })
-    response.write(`retry: ${RECONNECT_MS}\n\n`)
+    if (canResume) response.write(`retry: ${RECONNECT_MS}\n\n`)
     const heartbeat = setInterval(() => void (this.room ?? this.write(':\n\n')), HEARTBEAT_MS).unref()
     this.closed = new Promise<void>((resolve) => (response.destroyed ? resolve() : response.once('close', resolve)))
     void this.closed.then(() => {

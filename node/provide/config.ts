@@ -44,6 +44,9 @@ function withDurations<More extends z.ZodRawShape>(shape: Record<string, z.ZodTy
     .transform((given) => Object.fromEntries(Object.entries(given).map(rename)) as z.output<z.ZodObject<More>>)
 }
 
+/** A capability's options as a file gives them, with the keys of a way that is set up elsewhere. */
+export const capabilityWith = <More extends z.ZodRawShape>(more: More) => withDurations(plainOptions, more)
+
 const urlKeys = {
   url: url.optional().describe('Each job is posted here.'),
   health: url.optional().describe('The capability gets work only while this answers with a 2xx status.'),

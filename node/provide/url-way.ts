@@ -20,7 +20,7 @@ function pauseIn(retryAfter: string | undefined): number | undefined {
   return Number.isFinite(ms) ? Math.max(0, ms) : DEFAULT_PAUSE_MS
 }
 
-function meaningOf({ statusCode: status = 0, headers }: IncomingMessage): [code: string, ReachErrorOptions] {
+export function meaningOf({ statusCode: status = 0, headers }: IncomingMessage): [code: string, ReachErrorOptions] {
   const retryAfterMs = pauseIn(headers['retry-after'])
   if (status === 429 || (status === 503 && retryAfterMs !== undefined))
     return ['BUSY', { outcome: 'not-run', retryAfterMs: retryAfterMs ?? DEFAULT_PAUSE_MS }]

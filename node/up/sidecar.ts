@@ -121,6 +121,7 @@ export class Sidecar {
       ])
       const starting: HttpModule = (api) => api.readyWhen(() => this.isStarted && this.bridges.isReady)
       const modules = [starting, providingRoutes(this.providers)]
+      modules.push((await import('../a2a/routes.ts')).a2aRoutes)
       if (this.mcp) modules.push((await import('../mcp/routes.ts')).mcpRoutes(this.mcp))
       this.http = await serveHttp(this.node, this.config.settings.http, { modules, warn })
     }

@@ -1,7 +1,6 @@
 import type { ConfigFlags } from '../../config/load.ts'
 import { UsageError } from '../../failure.ts'
-import { readTextFile } from '../../read-text.ts'
-import { runBridge } from '../command.ts'
+import { headersOf, runBridge } from '../command.ts'
 import { SERVERS_NAME } from './settings.ts'
 
 const SAME_AS_KEYS = ['hide', 'idempotent', 'concurrency', 'serial', 'roots', 'timeout', 'hangTimeout'] as const
@@ -10,18 +9,6 @@ interface Flags extends ConfigFlags, Partial<Record<(typeof SAME_AS_KEYS)[number
   prefix?: string
   tool?: string[]
   header?: string[]
-}
-
-async function headersOf(given: string[]): Promise<Record<string, string>> {
-  const texts = await Promise.all(given.map(async (one) => (one.startsWith('@') ? readTextFile(one.slice(1)) : one)))
-  const lines = texts.flatMap((text) => text.split(/[\r\n]/)).filter((line) => line.trim() !== '')
-  return Object.fromEntries(
-    lines.map((line) => {
-      const [, name, value = ''] = /^([^:]+):(.*)$/.exec(line) ?? []
-      if (name === undefined) throw new UsageError('--header: expected name: value, as in "Authorization: Bearer …".')
-      return [name.trim(), value.trim()]
-    })
-  )
 }
 
 export async function bridgeMcp(server: string[], flags: Flags): Promise<void> {
