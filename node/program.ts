@@ -50,6 +50,7 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
     .option('--call <name>', 'all that it may call or subscribe to (repeatable)', collect)
     .option('--no-call', 'it may call and subscribe to nothing')
     .option('--instances <count>', 'how many nodes may run with it at once (default: 1000)', upTo(parseCount, '20000'))
+    .option('--relay-only', 'it may only relay: it sees no catalog and can call nothing')
     .option('--json', 'print the invite and its terms as JSON')
     .addHelpText(
       'after',

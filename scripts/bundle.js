@@ -8,11 +8,11 @@ const ROOT = join(import.meta.dirname, '..')
 const OUT = join(ROOT, 'dist/src/net')
 const VENDOR = join(OUT, 'vendor')
 
-/** Our own modules keep their files, and zod its package, so that each class exists once in a process. */
+/** Our own modules keep their files, and zod and ws their packages, so that each class exists once in a process. */
 const onlyTheStack = {
   name: 'only-the-stack',
   setup({ onResolve }) {
-    onResolve({ filter: /^zod$|^\..*\.ts$/ }, ({ kind, path }) =>
+    onResolve({ filter: /^(zod|ws)$|^\..*\.ts$/ }, ({ kind, path }) =>
       kind === 'entry-point' ? undefined : { path: path.replace(/\.ts$/, '.js'), external: true }
     )
   }

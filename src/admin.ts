@@ -6,6 +6,7 @@ import { Home } from './home/home.ts'
 import { parseAddress } from './net/addresses.ts'
 import { addressList } from './options.ts'
 import { checkOptions } from './protocol/check-options.ts'
+import { libraryError } from './protocol/errors.ts'
 import { DAY, defaults } from './protocol/limits.ts'
 import { checkShortName } from './protocol/names.ts'
 import type { InviteLimits } from './protocol/principal.ts'
@@ -100,13 +101,17 @@ export async function createTeam(name: string, options: TeamOptions = {}): Promi
 /** Returns the invite, which is a secret. */
 export async function createInvite(agent: string, options: InviteOptions = {}): Promise<string> {
   const checked = checkOptions('createInvite', inviteOptions, options)
-  const { roles, expiresInMs, bootstrap, provide, call, instances } = checked
+  const { roles, expiresInMs, bootstrap, provide, call, instances, relayOnly } = checked
   checkShortName('agent', agent)
   for (const role of roles) checkShortName('role', role)
+  if (relayOnly && (roles.length > 0 || provide?.length || call?.length)) {
+    throw libraryError('INVALID_OPTION', 'A relay-only invite has no roles, and may provide and call nothing.')
+  }
   const home = new Home(checked.home)
   const team = await home.team(checked.team)
   const seeds = parseSeeds([...team.bootstrap, ...bootstrap])
-  const limits = (provide ?? call ?? instances) !== undefined && { limits: { provide, call, instances } }
+  const allowed = relayOnly ? { provide: [], call: [], instances, relayOnly } : { provide, call, instances }
+  const limits = (allowed.provide ?? allowed.call ?? instances) !== undefined && { limits: allowed }
   const request = { agent, roles, expiresAt: Date.now() + expiresInMs, bootstrap: seeds, ...limits }
   return checked.listed ? home.issue(team, request) : team.invite(request)
 }

@@ -65,12 +65,16 @@ export interface NodeOptions extends ReadinessOptions {
   home?: string
   /** The data folder. Defaults to a free numbered folder for this agent in the home, those with unfinished tasks first. */
   dir?: string
-  /** Each a multiaddr or `host:port`. Defaults to loopback, or to all interfaces if a bootstrap peer is elsewhere. */
+  /** Each a multiaddr, `host:port` or `ws://host:port`. Defaults to loopback, or to all interfaces if a bootstrap peer is elsewhere. */
   listen?: string | readonly string[]
   /** The addresses that peers should dial, where they differ from `listen`. */
   announce?: string | readonly string[]
   /** Members to join through, besides those in the invite. */
   bootstrap?: string | readonly string[]
+  /** Carries connections for members and partners that cannot dial each other. A relay-only invite implies it. */
+  relay?: boolean
+  /** Relays to reserve at, besides the team's own, which are found by themselves. They may be a partner's. */
+  via?: string | readonly string[]
   tags?: Readonly<Record<string, string>>
   /** This node's share of work, relative to other providers. Defaults to 1. */
   weight?: number

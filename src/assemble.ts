@@ -45,6 +45,7 @@ import { libraryError, messageOf, ReachError } from './protocol/errors.ts'
 import { EventStream, type ReachEvent } from './protocol/events.ts'
 import { Journal } from './protocol/journal.ts'
 import type { Clock, Gate, Network, PeerHint, Random, Store } from './protocol/ports.ts'
+import { Relaying } from './relay/relaying.ts'
 import { Finder } from './routing/find.ts'
 import { Intents, isIntent } from './routing/search/intents.ts'
 import { Ranking } from './routing/search/ranking.ts'
@@ -76,6 +77,8 @@ export interface Parts {
   reissue?: (() => Promise<Invite>) | undefined
   /** Multiaddrs with no peer ID. */
   seeds: string[]
+  /** Relays to reserve at, besides those that the node finds. */
+  via?: string[]
   settings: Settings
   /** Lists this node for the others of its home, and returns them. Called at the start, and now and then. */
   meetLocals?: (self: PeerHint, isKnown: (id: string) => boolean) => Promise<PeerHint[]>
@@ -169,6 +172,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     openCredential: verifiers.openCredential,
     parts: () => ({ jobs, publisher, tally, teammates, wake: () => caller.dispatcher.wakeSoon() })
   })
+  const relaying = new Relaying(node, discovery, partners)
   const caller: Caller = new Caller(node, discovery, federation, retained, settings, (channel) =>
     provider.accept(channel)
   )
@@ -223,7 +227,10 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     metrics: () => metrics(),
     closing,
     identityFor: (renewed) => verifiers.createIdentity(renewed, seed),
-    afterClose: parts.afterClose
+    async afterClose() {
+      relaying.stop()
+      await parts.afterClose?.()
+    }
   })
   capabilities.onChange = (capability, isWithdrawn) => {
     discovery.presence.changed()
@@ -258,7 +265,9 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     membership.throwIfRevoked()
     await jobs.load().catch(damaged)
     await network.start({
+      ...relaying.listener,
       channel(protocol, channel) {
+        if (protocol === 'relay') return relaying.accept(channel)
         if ((channel.peer.team !== team || protocol === 'partner') && !federation.accept(protocol, channel)) return
         if (protocol === 'link') provider.accept(channel)
         else discovery.neighbours.accept(channel)
@@ -270,7 +279,8 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     capabilities.onStanding = () => discovery.presence.changed()
     await discovery.join()
     membership.review()
-    federation.start()
+    await relaying.start(parts.via)
+    if (!self.principal.limits?.relayOnly) federation.start()
     await outbox.load().catch(damaged)
     onLoaded()
     if (parts.reissue) membership.followKey(parts.reissue, (renewed) => running.renew(renewed))

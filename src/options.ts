@@ -52,7 +52,9 @@ export const nodeOptionsSchema = settingsSchema.extend({
   dir: z.string().min(1).optional(),
   listen: addressList,
   announce: addressList,
-  bootstrap: addressList
+  bootstrap: addressList,
+  relay: z.boolean().default(false),
+  via: addressList.refine(({ length }) => length <= limits.relay.perNode, `expected at most ${limits.relay.perNode}`)
 })
 
 export type Settings = z.output<typeof settingsSchema>

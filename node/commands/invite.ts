@@ -12,10 +12,11 @@ interface InviteOptions {
   provide?: string[] | false
   call?: string[] | false
   instances?: number
+  relayOnly?: true
 }
 
 export async function invite(agent: string, options: InviteOptions): Promise<void> {
-  const { team, bootstrap, role, expires, instances } = options
+  const { team, bootstrap, role, expires, instances, relayOnly } = options
   const [provide, call] = [options.provide, options.call].map((names) => (names === false ? [] : names))
   const text = await createInvite(agent, {
     team,
@@ -24,7 +25,8 @@ export async function invite(agent: string, options: InviteOptions): Promise<voi
     expiresInMs: expires,
     provide,
     call,
-    instances
+    instances,
+    relayOnly
   })
   const terms = inspectInvite(text)
   print(options.json ? jsonLines({ invite: text, ...terms, expiresAt: terms.expiresAt.toISOString() }) : text)

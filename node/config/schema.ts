@@ -28,6 +28,8 @@ export const nodeSettings = {
   bootstrap: addresses('bootstrap').describe("Members to join through, besides the invite's seeds."),
   listen: addresses('listen').describe('Where to listen for peers. Defaults to loopback, unless a seed is elsewhere.'),
   announce: addresses('announce').describe('What peers should dial, if not the listen address.'),
+  relay: z.boolean().optional().describe('Carry connections for members and partners that cannot dial each other.'),
+  via: addresses('via').describe("Relays to reserve at, such as a partner's. The team's own are found by themselves."),
   dir: path.optional().describe('The data folder. Defaults to one under REACH_HOME.'),
   tags: library.tags.describe('Labels that callers can choose by.'),
   weight: library.weight.describe("This node's share of work, relative to other providers."),

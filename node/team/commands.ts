@@ -41,13 +41,12 @@ export async function retire({ json, ...options }: Options): Promise<void> {
   report(json, `Retired every key before key ${outcome.key}.`, outcome)
 }
 
-function describeRights({ roles, limits: { provide, call, instances } }: InviteStatus): string {
+function describeRights({ roles, limits: { provide, call, instances, relayOnly } }: InviteStatus): string {
   const list = (right: string, names?: readonly string[]) =>
     names ? [`${right} ${names.join(', ') || 'nothing'}`] : []
   return [
     ...(roles.length > 0 ? list('role', roles) : []),
-    ...list('provide', provide),
-    ...list('call', call),
+    ...(relayOnly ? ['relay only'] : [...list('provide', provide), ...list('call', call)]),
     ...(instances ? [`instances ${instances}`] : [])
   ].join('; ')
 }

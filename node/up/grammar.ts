@@ -7,8 +7,13 @@ import { examples, refusedOption, withJoiningOptions } from '../grammar.ts'
 export function withNodeSettings(command: Command, defaultName: string): Command {
   return withJoiningOptions(command)
     .option('--name <agent>', `the agent's name (default: the invite's, or else ${defaultName})`)
-    .option('--listen <address>', 'where to listen for peers, as host:port or a multiaddr (repeatable)', collect)
+    .option('--listen <address>', 'where to listen for peers, as host:port or ws://host:port (repeatable)', collect)
     .option('--announce <address>', 'what peers should dial, if not the listen address (repeatable)', collect)
+    .option(
+      '--via <address>',
+      "a relay to reserve at besides the team's own, such as a partner's (repeatable)",
+      collect
+    )
     .option('--dir <folder>', 'the data folder (default: one under REACH_HOME)')
     .option('--tag <name=value>', 'a label that callers can choose by (repeatable)', collect)
     .option('--weight <number>', "this node's share of work (default: 1)")
@@ -18,6 +23,7 @@ export function withNodeSettings(command: Command, defaultName: string): Command
 
 function withSettings(command: Command): Command {
   return withNodeSettings(command, 'seed')
+    .option('--relay', 'carry connections for members and partners that cannot dial each other')
     .option('--http <address>', 'serve the HTTP API here, as in 127.0.0.1:7780')
     .option('--health <address>', 'also serve /healthz and /readyz here, for a kubelet')
 }
@@ -32,7 +38,8 @@ export function addUpCommands(program: Command): void {
         examples(
           'reach up',
           'reach up --config billing.yaml --http 127.0.0.1:7780',
-          'reach up --listen 0.0.0.0:4001 --announce seed.example.com:4001'
+          'reach up --listen 0.0.0.0:4001 --announce seed.example.com:4001',
+          'reach up --relay --listen 0.0.0.0:4001 --listen ws://0.0.0.0:8080'
         )
     )
     .action(async (options) => (await import('../commands/up.ts')).up(options))

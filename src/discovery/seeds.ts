@@ -98,6 +98,7 @@ export const DIAL_EXPLANATIONS: Record<DialFailure, string> = {
   silent: 'does not answer',
   self: 'is this node',
   barred: 'may not be dialled',
+  vacant: 'is a relay that no other member has reached yet',
   'other-team': "belongs to another team. Join with an invite from that team, or give an address of this team's",
   expired:
     "finds this node's invite expired, or has an expired one itself. Check both dates, and renew with `reach invite`",

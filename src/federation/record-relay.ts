@@ -1,7 +1,7 @@
 /** Spreads partners' records between two teammates, so that a node honours a revocation that another was told of. */
 import { z } from 'zod'
 import type { NodeContext } from '../protocol/context.ts'
-import { RecordExchange, type RecordMessage } from '../trust/record-exchange.ts'
+import { RecordExchange, type RecordMessage, type SharedRecords } from '../trust/record-exchange.ts'
 import { PARTNER } from './records.ts'
 
 const KIND = 'partner-records'
@@ -18,10 +18,17 @@ export class RecordRelay {
   private readonly node: NodeContext
   private readonly peer: string
   private readonly send: (message: RelayedMessage) => void
+  private readonly narrow: (records: SharedRecords) => SharedRecords
   private readonly exchanges = new Map<string, RecordExchange>()
   private unwatch: (() => void) | undefined
 
-  constructor(node: NodeContext, peer: string, send: RecordRelay['send']) {
+  constructor(
+    node: NodeContext,
+    peer: string,
+    send: RecordRelay['send'],
+    narrow: RecordRelay['narrow'] = (all) => all
+  ) {
+    this.narrow = narrow
     this.node = node
     this.peer = peer
     this.send = send
@@ -57,7 +64,7 @@ export class RecordRelay {
 
   private beginFor(team: string): void {
     const { node, peer } = this
-    const records = node.roster.of(team)
+    const records = this.narrow(node.roster.of(team))
     const send = (message: RecordMessage) => this.send({ kind: KIND, team, message })
     const exchange = new RecordExchange(node.events, { peer, offers: records, takes: records, send })
     this.exchanges.get(team)?.stop()

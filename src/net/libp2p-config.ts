@@ -11,12 +11,14 @@ import { createLibp2p } from 'libp2p'
 import { DAY, HOUR, limits, MINUTE } from '../protocol/limits.ts'
 import type { Gate } from '../protocol/ports.ts'
 import { SigningKey } from '../trust/keys.ts'
-import { isTcpAddress } from './addresses.ts'
+import { circuitOf, isDirect } from './addresses.ts'
+import { circuitCarrier } from './circuits.ts'
 import { contactCheck } from './dht.ts'
 import { DIAL_TIMEOUT_MS } from './dialler.ts'
 import { limitHandshakes } from './handshake-limit.ts'
 import { membersOnlyNoise, type Principals } from './membership.ts'
-import { socketTransport, type Sockets } from './socket-transport.ts'
+import { carrierOf, Inlet, socketTransport, type Sockets, type Upgrading } from './socket-transport.ts'
+import { webSockets } from './websockets.ts'
 
 export interface Libp2pOptions {
   team: string
@@ -24,6 +26,8 @@ export interface Libp2pOptions {
   gate: Gate
   listen: string[]
   announce: string[]
+  /** Whether it carries circuits for others. With `only`, it runs no other protocol. */
+  relay?: boolean | 'only'
   /** In place of plain TCP. */
   sockets?: Sockets
 }
@@ -31,19 +35,22 @@ export interface Libp2pOptions {
 export type Overlay = Awaited<ReturnType<typeof configureLibp2p>>
 
 const STREAM_WINDOW_BYTES = 1024 * 1024
-const MAX_CONNECTIONS = 4096
 
 export const topicOf = (team: string) => `agent-reach/${team}/catalog`
 
 export function configureLibp2p(options: Libp2pOptions, principals: Principals) {
-  const { team, seed, gate, listen, announce, sockets } = options
+  const { team, seed, gate, listen, announce, sockets, relay } = options
   return createLibp2p({
     start: false,
     // libp2p would derive the public half in JavaScript, which first builds a large table.
     privateKey: privateKeyFromRaw(Buffer.concat([seed, new SigningKey(seed).publicKey])),
     addresses: { listen, announce },
-    transports: [sockets ? socketTransport(sockets) : tcp()],
-    connectionEncrypters: [membersOnlyNoise(gate, principals)],
+    transports: [
+      sockets ? (parts: Upgrading) => socketTransport(carrierOf(sockets), parts) : tcp(),
+      (parts: Upgrading) => socketTransport(webSockets, parts),
+      (parts: Upgrading & Parameters<typeof circuitCarrier>[0]) => socketTransport(circuitCarrier(parts), parts)
+    ],
+    connectionEncrypters: [membersOnlyNoise(gate, principals, Boolean(relay))],
     streamMuxers: [
       yamux({
         streamOptions: {
@@ -57,7 +64,7 @@ export function configureLibp2p(options: Libp2pOptions, principals: Principals) 
     // One late ping would abort a connection to a peer that is merely busy. Links and neighbours judge for themselves.
     connectionMonitor: { enabled: false },
     connectionManager: {
-      maxConnections: MAX_CONNECTIONS,
+      maxConnections: limits.connections,
       // A whole team may start at once behind one address.
       inboundConnectionThreshold: 1000,
       // Above our own limit, which chooses whom to turn away.
@@ -68,7 +75,10 @@ export function configureLibp2p(options: Libp2pOptions, principals: Principals) 
       resolvers: {},
       reconnectRetries: 0
     },
-    connectionGater: { ...limitHandshakes(), denyDialMultiaddr: (address) => !isTcpAddress(address.toString()) },
+    connectionGater: {
+      ...limitHandshakes(),
+      denyDialMultiaddr: (address) => !isDirect(String(address)) && !circuitOf(String(address))
+    },
     // An address is never renewed, even while in use. Identify replaces a peer's addresses on each connection.
     peerStore: { maxAddressAge: Infinity, maxPeerAge: DAY },
     services: {
@@ -77,6 +87,7 @@ export function configureLibp2p(options: Libp2pOptions, principals: Principals) 
       // The DHT uses whichever service is named `ping`.
       ping: contactCheck,
       pingResponder: ping(),
+      circuits: (parts: Upgrading) => new Inlet(parts),
       dht: kadDHT({
         protocol: `/agent-reach/${team}/kad/1`,
         clientMode: false,

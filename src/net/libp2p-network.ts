@@ -2,24 +2,24 @@ import { TopicValidatorResult } from '@libp2p/gossipsub'
 import type { Connection, Stream } from '@libp2p/interface'
 import { Chores } from '../protocol/chores.ts'
 import { libraryError, messageOf } from '../protocol/errors.ts'
-import { DAY, HOUR, limits, WIRE_VERSION } from '../protocol/limits.ts'
+import { DAY, HOUR, limits } from '../protocol/limits.ts'
 import { DialError, OPEN_TO_PARTNERS } from '../protocol/ports.ts'
 import type { Channel, Clock, Network, NetworkListener, PeerHint, Protocol, Target, Timer } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
 import { systemClock } from '../system.ts'
+import { addressesThrough, isDirect } from './addresses.ts'
+import { acceptCircuits, directConnection, guestsAt, isCircuit } from './circuits.ts'
 import { advertise, findPeer, findProviders, neverRedial, stopAdvertising } from './dht.ts'
 import { DIAL_TIMEOUT_MS, Dialler } from './dialler.ts'
+import { DirectPaths } from './direct-paths.ts'
 import { configureLibp2p, topicOf, type Libp2pOptions, type Overlay } from './libp2p-config.ts'
-import type { Principals } from './membership.ts'
+import { relayingPeers, type Principals } from './membership.ts'
 import { confinePartners } from './partner-connections.ts'
+import { PROTOCOLS, RELAYING } from './protocols.ts'
 import { withinRanges } from './ranges.ts'
 import { StreamChannel } from './stream-channel.ts'
 
-const PROTOCOLS: Record<Protocol, string> = {
-  link: `/agent-reach/link/${WIRE_VERSION}`,
-  catalog: `/agent-reach/catalog/${WIRE_VERSION}`,
-  partner: `/agent-reach/partner/${WIRE_VERSION}`
-}
+const IN_USE = [...Object.values(PROTOCOLS), ...RELAYING]
 const SWEEP_INTERVAL_MS = 5000
 /** A connection that is seen with no channel this many times running is closed. */
 const IDLE_SWEEPS = 3
@@ -44,6 +44,11 @@ class Libp2pNetwork implements Network {
   private readonly chores: Chores
   private libp2p!: Overlay
   private dialler!: Dialler
+  private directPaths!: DirectPaths
+  private listener!: NetworkListener
+  /** By the address that it was dialled at. */
+  private readonly relaySeeds = new Map<string, Connection>()
+  private relayed: string[] = []
   private isRunning = false
   private isBarred: (peer: Principal) => boolean = () => false
 
@@ -56,15 +61,24 @@ class Libp2pNetwork implements Network {
   async start(listener: NetworkListener): Promise<void> {
     const libp2p = (this.libp2p = await configureLibp2p(this.options, this.principals))
     this.dialler = new Dialler(libp2p)
+    this.directPaths = new DirectPaths(libp2p, this.dialler)
+    this.listener = listener
     neverRedial(libp2p)
     confinePartners(libp2p, {
       team: this.options.team,
       principals: this.principals,
+      isRelayOnly: this.options.relay === 'only',
       protocols: OPEN_TO_PARTNERS.map((protocol) => PROTOCOLS[protocol]),
       refused: (peer, protocol) => listener.refused?.(peer, protocol)
     })
     for (const protocol of Object.keys(PROTOCOLS) as Protocol[]) {
+      if (protocol === 'relay' && !this.options.relay) continue
       await libp2p.handle(PROTOCOLS[protocol], (...inbound) => listener.channel(protocol, this.toChannel(...inbound)))
+    }
+    await acceptCircuits(libp2p, libp2p.services.circuits)
+    if (this.options.relay) {
+      const { serveRelay } = await import('./relay-service.ts')
+      await serveRelay(libp2p, { team: this.options.team, principals: this.principals, listener })
     }
     try {
       await libp2p.start()
@@ -89,19 +103,26 @@ class Libp2pNetwork implements Network {
   }
 
   addresses(): string[] {
-    return this.libp2p.getMultiaddrs().map(String).slice(0, limits.addressesPerNode)
+    const direct = this.libp2p.getMultiaddrs().map(String)
+    return [...direct.slice(0, limits.addressesPerNode - this.relayed.length), ...this.relayed]
+  }
+
+  useRelays(relays: readonly PeerHint[]): boolean {
+    const before = this.relayed.join()
+    this.relayed = addressesThrough(relays, this.libp2p.peerId.toString())
+    return this.relayed.join() !== before
   }
 
   async open(target: Target, protocol: Protocol, { fresh = false } = {}): Promise<Channel> {
-    const existing = target.id === undefined || fresh ? undefined : this.dialler.existing(target.id)
-    const connection = existing ?? (await this.dial(target))
-    if (this.principals.get(connection.remotePeer)?.team !== (target.partner?.team ?? this.options.team))
-      throw new DialError('other-team')
+    const existing = fresh ? undefined : this.existing(target, protocol)
+    const connection = await this.goBeyond(existing ?? (await this.dial(target, protocol)), target, protocol)
     const signal = AbortSignal.timeout(DIAL_TIMEOUT_MS)
     this.idleSweeps.delete(connection)
     try {
       return this.toChannel(await connection.newStream(PROTOCOLS[protocol], { signal }), connection)
     } catch (cause) {
+      // It is a sound member, which does not relay.
+      if (protocol === 'relay' && (cause as Error).name === 'UnsupportedProtocolError') throw new DialError('absent')
       connection.abort(new Error('no channel could be opened', { cause }))
       // An old connection may have closed just then, which says nothing about the peer.
       if (existing && !signal.aborted) return this.open(target, protocol, { fresh: true })
@@ -153,13 +174,53 @@ class Libp2pNetwork implements Network {
     if (!this.isRunning) return
     this.isRunning = false
     this.chores.stop()
+    this.libp2p.services.circuits.close()
+    // Circuits first, or their goodbyes would be lost with the connections that carry them.
+    await Promise.all(this.libp2p.getConnections().filter(isCircuit).map(hangUp))
     await Promise.all(this.libp2p.getConnections().map(hangUp))
     await this.libp2p.stop()
     cancelAddressUpdate(this.libp2p)
   }
 
-  private async dial({ id, addresses, partner }: Target): Promise<Connection> {
-    return this.dialler.dial({ id, addresses: partner ? await withinRanges(addresses, partner.ranges) : addresses })
+  private existing({ id, addresses, partner }: Target, protocol: Protocol): Connection | undefined {
+    if (id !== undefined) return protocol === 'relay' ? directConnection(this.libp2p, id) : this.dialler.existing(id)
+    const relay = partner ? undefined : this.relaySeeds.get(addresses.join())
+    return relay?.status === 'open' ? relay : undefined
+  }
+
+  private async dial({ id, addresses: all, partner }: Target, protocol: Protocol): Promise<Connection> {
+    const addresses = protocol === 'relay' ? all.filter(isDirect) : all
+    const allowed = partner ? await withinRanges(addresses, partner.ranges) : addresses
+    const connection = await this.dialler.dial({ id, addresses: allowed })
+    if (id === undefined && !partner && relayingPeers.has(connection.remotePeer)) {
+      this.relaySeeds.set(addresses.join(), connection)
+    }
+    return connection
+  }
+
+  /** Where any member will do, a relay that is none of the wanted team's leads on to one that has reserved there. */
+  private async goBeyond(
+    first: Connection,
+    { id, addresses, partner }: Target,
+    protocol: Protocol
+  ): Promise<Connection> {
+    // A node may reserve at a partner's relay.
+    if (protocol === 'relay') return first
+    const team = partner?.team ?? this.options.team
+    const isWanted = ({ remotePeer }: Connection) => {
+      const peer = this.principals.get(remotePeer)
+      return peer?.team === team && !peer.limits?.relayOnly
+    }
+    const isRelay = id === undefined && relayingPeers.has(first.remotePeer)
+    const isOwn = this.principals.get(first.remotePeer)?.team === this.options.team
+    if (isRelay && isOwn && !partner && protocol === 'catalog') await this.listener.seedRelays?.(addresses[0]!)
+    if (isWanted(first)) return first
+    if (!isRelay || !(isOwn || partner)) throw new DialError('other-team')
+    const guests = await guestsAt(first, team)
+    if (guests.length === 0) throw new DialError('vacant')
+    const connection = await this.dialler.dial({ addresses: guests })
+    if (!isWanted(connection)) throw new DialError('other-team')
+    return connection
   }
 
   private connections(): Connection[] {
@@ -200,14 +261,19 @@ class Libp2pNetwork implements Network {
         (carriesGossip(connection) && this.libp2p.getConnections(connection.remotePeer).some(carriesChannel))
       const sweeps = inUse ? 0 : (this.idleSweeps.get(connection) ?? 0) + 1
       this.idleSweeps.set(connection, sweeps)
-      const expired = (this.principals.get(connection.remotePeer)?.expiresAt ?? 0) <= this.clock.date()
-      if (expired || sweeps >= IDLE_SWEEPS) void hangUp(connection)
+      const peer = this.principals.get(connection.remotePeer)
+      if ((peer?.expiresAt ?? 0) <= this.clock.date() || sweeps >= IDLE_SWEEPS) void hangUp(connection)
+      else if (inUse && isCircuit(connection)) {
+        void this.directPaths
+          .canReplace(connection, peer?.team === this.options.team)
+          .then((can) => (can ? hangUp(connection) : undefined))
+      }
     }
   }
 }
 
 function carriesChannel({ streams }: Connection): boolean {
-  return streams.some(({ protocol }) => Object.values(PROTOCOLS).includes(protocol))
+  return streams.some(({ protocol }) => IN_USE.includes(protocol))
 }
 
 function carriesGossip({ streams }: Connection): boolean {

@@ -20,7 +20,8 @@ const greetingSchema = z.object({
   credential: bytesSchema.optional(),
   /** Tells a node that has dialled itself from one that has dialled a copy of itself. */
   instance: z.string().optional(),
-  refusal: z.string().optional()
+  refusal: z.string().optional(),
+  relays: z.boolean().optional()
 })
 
 /** libp2p passes on only the message of an encrypter's error. */
@@ -33,12 +34,15 @@ export function refusalIn(error: unknown): Refusal | undefined {
 /** Keyed by the very object that becomes the connection's `remotePeer`, so each connection has its own. */
 export type Principals = WeakMap<object, Principal>
 
-export function membersOnlyNoise(gate: Gate, principals: Principals) {
+/** The peers that said in their greeting that they relay, keyed as `Principals` are. */
+export const relayingPeers = new WeakSet<object>()
+
+export function membersOnlyNoise(gate: Gate, principals: Principals, relays: boolean) {
   const instance = randomUUID()
   let ownId: string
 
-  function judge(peerId: string, bytes: Uint8Array, isDialler: boolean): Principal | Refusal {
-    const { version, credential, refusal, instance: theirs } = greetingSchema.parse(unpack(bytes))
+  function judge(peerId: string, greeting: z.infer<typeof greetingSchema>, isDialler: boolean): Principal | Refusal {
+    const { version, credential, refusal, instance: theirs } = greeting
     if (version !== WIRE_VERSION) return 'version'
     if (credential && peerId === ownId && theirs !== instance) return 'twin'
     if (isDialler && !credential) return refusalSchema.catch('invalid').parse(refusal)
@@ -55,7 +59,8 @@ export function membersOnlyNoise(gate: Gate, principals: Principals) {
     const stream = lpStream(secured.connection, { maxDataLength: MAX_GREETING_BYTES })
     const say = (greeting: object) => stream.write(pack({ version: WIRE_VERSION, ...greeting }), { signal })
     if (isDialler) await say({ credential: gate.credential, instance })
-    const verdict = judge(secured.remotePeer.toString(), (await stream.read({ signal })).subarray(), isDialler)
+    const heard = greetingSchema.parse(unpack((await stream.read({ signal })).subarray()))
+    const verdict = judge(secured.remotePeer.toString(), heard, isDialler)
     if (typeof verdict === 'string') {
       if (!isDialler) {
         await say({ refusal: verdict })
@@ -64,7 +69,8 @@ export function membersOnlyNoise(gate: Gate, principals: Principals) {
       }
       throw new Error(REFUSED + verdict)
     }
-    if (!isDialler) await say({ credential: gate.credential, instance })
+    if (!isDialler) await say({ credential: gate.credential, instance, relays })
+    if (heard.relays) relayingPeers.add(secured.remotePeer)
     principals.set(secured.remotePeer, verdict)
     return { ...secured, connection: stream.unwrap() }
   }

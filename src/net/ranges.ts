@@ -68,13 +68,15 @@ export async function withinRanges(
 ): Promise<string[]> {
   let isAnyBarred = false
   const vet = async (address: string): Promise<string[]> => {
-    const { family = '', host = '', rest } = HOST.exec(address)?.groups ?? {}
+    const { family = '', host = '', rest = '' } = HOST.exec(address)?.groups ?? {}
+    // The certificate must still bear the name.
+    const named = family.startsWith('dns') ? rest.replace('/tls/ws', () => `/tls/sni/${host}/ws`) : rest
     const ips = family.startsWith('dns')
       ? await resolve(host, Number(family.slice(3)) as 0 | 4 | 6).catch(() => [])
       : [host]
     const allowed = ips.filter((ip) => mayDial(ip, ranges))
     isAnyBarred ||= allowed.length < ips.length
-    return allowed.slice(0, IPS_PER_NAME).map((ip) => `/ip${isIP(ip)}/${ip}${rest}`)
+    return allowed.slice(0, IPS_PER_NAME).map((ip) => `/ip${isIP(ip)}/${ip}${named}`)
   }
   const allowed = (await Promise.all(addresses.map(vet))).flat()
   if (allowed.length > 0 || addresses.length === 0) return allowed

@@ -61,6 +61,18 @@ export const limits = {
   catalogBytesPerInvite: 32 * MiB,
   /** Connections that have yet to prove their membership. */
   handshakes: 512,
+  connections: 4096,
+  relay: {
+    /** Relays in one node's addresses. */
+    perNode: 4,
+    /** At one relay, for its own team. */
+    reservations: 2048,
+    circuits: 8192,
+    /** To one node, and from one, through one relay. */
+    circuitsPerNode: 512,
+    /** The members that a relay names to a node for which any will do. */
+    introductions: 3
+  },
 
   catalogNodes: 20_000,
   catalogBytes: 128 * MiB,
@@ -109,6 +121,9 @@ export const limits = {
     grants: 256,
     ranges: 16,
     connections: 512,
+    /** At a relay. */
+    reservations: 256,
+    circuits: 1024,
     channels: 1024,
     sessions: 1024,
     /** Its calls that are open, or whose answers it has yet to confirm. */

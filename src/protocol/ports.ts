@@ -44,9 +44,9 @@ export interface Store {
   close(): Promise<void>
 }
 
-export type Protocol = 'link' | 'catalog' | 'partner'
+export type Protocol = 'link' | 'catalog' | 'partner' | 'relay'
 
-/** Besides these, a partner reaches nothing: not the catalog, gossip or the DHT. */
+/** Besides these and relaying, a partner reaches nothing: not the catalog, gossip or the DHT. */
 export const OPEN_TO_PARTNERS: readonly Protocol[] = ['link', 'partner']
 
 /** Where to dial. Without `id`, any member found at the addresses will do. */
@@ -88,9 +88,9 @@ export interface Gate {
 /**
  * Why a channel could not be opened. `absent`: the address answered, and the peer is not there. `silent`: nothing
  * answered, so the peer may be alive. `self`: the address is this node's own. `barred`: a partner's
- * addresses lie outside its ranges.
+ * addresses lie outside its ranges. `vacant`: a relay answered, and no other member has reserved there.
  */
-export type DialFailure = 'absent' | 'silent' | 'self' | 'barred' | Refusal
+export type DialFailure = 'absent' | 'silent' | 'self' | 'barred' | 'vacant' | Refusal
 
 export class DialError extends Error {
   override readonly name = 'DialError'
@@ -134,6 +134,12 @@ export interface NetworkListener {
   gossip(message: Uint8Array): boolean
   /** A partner has asked for a protocol that is for members. */
   refused?(peer: Principal, protocol: string): void
+  /** The seed at this address is a relay. Its dial waits for this, so that the node can reserve before it is known. */
+  seedRelays?(address: string): Promise<void>
+  /** At a relay: whether it still carries circuits for this peer. */
+  relaysFor?(peer: Principal): boolean
+  /** At a relay: the members of a team to send a node on to, when any will do. */
+  guests?(team: string, asker: string): string[]
 }
 
 /** Every wait here ends by itself. The network closes connections that carry no channel. */
@@ -141,6 +147,8 @@ export interface Network {
   start(listener: NetworkListener): Promise<void>
   /** Multiaddrs that end in this node's peer ID. */
   addresses(): string[]
+  /** Adds the way through each of these relays to `addresses`. Returns whether that changed them. */
+  useRelays?(relays: readonly PeerHint[]): boolean
   /** Reuses a connection to `target.id` unless `fresh` is set. Rejects with a `DialError`, for a node of the wrong team too. */
   open(target: Target, protocol: Protocol, options?: { fresh?: boolean }): Promise<Channel>
   /** Who is at the other end of each connection. */

@@ -24,6 +24,8 @@ export interface InviteLimits {
   /** The capabilities that it may call, and the events that it may subscribe to. */
   readonly call?: readonly string[] | undefined
   readonly instances?: number | undefined
+  /** It may carry circuits, and reaches no other protocol. */
+  readonly relayOnly?: boolean | undefined
 }
 
 export const OPERATOR_ROLE = 'operator'

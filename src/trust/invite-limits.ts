@@ -25,7 +25,8 @@ export const inviteLimitsSchema = z
   .object({
     provide: patternsSchema.optional(),
     call: patternsSchema.optional(),
-    instances: z.int().min(1).max(limits.catalogNodes).optional()
+    instances: z.int().min(1).max(limits.catalogNodes).optional(),
+    relayOnly: z.boolean().optional()
   })
   .readonly() satisfies z.ZodType<InviteLimits>
 

@@ -61,6 +61,12 @@ export class Membership {
       const advice = `Get one with \`reach invite ${old.agent}\`.`
       throw libraryError('INVALID_INVITE', `The invite is for the agent "${agent}", not "${old.agent}". ${advice}`)
     }
+    if (Boolean(next.principal.limits?.relayOnly) !== Boolean(old.limits?.relayOnly)) {
+      throw libraryError(
+        'INVALID_INVITE',
+        'Only one of the two invites is relay-only. Restart the node with the new one.'
+      )
+    }
     this.throwIfRevoked(next)
     Object.assign(self, next)
     this.roster.own.follow(lineage)

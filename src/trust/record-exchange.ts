@@ -24,6 +24,8 @@ const messageSchema = z.discriminatedUnion('kind', [
 
 export type RecordMessage = z.infer<typeof messageSchema>
 
+export type SharedRecords = Pick<TeamRecords, 'current' | 'onNews' | 'take'>
+
 export interface ExchangeOptions {
   peer: string
   /** What the peer is told of, and where what it tells goes. Between teammates they are the same. */

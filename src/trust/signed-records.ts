@@ -36,6 +36,8 @@ export function openRecord(received: Uint8Array, open = openCredential, audience
     const bytes = new Uint8Array(received)
     const [credential, content, signature] = envelopeSchema.parse(unpack(bytes))
     const { principal, nodeKey } = open(credential)
+    // It is in no catalog, even if a member passes its manifest on.
+    if (principal.limits?.relayOnly) return undefined
     if (!isSignedBy(nodeKey, ...signed(content, audience), signature)) return undefined
     const body = recordBodySchema.parse(unpack(content))
     // A partner's limits are in its own team's names, which federation translates.

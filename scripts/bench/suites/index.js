@@ -10,6 +10,7 @@ import { join } from './join.js'
 import { level } from './level.js'
 import { policy } from './policy.js'
 import { routing } from './routing.js'
+import { relay } from './relay.js'
 import { revoke } from './revoke.js'
 import { send } from './send.js'
 import { shapes } from './shapes.js'
@@ -28,6 +29,7 @@ export const suites = {
   join,
   failover,
   revoke,
+  relay,
   policy,
   routing,
   idle,
