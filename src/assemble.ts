@@ -195,6 +195,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   }
   const teammates = new Teammates(caller, closing.signal, verifiers.openCredential)
   const audit = new AuditLog(node)
+  events.subscribe((event) => audit.hear(event), { hearsWork: false })
   const warden = new Warden(node, audit, new Approvals(node, retained, audit, () => jobs.inbox))
   const jobs: Jobs = new Jobs(node, federation, warden, capabilities, retained, {
     call,
