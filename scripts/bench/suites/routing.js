@@ -98,38 +98,32 @@ const saturated = {
     )
 }
 
-const FAILING = {
-  'the only provider, 10 calls a second each': { workers: [{ isBroken: true }], load: { calls: 25, everyMs: 100 } },
-  'the only provider, one call after another': { workers: [{ isBroken: true }], load: { calls: 25 } },
-  'beside a sound one, one call after another': { workers: [{ isBroken: true }, { workMs: 10 }], load: { calls: 25 } }
-}
+const BROKEN = { isBroken: true }
 
-const failing = {
-  async measure() {
-    const rows = []
-    const entrant = { system: 'reach', settings: { offer: { idempotent: true } } }
-    for (const [kind, { workers: settings, load }] of Object.entries(FAILING)) {
-      await withLab(async (lab) => {
-        const { client, workers } = await startTeam(lab, entrant, settings, 50)
-        const counts = await client('persist', load)
-        rows.push({ kind, ...counts, attempts: sum((await recordsOf(workers)).map(({ runs }) => runs)) })
-      })
-    }
-    return rows
-  },
+/** Each of 50 callers makes 25 calls: one after another, or one `everyMs`. */
+const failing = (kind, settings, everyMs) => ({
+  measure: () =>
+    withLab(async (lab) => {
+      const entrant = { system: 'reach', settings: { offer: { idempotent: true } } }
+      const { client, workers } = await startTeam(lab, entrant, settings, 50)
+      const counts = await client('persist', { calls: 25, everyMs })
+      return { ...counts, attempts: sum((await recordsOf(workers)).map(({ runs }) => runs)) }
+    }),
 
-  render: (rows) =>
+  render: ({ calls, failed, attempts }) =>
     table(
       ['a provider that always fails, 50 callers', 'calls', 'failed', 'attempts', 'must reach'],
-      rows.map(({ kind, calls, failed, attempts }) => [
-        kind,
-        figure(calls),
-        figure(failed),
-        `${figure(attempts)} (${figure(attempts / calls)}x)`,
-        meets('1.2x', attempts <= 1.2 * calls)
-      ])
+      [
+        [
+          kind,
+          figure(calls),
+          figure(failed),
+          `${figure(attempts)} (${figure(attempts / calls)}x)`,
+          meets('1.2x', attempts <= 1.2 * calls)
+        ]
+      ]
     )
-}
+})
 
 const rolling = {
   measure: () =>
@@ -173,7 +167,16 @@ const decision = {
     )
 }
 
-const cases = { 'uneven-1': unevenFrom(1), 'uneven-8': unevenFrom(8), saturated, failing, rolling, decision }
+const cases = {
+  'uneven-1': unevenFrom(1),
+  'uneven-8': unevenFrom(8),
+  saturated,
+  failing: failing('the only provider, one call after another', [BROKEN]),
+  'failing-steady': failing('the only provider, 10 calls a second each', [BROKEN], 100),
+  'failing-beside': failing('beside a sound one, one call after another', [BROKEN, { workMs: 10 }]),
+  rolling,
+  decision
+}
 
 export const routing = {
   cases: Object.keys(cases),
