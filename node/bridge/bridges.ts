@@ -1,5 +1,6 @@
 /** All the bridges of a node, from start through reloads to the end. */
 import { isDeepStrictEqual } from 'node:util'
+import { Interrupted } from '../failure.ts'
 import type { Connect } from './bridge.ts'
 import { LOADERS, type BridgesSettings, type Kind } from './kinds.ts'
 import type { CommonSettings } from './settings.ts'
@@ -42,16 +43,21 @@ export class Bridges {
   }
 
   /** Resolves once each bridge that is `required` has connected, and rejects if one cannot. */
-  async started(): Promise<void> {
+  async started(stop?: AbortSignal): Promise<void> {
     const required = [...this.running].filter(([, { settings }]) => settings.required)
+    if (required.length === 0) return
+    const giveUp = () => void this.close()
+    if (stop?.aborted) giveUp()
+    stop?.addEventListener('abort', giveUp)
     await Promise.all(
       required.map(async ([label, { firstFault }]) => {
         const fault = await firstFault
         if (fault === undefined) return
-        void this.close()
+        if (stop?.aborted) throw new Interrupted(`Stopped while the ${label} was starting.`)
+        giveUp()
         throw new Error(`The ${label} did not start. ${fault}`)
       })
-    )
+    ).finally(() => stop?.removeEventListener('abort', giveUp))
   }
 
   /** Call it after `node.close`, whose drain needs the other side. */

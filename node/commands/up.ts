@@ -86,7 +86,7 @@ export async function up(flags: ConfigFlags & { json?: true }, load: Load = load
 
   for (const warning of misspeltVariables(process.env)) note(`warning: ${warning}`)
   const config = await load(flags)
-  const sidecar = await Sidecar.start(config)
+  const sidecar = await Sidecar.start(config, stop)
   onStarted(reloader(sidecar, config, flags, load))
   try {
     await announce(sidecar, config, flags.json === true)

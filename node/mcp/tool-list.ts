@@ -5,9 +5,8 @@ import { directToolOf, type DirectTool } from './direct-tool.ts'
 import { matcherOf } from './shared.ts'
 
 const LOOK_EVERY_MS = 500
-/** In a large team it looks less often, so as to take no more than this part of the time. */
-const BUSY_SHARE = 0.01
-const LONGEST_PAUSE_MS = 30_000
+/** In a large team a look costs more, so it comes less often. */
+const PAUSE_PER_CAPABILITY_MS = 5
 const REMEMBERED = 20_000
 
 export class ToolList {
@@ -44,14 +43,13 @@ export class ToolList {
   /** Never rejects. */
   async refresh(): Promise<void> {
     const look = ++this.looks
-    const began = performance.now()
     clearTimeout(this.timer)
     const offered = this.patterns.length > 0 ? await this.node.find().catch(() => undefined) : []
     if (!offered) return
     const isChosen = matcherOf(this.patterns)
     this.take(offered.filter(({ name }) => isChosen(name)).map(directToolOf))
     if (look !== this.looks || this.patterns.length === 0) return
-    const pause = Math.min(Math.max(LOOK_EVERY_MS, (performance.now() - began) / BUSY_SHARE), LONGEST_PAUSE_MS)
+    const pause = Math.max(LOOK_EVERY_MS, offered.length * PAUSE_PER_CAPABILITY_MS)
     this.timer = setTimeout(() => void this.refresh(), pause).unref()
   }
 

@@ -58,11 +58,11 @@ export class Sidecar {
     })
   }
 
-  static async start(config: Config): Promise<Sidecar> {
+  static async start(config: Config, stop?: AbortSignal): Promise<Sidecar> {
     const invite = await readInvite(config)
     const sidecar = new Sidecar(await createNode(nodeOptionsOf(config, invite)), config, invite)
     try {
-      await sidecar.serve()
+      await sidecar.serve(stop)
     } catch (error) {
       await sidecar.close(0)
       throw error
@@ -110,7 +110,7 @@ export class Sidecar {
     }
   }
 
-  private async serve(): Promise<void> {
+  private async serve(stop?: AbortSignal): Promise<void> {
     if (this.config.settings.mcp) this.mcp = new (await import('../mcp/gateway.ts')).Gateway(this.node)
     await this.chooseTools(this.config)
     // The port comes first, so that no work is taken by a sidecar that then fails to start.
@@ -127,7 +127,7 @@ export class Sidecar {
     }
     await this.provide(this.config)
     await this.bridge(this.config)
-    await this.bridges.started()
+    await this.bridges.started(stop)
     this.isStarted = true
   }
 

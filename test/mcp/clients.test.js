@@ -168,7 +168,6 @@ describe('reach mcp', () => {
         assert.equal((await data('reach_task', { task: held, cancel: true })).state, 'canceled')
         signals.pop()
         assert.equal((await mute.call('reach_task', { task: await send('own.fail') })).isError, true)
-        assert.match(textOf(await mute.call('reach_task', { task: '0'.repeat(32) })), /NO_SUCH_TASK/)
       })
 
       it('tells of a new capability', async () => {

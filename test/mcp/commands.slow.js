@@ -102,6 +102,13 @@ describe('the MCP commands', () => {
     assert.match(stderr, /is an operator's/)
   })
 
+  it('stop at the first signal while a server is starting', async () => {
+    const run = sandbox.start(['bridge', 'mcp', '--', 'sh', '-c', 'echo waiting >&2; exec sleep 60'])
+    await run.shows('stderr', /waiting/)
+    run.child.kill('SIGINT')
+    assert.equal((await run.ended).code, 130)
+  })
+
   it("fail with the server's own words if it will not start", async () => {
     const { code, stderr } = await sandbox.run(['bridge', 'mcp', '--', 'sh', '-c', 'echo "no API key" >&2; exit 2'])
     assert.equal(code, 1)

@@ -52,10 +52,13 @@ export const askable = (roots: boolean): ClientCapabilities => ({
 /** `fetch` keeps the reason in the cause. */
 export function reasonFor(error: unknown): string {
   const { cause } = Object(error) as { cause?: unknown }
-  const status = error instanceof SdkHttpError ? `HTTP ${error.data.status}: ` : ''
+  if (error instanceof SdkHttpError) {
+    const { status, text } = error.data
+    return `It answered with ${status}: ${(typeof text === 'string' && text.trim()) || error.message}`.slice(0, 600)
+  }
   const own = messageOf(error).slice(0, 600).replace(/\.$/, '')
   const deeper = cause instanceof Error ? reasonFor(cause) : ''
-  return status + (own.includes(deeper) ? own : `${own} (${deeper})`)
+  return own.includes(deeper) ? own : `${own} (${deeper})`
 }
 
 function wasRefused(error: unknown): boolean {

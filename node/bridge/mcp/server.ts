@@ -10,6 +10,8 @@ import { capabilityNameOf, listTools, optionsOf, prefixFrom } from './tools.ts'
 /** An older program may ignore the request that tells the revisions apart. */
 const PROBE_MS = 10_000
 const PING_EVERY_MS = 2000
+/** A hosted server may count requests. */
+const PING_URL_EVERY_MS = 10_000
 /** For servers that do not announce changes. */
 const LIST_EVERY_MS = 60_000
 const IDLE_CHECK_MS = 50
@@ -51,7 +53,8 @@ export class Server {
     session.onEnd(() => transport.close())
     await client.connect(transport, { timeout: NO_TIMEOUT_MS })
     await this.list()
-    const pinging = setInterval(() => void this.ping(), Math.min(PING_EVERY_MS, this.settings.hangTimeout))
+    const { url, hangTimeout } = this.settings
+    const pinging = setInterval(() => void this.ping(), Math.min(url ? PING_URL_EVERY_MS : PING_EVERY_MS, hangTimeout))
     const listing = setInterval(() => this.listAgain(), LIST_EVERY_MS)
     session.onEnd(() => [pinging, listing, this.doubt].forEach(clearInterval))
     void this.keepListening()
@@ -70,14 +73,17 @@ export class Server {
   /** One list at a time, and one more if a change was announced meanwhile. */
   private list(): Promise<void> {
     const untilFresh = async () => {
-      while (this.isListStale) {
-        this.isListStale = false
-        const hasTools = this.client.getServerCapabilities()?.tools
-        this.take(hasTools ? await listTools(this.client, this.settings.startTimeout, this.warn) : [])
+      try {
+        while (this.isListStale) {
+          this.isListStale = false
+          this.take(await listTools(this.client, this.settings.startTimeout, this.warn))
+        }
+      } finally {
+        this.listing = undefined
       }
     }
     this.isListStale = true
-    return (this.listing ??= untilFresh().finally(() => (this.listing = undefined)))
+    return (this.listing ??= untilFresh())
   }
 
   private listAgain(): void {
@@ -109,11 +115,9 @@ export class Server {
         this.offers.set(name, offer)
       }
     }
-    if (this.doubt) return
-    this.session.offer(this.offers)
-    const hasChanged = earlier.size !== this.known.size || [...earlier.keys()].some((json) => !this.known.has(json))
-    if (hasChanged)
-      this.session.log(`It shares ${this.offers.size} of ${listed.length} tools${start && ` as ${start}.*`}`)
+    if (earlier.size === this.known.size && [...earlier.keys()].every((json) => this.known.has(json))) return
+    if (!this.doubt) this.session.offer(this.offers)
+    this.session.log(`It shares ${this.offers.size} of ${listed.length} tools${start && ` as ${start}.*`}`)
   }
 
   private offerOf(tool: Tool): Offer {

@@ -18,6 +18,7 @@ const pageSchema = z.object({ tools: z.array(z.unknown()), nextCursor: z.string(
 const namedSchema = z.looseObject({ name: z.string().min(1) })
 
 export async function listTools(client: Client, timeout: number, warn: Log): Promise<Tool[]> {
+  if (!client.getServerCapabilities()?.tools) return []
   const listed: unknown[] = []
   const cursors = new Set<string>()
   for (let cursor: string | null | undefined; ; cursors.add(cursor)) {

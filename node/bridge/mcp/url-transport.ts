@@ -79,12 +79,12 @@ export class UrlTransport implements Transport {
       requestSignal?.addEventListener('abort', end)
       this.streams.set(call.id, end)
       stream.onmessage = (message) => {
-        if ('method' in message) {
+        if ('method' in message && ('id' in message || message.method === 'notifications/message')) {
           const meta = { ...message.params?._meta, [STREAM_KEY]: options.relatedRequestId }
           return this.onmessage?.({ ...message, params: { ...message.params, _meta: meta } })
         }
         this.onmessage?.(message)
-        if (message.id === call.id) resolve()
+        if ('id' in message && message.id === call.id) resolve()
       }
       const onRequestStreamEnd = () => reject(new Error('its stream ended with no answer'))
       stream.send(call, { ...rest, onRequestStreamEnd }).catch(reject)

@@ -9,6 +9,7 @@ import { idle } from './idle.js'
 import { join } from './join.js'
 import { level } from './level.js'
 import { policy } from './policy.js'
+import { mcp } from './mcp.js'
 import { routing } from './routing.js'
 import { relay } from './relay.js'
 import { revoke } from './revoke.js'
@@ -25,6 +26,7 @@ export const suites = {
   events,
   transfer,
   sidecar,
+  mcp,
   cli,
   join,
   failover,

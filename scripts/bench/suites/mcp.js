@@ -19,7 +19,7 @@ async function firstLineOf(lab, args, env) {
 
 async function latenciesOf({ user, tool }, seconds) {
   const latencies = []
-  for (const end = performance.now() + seconds * 1000; performance.now() < end; ) {
+  for (const end = performance.now() + seconds * 1000; performance.now() < end;) {
     const began = performance.now()
     const { content } = await user.call(tool, { message })
     latencies.push(performance.now() - began)
@@ -71,7 +71,16 @@ export const mcp = {
     const bridge = async (name) => {
       const pidFile = join(lab.dir, `${name}.pid`)
       const server = ['sh', '-c', 'echo $$ > "$0"; exec "$@"', pidFile, ...EVERYTHING]
-      const { child } = await firstLineOf(lab, [PROGRAM, 'bridge', 'mcp', '--no-config', '--prefix', 'all', '--', ...server])
+      const { child } = await firstLineOf(lab, [
+        PROGRAM,
+        'bridge',
+        'mcp',
+        '--no-config',
+        '--prefix',
+        'all',
+        '--',
+        ...server
+      ])
       return { child, killServer: () => process.kill(Number(readFileSync(pidFile, 'utf8')), 'SIGKILL') }
     }
     const front = [PROGRAM, 'mcp', '--no-config', '--tool', 'all.*']
@@ -84,7 +93,13 @@ export const mcp = {
     const measureOver = async (transport, targets) => {
       for (const sdk of ['1.x', '2.x']) {
         results.latency[`${transport}, ${sdk} client`] = await using(sdk, targets, (direct, bridged) =>
-          compare([{ user: direct, tool: 'echo' }, { user: bridged, tool: 'all__echo' }], options)
+          compare(
+            [
+              { user: direct, tool: 'echo' },
+              { user: bridged, tool: 'all__echo' }
+            ],
+            options
+          )
         )
       }
     }
@@ -120,6 +135,8 @@ export const mcp = {
     return [
       added.length > 0 && table(['256 B x 1, median', 'direct', 'through both bridges', 'added'], added),
       killed.length > 0 && table(['killed, of two copies', 'calls', 'the longest', 'failed'], killed)
-    ].filter(Boolean).join('\n\n')
+    ]
+      .filter(Boolean)
+      .join('\n\n')
   }
 }
