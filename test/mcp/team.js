@@ -20,11 +20,17 @@ export const EVERYTHING = [process.execPath, everything]
 export const unruly = (...flags) => [process.execPath, join(import.meta.dirname, 'unruly-server.js'), ...flags]
 export const textOf = ({ content }) => content.map(({ text }) => text).join('\n')
 
+/** The SDKs give all requests one signal, on which `fetch` piles up listeners until Node warns. */
+const fetchApart = (url, init) => fetch(url, { ...init, signal: init.signal && AbortSignal.any([init.signal]) })
+
 /** `target` is a URL, or a program's parameters. With `answer`, the client takes questions. */
 export async function connect(sdk, target, { answer } = {}) {
   const about = { name: 'test', version: '1.0.0' }
   const capabilities = answer ? { elicitation: {} } : {}
-  const http = typeof target === 'string' && [new URL(target), { requestInit: { headers: AUTHORIZED } }]
+  const http = typeof target === 'string' && [
+    new URL(target),
+    { requestInit: { headers: AUTHORIZED }, fetch: fetchApart }
+  ]
   const user = { changes: 0 }
   const onChanged = () => user.changes++
   if (sdk === '1.x') {

@@ -31,7 +31,8 @@ async function latenciesOf({ user, tool }, seconds) {
 /** The two take turns, so that a slow spell of the machine falls on both alike. */
 async function compare(sides, { seconds, rounds }) {
   const medians = sides.map(() => [])
-  await latenciesOf(sides[1], seconds * 2)
+  // Three processes take some thousand calls to warm up.
+  await latenciesOf(sides[1], seconds * 4)
   await latenciesOf(sides[0], seconds)
   for (let round = 0; round < rounds; round++) {
     for (const [index, side] of sides.entries()) medians[index].push(median(await latenciesOf(side, seconds / 2)))
