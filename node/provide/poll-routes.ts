@@ -4,7 +4,7 @@ import { capabilityNameSchema } from 'agent-reach'
 import { z } from 'zod'
 import type { HttpApi, Request } from '../http/api.ts'
 import { HttpProblem } from '../http/problems.ts'
-import { checked, clientGone, readQuery } from '../http/requests.ts'
+import { checked, connectionClosed, readQuery } from '../http/requests.ts'
 import { formatJson } from '../json.ts'
 import { declaredOptionsSchema } from './config.ts'
 import type { Job } from './job.ts'
@@ -67,12 +67,12 @@ export function pollRoutes({ route, closing }: HttpApi, providers: Providers): v
       200: { description: 'A job to take.', schema: z.object({ job: z.string(), capability: z.string() }) },
       204: { description: 'None came. Poll again.' }
     },
-    async handle({ body }, reply) {
-      const { capabilities, waitMs } = checked(pollSchema, body)
+    async handle(request, reply) {
+      const { capabilities, waitMs } = checked(pollSchema, request.body)
       const declarations = Array.isArray(capabilities)
         ? Object.fromEntries(capabilities.map((name) => [name, null]))
         : checked(declarationsSchema, capabilities, '`capabilities`')
-      const job = await polls.poll(declarations, waitMs, [clientGone(reply), closing])
+      const job = await polls.poll(declarations, waitMs, [connectionClosed(request), closing])
       return job ? { job: job.id, capability: job.capability } : void reply.code(204)
     }
   })
