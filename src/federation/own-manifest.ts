@@ -3,7 +3,9 @@ import type { Catalog } from '../discovery/catalog.ts'
 import { digestOf, pack } from '../protocol/codec.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import type { Manifest } from '../protocol/records.ts'
+import { withOpen } from '../trust/sealed-names.ts'
 import { signRecord } from '../trust/signed-records.ts'
+import { opensFor } from './open-names.ts'
 import type { Partner } from './partners.ts'
 import { manifestFor, shareOf, type Share } from './share.ts'
 
@@ -26,15 +28,19 @@ export class OwnManifest {
     return this.made.share
   }
 
+  credential(partner: Partner): Uint8Array {
+    return withOpen(this.node.self.credential, opensFor(partner))
+  }
+
   /**
    * It takes the number of the team's manifest, which is stored and only rises. So when a grant changes what is shown,
    * there is nothing until that has been published again.
    */
   bytes(partner: Partner): Uint8Array | undefined {
-    const { self } = this.node
     const share = this.share(partner)
     if (!this.made || this.signed?.share === share) return this.signed?.bytes
     const { from } = this.made
+    const self = { ...this.node.self, credential: this.credential(partner) }
     const body = manifestFor(from, share)
     // A node that has stepped past a later record of its own must do so for the partner too.
     const digest = digestOf(pack([{ ...body, sequence: 0 }, self.credential, from.supersedes?.incarnation]))

@@ -116,9 +116,12 @@ export class Relation implements ConversationHost, CrossingHost, LookoutHost, Sh
       const { offers, events } = this.own.share(this.partner)
       return pack([offers, events])
     }
-    const before = shown()
+    const [before, credential, { events }] = [shown(), this.own.credential(this.partner), this.partner.granted]
     this.partner = partner
-    if (!before.equals(shown())) this.host.republish()
+    const opensOthers = Buffer.compare(credential, this.own.credential(partner)) !== 0
+    if (opensOthers || !before.equals(shown())) this.host.republish()
+    // A subscriber judges an event by the credential in the handshake, where the new name was still sealed.
+    if (opensOthers && [...partner.granted.events].some((event) => !events.has(event))) this.node.network.hangUp()
     this.nodes.review()
     this.workload.review()
     this.showcase.onGrant()

@@ -20,6 +20,8 @@ const greetingSchema = z.object({
   credential: bytesSchema.optional(),
   /** Tells a node that has dialled itself from one that has dialled a copy of itself. */
   instance: z.string().optional(),
+  /** The dialler will show its credential again, with more in it, once it has seen the other's. */
+  hasMore: z.boolean().optional(),
   refusal: z.string().optional(),
   relays: z.boolean().optional()
 })
@@ -58,9 +60,12 @@ export function membersOnlyNoise(gate: Gate, principals: Principals, relays: boo
   ): Promise<SecuredConnection> {
     const stream = lpStream(secured.connection, { maxDataLength: MAX_GREETING_BYTES })
     const say = (greeting: object) => stream.write(pack({ version: WIRE_VERSION, ...greeting }), { signal })
-    if (isDialler) await say({ credential: gate.credential, instance })
-    const heard = greetingSchema.parse(unpack((await stream.read({ signal })).subarray()))
-    const verdict = judge(secured.remotePeer.toString(), heard, isDialler)
+    const hear = async () => greetingSchema.parse(unpack((await stream.read({ signal })).subarray()))
+    const { credential, credentialFor } = gate
+    const peerId = secured.remotePeer.toString()
+    if (isDialler) await say({ credential, instance, ...(credentialFor && { hasMore: true }) })
+    const greeting = await hear()
+    let verdict = judge(peerId, greeting, isDialler)
     if (typeof verdict === 'string') {
       if (!isDialler) {
         await say({ refusal: verdict })
@@ -69,8 +74,15 @@ export function membersOnlyNoise(gate: Gate, principals: Principals, relays: boo
       }
       throw new Error(REFUSED + verdict)
     }
-    if (!isDialler) await say({ credential: gate.credential, instance, relays })
-    if (heard.relays) relayingPeers.add(secured.remotePeer)
+    if (!isDialler || credentialFor) await say({ credential: credentialFor?.(verdict) ?? credential, instance, relays })
+    if (greeting.relays) relayingPeers.add(secured.remotePeer)
+    if (!isDialler && greeting.hasMore) {
+      const { team, invite } = verdict
+      verdict = judge(peerId, await hear(), isDialler)
+      // What was shown to it was chosen by its first credential.
+      if (typeof verdict === 'string' || verdict.team !== team || verdict.invite !== invite)
+        throw new Error(`${REFUSED}invalid`)
+    }
     principals.set(secured.remotePeer, verdict)
     return { ...secured, connection: stream.unwrap() }
   }

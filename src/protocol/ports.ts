@@ -79,8 +79,10 @@ export function asShunning(refusal: Refusal): Refusal {
 
 /** The membership check. A network runs it on both ends of each connection, before any protocol. */
 export interface Gate {
-  /** What this node presents. */
+  /** What this node presents to a peer that it does not know yet. */
   credential: Uint8Array
+  /** Set if it has more to show once the peer is admitted. The peer then admits it by that. */
+  credentialFor?: ((peer: Principal) => Uint8Array) | undefined
   /** `peerId` must be the identity that the transport has authenticated. */
   admit(peerId: string, credential: Uint8Array): Principal | Refusal
 }

@@ -172,7 +172,13 @@ export class MemoryNetwork implements Network {
     other: MemoryNetwork,
     report = (refusal: Refusal) => refusal
   ): DialFailure | undefined {
-    const verdict = this.gate.admit(other.id, other.gate.credential)
+    let verdict = this.gate.admit(other.id, other.gate.credential)
+    // A real dialler shows the rest in a third message. Here that takes no time.
+    const { credentialFor } = other.gate
+    if (credentialFor && typeof verdict !== 'string') {
+      const seen = other.gate.admit(this.id, this.gate.credential)
+      if (typeof seen !== 'string') verdict = this.gate.admit(other.id, credentialFor(seen))
+    }
     if (typeof verdict === 'string') return report(verdict)
     end.admit(verdict)
     return undefined

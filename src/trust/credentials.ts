@@ -7,8 +7,14 @@ import type { Clock, Gate } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
 import { certificateSchema, openCertificate, type Invite } from './invites.ts'
 import { isSignedBy, peerIdOf, SigningKey } from './keys.ts'
+import { openingsSchema } from './sealed-names.ts'
 
-const credentialSchema = z.object({ certificate: certificateSchema, nodeKey: bytesOf(32), signature: bytesOf(64) })
+const credentialSchema = z.object({
+  certificate: certificateSchema,
+  openings: openingsSchema.optional(),
+  nodeKey: bytesOf(32),
+  signature: bytesOf(64)
+})
 
 export interface Identity {
   principal: Principal
@@ -20,13 +26,14 @@ export interface Identity {
 export function createIdentity(invite: Invite, nodeSeed: Uint8Array): Identity {
   const key = new SigningKey(nodeSeed)
   const signature = new SigningKey(invite.seed).sign('instance', key.publicKey)
-  const credential = pack({ certificate: invite.certificate, nodeKey: key.publicKey, signature })
+  const { certificate, openings } = invite
+  const credential = pack({ certificate, ...(openings && { openings }), nodeKey: key.publicKey, signature })
   return { principal: openCredential(credential).principal, teamName: invite.terms.teamName, key, credential }
 }
 
 /** Throws unless the chain of signatures holds. The team and the expiry are for the caller to judge. */
 export function openCredential(bytes: Uint8Array): { principal: Principal; nodeKey: Uint8Array } {
-  const { certificate, nodeKey, signature } = credentialSchema.parse(unpack(bytes))
+  const { certificate, openings, nodeKey, signature } = credentialSchema.parse(unpack(bytes))
   const {
     team,
     agent,
@@ -37,7 +44,7 @@ export function openCredential(bytes: Uint8Array): { principal: Principal; nodeK
     serial,
     lineage,
     limits: allowed
-  } = openCertificate(certificate)
+  } = openCertificate(certificate, openings)
   if (!isSignedBy(key, 'instance', nodeKey, signature)) throw new Error('the invite did not certify this node')
   // Handlers see this very object, and it decides their callers' rights.
   const principal = Object.freeze({

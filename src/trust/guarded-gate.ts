@@ -1,6 +1,7 @@
 /** What is asked of a peer once its credential is proved: that it is not shut out, and not an instance too many. */
 import { z } from 'zod'
 import type { Catalog } from '../discovery/catalog.ts'
+import { opensForTeam } from '../federation/open-names.ts'
 import { bytesSchema } from '../protocol/bytes-schema.ts'
 import { unpack } from '../protocol/codec.ts'
 import type { NodeContext } from '../protocol/context.ts'
@@ -10,6 +11,7 @@ import type { Gate, Refusal } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
 import { instancesAllowed } from './invite-limits.ts'
 import { agentTag, SUSPENDED } from './membership-records.ts'
+import { hasNames, withOpen } from './sealed-names.ts'
 import { readTeamRecord } from './team-record.ts'
 
 /** Refused nodes redial for ever, and a stranger has any number of keys. Neither may flood a log. */
@@ -64,9 +66,21 @@ export function guardGate(inner: Gate, parts: () => { node: NodeContext; catalog
     return reason
   }
 
+  const sealed = () => withOpen(parts().node.membership.credential, () => false)
+
+  function credentialFor({ team, limits }: Principal): Uint8Array {
+    if (limits?.relayOnly) return sealed()
+    const { membership, roster, self } = parts().node
+    const { credential } = membership
+    return team === self.principal.team ? credential : withOpen(credential, opensForTeam(roster.own, team))
+  }
+
   return {
     get credential() {
-      return parts().node.membership.credential
+      return sealed()
+    },
+    get credentialFor() {
+      return hasNames(parts().node.self.credential) ? credentialFor : undefined
     },
     admit(peerId, credential) {
       const verdict = inner.admit(peerId, credential)

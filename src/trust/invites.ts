@@ -9,6 +9,7 @@ import type { Random } from '../protocol/ports.ts'
 import type { InviteLimits } from '../protocol/principal.ts'
 import { inviteLimitsSchema } from './invite-limits.ts'
 import { SEED_BYTES, SigningKey } from './keys.ts'
+import { openingsSchema, openNames, sealNames, type Opening } from './sealed-names.ts'
 import { openSeal, seal, sealSchema, type Lineage, type TeamKey } from './team-key.ts'
 
 export { teamIdOf } from './team-key.ts'
@@ -32,6 +33,7 @@ const termsSchema = z.object({
 export const certificateSchema = sealSchema.extend({ terms: bytesSchema })
 const inviteSchema = z.object({
   certificate: certificateSchema,
+  openings: openingsSchema.optional(),
   seed: bytesOf(SEED_BYTES),
   bootstrap: z.array(z.string())
 })
@@ -56,18 +58,25 @@ const CHECKSUM_BYTES = 4
 const MAX_INVITE_LENGTH = 64 * 1024
 const checksumOf = (body: Uint8Array) => sha256(body).subarray(0, CHECKSUM_BYTES)
 
-export function issueInvite(teamKey: TeamKey, { bootstrap, ...request }: InviteRequest, random: Random): string {
+export function issueInvite(
+  teamKey: TeamKey,
+  { bootstrap, limits, ...request }: InviteRequest,
+  random: Random
+): string {
   const seed = random.bytes(SEED_BYTES)
-  const terms = pack({ id: randomHex(random, 8), ...request, key: new SigningKey(seed).publicKey })
+  const names = limits && sealNames(limits, random)
+  const key = new SigningKey(seed).publicKey
+  const terms = pack({ id: randomHex(random, 8), ...request, ...(names && { limits: names.sealed }), key })
   const certificate = { ...seal(teamKey, 'invite', terms), terms }
-  const body = pack({ certificate, seed, bootstrap })
+  const body = pack({ certificate, ...(names && { openings: names.openings }), seed, bootstrap })
   return PREFIX + Buffer.concat([body, checksumOf(body)]).toString('base64url')
 }
 
 /** Throws unless the team key in the certificate signed it. Whose team that is, the caller must check. */
-export function openCertificate(certificate: Certificate): Terms {
+export function openCertificate(certificate: Certificate, openings: readonly Opening[] = []): Terms {
   const lineage = openSeal(certificate, 'invite', certificate.terms)
-  return { ...termsSchema.parse(unpack(certificate.terms)), team: lineage[0]!, lineage }
+  const terms = termsSchema.parse(unpack(certificate.terms))
+  return { ...terms, ...(terms.limits && { limits: openNames(terms.limits, openings) }), team: lineage[0]!, lineage }
 }
 
 /** No message quotes the text, which is a secret. */
@@ -84,7 +93,7 @@ export function parseInvite(text: string): Invite {
   }
   try {
     const invite = inviteSchema.parse(unpack(body))
-    const terms = openCertificate(invite.certificate)
+    const terms = openCertificate(invite.certificate, invite.openings)
     if (Buffer.compare(new SigningKey(invite.seed).publicKey, terms.key) === 0) return { ...invite, terms }
   } catch {
     // Reported below, like a key that does not match.

@@ -17,14 +17,19 @@ export interface SignedRecord<Body extends RecordBody = RecordBody> {
 
 const envelopeSchema = z.tuple([bytesSchema, bytesSchema, bytesOf(64)])
 
-/** A record for a partner is signed with that team's id, so it is sound for no other team, its author's included. */
-function signed(content: Uint8Array, audience: string | undefined): [Purpose, Uint8Array] {
-  return audience === undefined ? ['record', content] : ['partner-record', pack([audience, content])]
+/**
+ * A record for a partner is signed with that team's id, so it is sound for no other team, its author's included. The
+ * credential is signed too, or whoever passed it on could seal its names, and so hide what its author provides.
+ */
+function signed(credential: Uint8Array, content: Uint8Array, audience: string | undefined): [Purpose, Uint8Array] {
+  return [audience === undefined ? 'record' : 'partner-record', pack([audience ?? '', credential, content])]
 }
 
 export function signRecord<Body extends RecordBody>(self: Identity, body: Body, audience?: string): SignedRecord<Body> {
   const content = pack(body)
-  const bytes = new Uint8Array(pack([self.credential, content, self.key.sign(...signed(content, audience))]))
+  const bytes = new Uint8Array(
+    pack([self.credential, content, self.key.sign(...signed(self.credential, content, audience))])
+  )
   return { author: self.principal, body, bytes }
 }
 
@@ -38,7 +43,7 @@ export function openRecord(received: Uint8Array, open = openCredential, audience
     const { principal, nodeKey } = open(credential)
     // It is in no catalog, even if a member passes its manifest on.
     if (principal.limits?.relayOnly) return undefined
-    if (!isSignedBy(nodeKey, ...signed(content, audience), signature)) return undefined
+    if (!isSignedBy(nodeKey, ...signed(credential, content, audience), signature)) return undefined
     const body = recordBodySchema.parse(unpack(content))
     // A partner's limits are in its own team's names, which federation translates.
     return { author: principal, body: audience === undefined ? withinLimits(principal, body) : body, bytes }

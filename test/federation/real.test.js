@@ -3,7 +3,7 @@ import assert from 'node:assert/strict'
 import { once } from 'node:events'
 import { createServer } from 'node:net'
 import { join } from 'node:path'
-import { createInvite } from 'agent-reach/admin'
+import { addPartner, createCard, createInvite } from 'agent-reach/admin'
 import { Dialler } from '../../dist/src/net/dialler.js'
 import { configureLibp2p } from '../../dist/src/net/libp2p-config.js'
 import { createLibp2pNetwork } from '../../dist/src/net/libp2p-network.js'
@@ -95,6 +95,38 @@ describe('two real teams', () => {
     const refusals = () => events.filter(({ reason }) => reason === 'protocol').map(({ protocol }) => protocol)
     await eventually(() => refusals().length === closed.length)
     assert.deepEqual([refusals(), opened, connection.status], [closed, [], 'open'])
+  })
+
+  it("keep the ungranted names in an invite's limits out of the handshake, whichever side dials", async () => {
+    const limits = { provide: ['verify', 'secret-payroll'], call: ['build', 'globex/stock'], instances: 1 }
+    const invite = await createInvite('limited', { home: homeOf('acme'), ...limits })
+    const member = await globexMember(3)
+    const shown = []
+    const admit = (id, credential) => {
+      const principal = member.gate.admit(id, credential)
+      if (principal.agent === 'limited') shown.push([Buffer.from(credential).includes('secret'), principal.limits])
+      return principal
+    }
+    const network = createLibp2pNetwork({ ...member, gate: { ...member.gate, admit } })
+    real.later(() => network.stop())
+    await network.start({ channel() {}, gossip: () => false })
+    const limited = await real.create({ invite, home: homeOf('acme') })
+    assert.equal(await limited.call('build'), 'limited')
+    await assert.rejects(limited.call('payroll'), { code: 'DENIED' })
+
+    const partner = { team: billing.team.id, ranges: ['127.0.0.1/32'] }
+    await network.open({ addresses: limited.addresses, partner }, 'link')
+    const card = await createCard({ home: homeOf('globex'), addresses: network.addresses()[0] })
+    await addPartner('globex', card, { home: homeOf('acme'), allow: partner.ranges })
+    await eventually(() => (network.hangUp(), limited.find(), shown.length >= 3))
+    const [sealed, opened] = [
+      { provide: [], call: [] },
+      { provide: ['verify'], call: ['globex/stock'] }
+    ]
+    assert.deepEqual(
+      shown.slice(0, 3),
+      [opened, sealed, opened].map((each) => [false, { ...each, instances: 1 }])
+    )
   })
 
   it('open no socket to a loopback address or name outside the accepted ranges', async () => {

@@ -45,6 +45,34 @@ describe('what a partner can learn or do', () => {
     assert.ok(stage.seen('partner.withheld').some(({ message }) => message.includes('secret-database')))
   })
 
+  it("is shown only those names in an invite's limits that are granted to it, or are its own", async () => {
+    const stage = await startPartners(['verify', 'build'])
+    const { acme, globex, shop } = stage
+    const provide = ['veri*', 'secret-payroll', 'paid']
+    const limited = await acme.start('limited', {
+      limits: { provide, call: ['secret-ledger', 'secret-bank/*', 'globex/sold'] }
+    })
+    await stage.provide(limited, 'verify', {}, () => 'verified')
+    assert.equal(await stage.call('acme/verify'), 'verified')
+    const rogue = await globex.rogue('rogue')
+    await rogue.link(limited)
+    await stage.world.advance(SECOND)
+    for (const bytes of [globex.heard, rogue.credentials]) {
+      const names = Buffer.concat(bytes)
+        .toString('latin1')
+        .match(/secret|paid|veri\*|globex\/sold/g)
+      assert.deepEqual(new Set(names), new Set(['veri*', 'globex/sold']))
+    }
+
+    // The two are connected already, by a handshake in which the event's name was sealed.
+    const got = []
+    shop.node.subscribe('acme/paid', (value) => void got.push(value))
+    await acme.grant('globex', [], ['paid'])
+    await stage.world.advance(3 * SECOND)
+    limited.node.publish('paid', 7)
+    await stage.run(() => got.length > 0, SECOND)
+  })
+
   it('hears nothing when something ungranted changes, nor of an agent that wants nothing of it', async () => {
     const stage = await startPartners(['verify'])
     const { acme, globex, billing } = stage

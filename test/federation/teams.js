@@ -60,7 +60,9 @@ class Side {
   async rogue(agent, { port, roles, onChannel = () => {} } = {}) {
     const { world } = this
     const self = createIdentity(world.invite(agent, { team: this.name, roles }), world.random.bytes(32))
-    const gate = { credential: self.credential, admit: (_, shown) => openCredential(shown).principal }
+    const credentials = []
+    const admit = (_, shown) => (credentials.push(shown), openCredential(shown).principal)
+    const gate = { credential: self.credential, admit }
     const { id, team } = self.principal
     const clock = new VirtualClock(world.timeline)
     const network = new MemoryNetwork({ hub: world.hub, host: new Host(), clock, id, team, gate, port })
@@ -72,7 +74,7 @@ class Side {
     }
     let runs = 0
     const link = async (machine) => linkOver(world, await open(machine, 'link'), ++runs)
-    return { self, network, gossip, open, link }
+    return { self, network, credentials, gossip, open, link }
   }
 
   #overhear(network) {

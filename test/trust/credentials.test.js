@@ -59,6 +59,16 @@ describe('the gate', () => {
     for (const forgery of forgeries) assert.equal(gate.admit(thief.principal.id, pack(forgery)), 'invalid')
   })
 
+  it('lets a node open no name that its invite was not given, nor one under the other right', () => {
+    const limited = member('limited', { limits: { provide: ['ocr'], call: ['ledger'] } })
+    const shown = unpack(limited.credential)
+    const [[, , salt]] = shown.openings
+    for (const openings of [undefined, [], [['provide', '*', salt]], [['call', 'ocr', salt]]]) {
+      const { limits } = gate.admit(limited.principal.id, pack({ ...shown, openings }))
+      assert.deepEqual(limits, { provide: [], call: [] })
+    }
+  })
+
   it('makes no other principal out of junk or an altered credential', () => {
     holds([fc.oneof(junk, mutated(fc.constant(bo.credential)))], (credential) => {
       const verdict = gate.admit(bo.principal.id, credential)

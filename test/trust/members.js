@@ -9,8 +9,8 @@ const seedOf = (label) => new SeededRandom(label).bytes(32)
 
 export const teamKeyOf = (team) => new SigningKey(seedOf(`team ${team}`))
 
-export function inviteText(agent, { team = 'acme', roles = [], expiresAt = FAR_FUTURE, bootstrap = [] } = {}) {
-  const request = { teamName: team, agent, roles, expiresAt, bootstrap }
+export function inviteText(agent, { team = 'acme', roles = [], expiresAt = FAR_FUTURE, bootstrap = [], limits } = {}) {
+  const request = { teamName: team, agent, roles, expiresAt, bootstrap, limits }
   return issueInvite(teamKeyOf(team), request, new SeededRandom(`invite ${agent}`))
 }
 

@@ -35,6 +35,13 @@ describe('a signed record', () => {
     assert.equal(openRecord(pack([member('bo').credential, content, signature])), undefined)
   })
 
+  it("cannot be passed on with the names in its author's limits sealed", () => {
+    const limited = member('ada', { limits: { provide: [offer.name] } })
+    const [credential, ...rest] = unpack(signRecord(limited, manifest).bytes)
+    assert.deepEqual(openRecord(pack([credential, ...rest])).author.limits, { provide: [offer.name] })
+    assert.equal(openRecord(pack([pack({ ...unpack(credential), openings: [] }), ...rest])), undefined)
+  })
+
   it('is refused past its limits, or with an offer that no node may make', () => {
     const offers = (count, description = '') =>
       Array.from({ length: count }, (_, index) => ({ ...offer, name: `c${index}`, description }))
