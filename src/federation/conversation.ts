@@ -59,6 +59,7 @@ export class Conversation {
   private ticks = 0
   private quietTicks = 0
   private unreadBytes = 0
+  private toldAddresses: string | undefined
 
   constructor(host: ConversationHost, channel: Channel, listener: ConversationListener) {
     const { node, offers, takes } = host
@@ -73,6 +74,13 @@ export class Conversation {
     channel.listen({ data: (chunk) => this.receive(chunk), drain: () => this.drained(), closed: () => this.end() })
     this.records.begin()
     this.chores.every(SECOND, () => this.tick())
+  }
+
+  /** Only if they are news, since the partner limits how often it hears them. */
+  tellAddresses(): void {
+    const addresses = this.host.node.network.addresses()
+    if (this.toldAddresses !== addresses.join()) this.send({ kind: 'here', addresses })
+    this.toldAddresses = addresses.join()
   }
 
   send(message: PartnerMessage | RecordMessage): void {

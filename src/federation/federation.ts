@@ -73,7 +73,7 @@ export class Federation {
       if (this.relations.size === 0) return
       for (const relation of this.relations.values()) {
         relation.showcase.onTeammate(id)
-        if (id === self && relation.isPublic) relation.lookout.want()
+        if (id === self) relation.onOwnManifest()
       }
     })
   }

@@ -129,6 +129,13 @@ export class Relation implements ConversationHost, CrossingHost, LookoutHost, Sh
     this.host.parts.wake()
   }
 
+  /** This node may have come to want something of the partner, whose publishers must then be able to find it. */
+  onOwnManifest(): void {
+    if (!this.isPublic) return
+    this.lookout.want()
+    for (const conversation of this.conversations) conversation.tellAddresses()
+  }
+
   /** The partner has dialled this node. */
   welcome(channel: Channel): void {
     const guest: Conversation = this.begin(channel, { ended: () => this.showcase.leave(guest) }, true)
@@ -193,7 +200,7 @@ export class Relation implements ConversationHost, CrossingHost, LookoutHost, Sh
     // Ahead of any manifest, so that the partner never judges one by an older grant.
     const grant = this.node.roster.own.latest(GRANT.kind, this.partner.id)
     if (grant) conversation.send({ kind: 'team-records', records: [grant.bytes] })
-    if (tellsAddresses) conversation.send({ kind: 'here', addresses: this.node.network.addresses() })
+    if (tellsAddresses) conversation.tellAddresses()
     return conversation
   }
 }

@@ -42,6 +42,22 @@ describe('keeping in touch with a partner', () => {
     assert.equal(await stage.run((await globex.start('shop')).node.call('acme/verify')), 'verified')
   })
 
+  it('delivers events to a partner whose card has no address, and whose subscriber has called first', async () => {
+    const stage = await startTeams('acme', 'globex')
+    const { acme, globex } = stage
+    await acme.add(globex, { addresses: [] })
+    await globex.add(acme)
+    await acme.grant('globex', ['verify'], ['paid'])
+    await stage.provide(acme.seed, 'verify', {}, () => 'verified')
+    const { node } = await globex.start('shop')
+    await stage.run(node.call('acme/verify'))
+    const got = []
+    node.subscribe('acme/paid', (value) => void got.push(value))
+    await stage.world.advance(2 * SECOND)
+    acme.seed.node.publish('paid', 7)
+    await stage.run(() => got.length > 0, SECOND)
+  })
+
   it('dials no loopback address outside the accepted ranges, and says so', async () => {
     const stage = await startTeams('acme', 'globex')
     const { acme, globex } = stage

@@ -66,6 +66,30 @@ describe('two real teams', () => {
     assert.match(await reach('globex', 'federate list'), /^acme is in touch[^]*granted by it +build, verify\n/)
   })
 
+  it('carry a streamed task, a cancellation and an event', async () => {
+    await reach('acme', 'federate grant globex draft --event paid')
+    let signal
+    billing.provide('draft', async (words, ctx) => {
+      ;({ signal } = ctx)
+      for (const word of words) await ctx.progress(word)
+      return words.length > 1 ? words.length : once(signal, 'abort')
+    })
+    const shop = await real.create({ name: 'shop', home: homeOf('globex') })
+    const task = await shop.send('acme/draft', ['to', 'be'])
+    assert.deepEqual([await collect(task.updates()), await task.result()], [['to', 'be'], 2])
+
+    const endless = await shop.send('acme/draft', ['or'])
+    await endless.updates()[Symbol.asyncIterator]().next()
+    await endless.cancel()
+    await eventually(() => signal.aborted)
+
+    const heard = new Set()
+    for (const event of ['unshared', 'paid']) shop.subscribe(`acme/${event}`, () => void heard.add(event))
+    await eventually(() => (billing.publish('unshared', 1), billing.publish('paid', 1), heard.size > 0))
+    assert.deepEqual([...heard], ['paid'])
+    await shop.close()
+  })
+
   it('run no protocol of libp2p or of the team with each other', async () => {
     const libp2p = await configureLibp2p(await globexMember(1), new WeakMap())
     real.later(() => libp2p.stop())

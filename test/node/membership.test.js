@@ -8,8 +8,9 @@ import { multiaddr } from '@multiformats/multiaddr'
 import { createLibp2p } from 'libp2p'
 import { pack, unpack } from '../../dist/src/protocol/codec.js'
 import { WIRE_VERSION } from '../../dist/src/protocol/limits.js'
+import { signTeamRecord } from '../../dist/src/trust/team-record.js'
 import { RealTeam } from '../helpers/real-team.js'
-import { inviteText, member } from '../trust/members.js'
+import { inviteText, member, teamKeyOf } from '../trust/members.js'
 
 /** Noise under our protocol's name. It says `greeting`, if any, and carries on whatever the answer. */
 const insistent = (greeting, answers) => (components) => {
@@ -75,6 +76,16 @@ describe('only members get in', () => {
       assert.deepEqual(answers, [{ version: WIRE_VERSION, refusal }])
     })
   }
+
+  it('lets a node with a revoked credential reach none, and tells it only why', async () => {
+    const content = { kind: 'revoked-invite', name: visitor.principal.invite, version: 1, body: true }
+    const operator = await team.create({ invite: inviteText('ops', { roles: ['operator'] }) })
+    const records = [signTeamRecord(teamKeyOf('acme'), content).bytes]
+    await operator.call('reach.records.put', { records }, { to: node.id })
+    const answers = []
+    assert.deepEqual(await reachedWith(insistent({ credential: visitor.credential }, answers)), [])
+    assert.deepEqual(answers, [{ version: WIRE_VERSION, refusal: 'revoked' }])
+  })
 
   it('gives a handler the caller that the credential proves', async () => {
     node.provide('whoami', (_claim, { caller: { id, team, agent, roles } }) => ({ id, team, agent, roles }))
