@@ -1,3 +1,4 @@
+// `npm run conformance` runs this.
 import assert from 'node:assert/strict'
 import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
