@@ -66,8 +66,8 @@ export class ChildTransport implements Transport {
     if (!existsSync(cwd)) throw new Error(`There is no folder "${cwd}" to run it in`)
     const options = { cwd, env: { ...withoutSecrets(process.env), ...env }, detached: true, windowsHide: true }
     const child = spawn(command[0]!, command.slice(1), options)
-    await once(child, 'spawn').catch((cause: NodeJS.ErrnoException) => {
-      throw new Error(`"${command[0]}" is missing or not executable (${cause.code})`, { cause })
+    await once(child, 'spawn').catch((cause: unknown) => {
+      throw new Error(`"${command[0]}" is missing or not executable`, { cause })
     })
     this.child = child
     trackGroup(child)
