@@ -43,7 +43,8 @@ export class Visit {
     this.options = options
     this.invite = invite
     this.folders = new CommandFolders(agentFolder(invite))
-    const { roles, team } = inspectInvite(invite)
+    const { roles, team, limits } = inspectInvite(invite)
+    if (limits.relayOnly) throw new Refusal('This invite is relay-only, so it serves only for `reach up`.')
     this.isOperator = roles.includes(OPERATOR_ROLE)
     this.team = team
   }

@@ -30,7 +30,7 @@ export async function invite(agent: string, options: InviteOptions): Promise<voi
   })
   const terms = inspectInvite(text)
   print(options.json ? jsonLines({ invite: text, ...terms, expiresAt: terms.expiresAt.toISOString() }) : text)
-  if (terms.bootstrap.length > 0) return
+  if (terms.bootstrap.length > 0 || relayOnly) return
   note(
     'note: This invite carries no bootstrap address, so by itself it works only on this machine. ' +
       'For an agent elsewhere, add --bootstrap <host:port> with the address of a seed.'

@@ -9,7 +9,10 @@ import { note, print } from '../terminal.ts'
 function addressOf({ addresses }: PeerInfo): string {
   const shown = addresses.find((address) => !isLoopback(address)) ?? addresses[0]
   if (shown === undefined) return '-'
-  return plainAddress(shown) + (addresses.length > 1 ? ` (+${addresses.length - 1})` : '')
+  const relayed = addresses.find((address) => address !== shown && address.includes('/p2p-circuit'))
+  const named = relayed ? [shown, relayed] : [shown]
+  const more = addresses.length - named.length
+  return named.map(plainAddress).join(', or ') + (more > 0 ? ` (+${more})` : '')
 }
 
 function tableOf(all: PeerInfo[]): string[] {

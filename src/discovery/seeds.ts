@@ -98,6 +98,8 @@ export const DIAL_EXPLANATIONS: Record<DialFailure, string> = {
   silent: 'does not answer',
   self: 'is this node',
   barred: 'may not be dialled',
+  certificate:
+    'has a TLS certificate that is expired, not for that name, or of an unknown issuer. NODE_EXTRA_CA_CERTS adds one',
   vacant: 'is a relay that no other member has reached yet',
   'other-team': "belongs to another team. Join with an invite from that team, or give an address of this team's",
   expired:

@@ -10,6 +10,7 @@ const UNKNOWN_ADDRESS = 'has no node at any address that is known here. Check th
 
 const FAULTS: Partial<Record<DialFailure, string>> = {
   silent: 'does not answer',
+  certificate: 'has a TLS certificate that is not trusted here',
   vacant: 'has no node at the relay that its card names. Check that one runs',
   barred:
     'has only private or loopback addresses, outside the ranges accepted with its card. ' +

@@ -28,6 +28,7 @@ const MOST_TELLING_FIRST: DialFailure[] = [
   'shunned',
   'version',
   'invalid',
+  'certificate',
   'silent',
   'self',
   'vacant',

@@ -6,11 +6,14 @@ import { once } from 'node:events'
 import type { AddressInfo } from 'node:net'
 import { getThinWaistAddresses, ipPortToMultiaddr } from '@libp2p/utils'
 import { limits, SECOND } from '../protocol/limits.ts'
+import { DialError } from '../protocol/ports.ts'
 import { webSocketOf } from './addresses.ts'
 import type { Carrier } from './socket-transport.ts'
 
 /** Ciphertext does not compress, and no Noise message is over 64 KiB. */
 const SETTINGS = { perMessageDeflate: false, maxPayload: 128 * 1024 }
+/** The codes with which Node refuses a certificate. */
+const UNTRUSTED = /CERT|UNABLE_TO_VERIFY/
 const REQUEST_WITHIN_MS = 5 * SECOND
 
 export const webSockets: Carrier = {
@@ -26,7 +29,9 @@ export const webSockets: Carrier = {
       await once(socket, 'open', { signal })
     } catch (error) {
       socket.terminate()
-      throw error
+      throw UNTRUSTED.test(String((error as NodeJS.ErrnoException).code))
+        ? new DialError('certificate', { cause: error })
+        : error
     }
     return createWebSocketStream(socket)
   },

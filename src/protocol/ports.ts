@@ -91,8 +91,9 @@ export interface Gate {
  * Why a channel could not be opened. `absent`: the address answered, and the peer is not there. `silent`: nothing
  * answered, so the peer may be alive. `self`: the address is this node's own. `barred`: a partner's
  * addresses lie outside its ranges. `vacant`: a relay answered, and no other member has reserved there.
+ * `certificate`: that of a `wss://` address is not trusted.
  */
-export type DialFailure = 'absent' | 'silent' | 'self' | 'barred' | 'vacant' | Refusal
+export type DialFailure = 'absent' | 'silent' | 'self' | 'barred' | 'vacant' | 'certificate' | Refusal
 
 export class DialError extends Error {
   override readonly name = 'DialError'

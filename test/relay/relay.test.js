@@ -63,6 +63,8 @@ describe('a relay-only node between hidden nodes', () => {
       env
     })
     assert.equal(stdout, '"alice"\n', stderr)
+    const refused = await sandbox.runHere(['ls'], { env: { REACH_INVITE: await team.invite('relay') } })
+    assert.match(refused.stderr, /This invite is relay-only/)
   })
 
   it('has no catalog, and is in none', async () => {
@@ -268,16 +270,19 @@ describe('a member that relays', () => {
   before(async () => (team = await HiddenTeam.named('acme')))
   after(() => team.remove())
 
-  it('is found in the catalog, and is passed over as soon as there is a direct path', async () => {
+  it('is found in the catalog, is used again after a restart, and is passed over as soon as there is a direct path', async () => {
     const seed = await team.start('seed')
     const bootstrap = seed.addresses
     const [relayDoor, door] = await Promise.all([team.door(), team.door()])
-    const relay = await team.start('relay', {
-      relay: true,
-      bootstrap,
-      announce: relayDoor.address,
-      listen: `127.0.0.1:${(relayDoor.port = await freePort())}`
-    })
+    relayDoor.port = await freePort()
+    const startRelay = () =>
+      team.start('relay', {
+        relay: true,
+        bootstrap,
+        announce: relayDoor.address,
+        listen: `127.0.0.1:${relayDoor.port}`
+      })
+    const relay = await startRelay()
     const listen = await freePort()
     const billing = await team.start('billing', { bootstrap, announce: door.address, listen: `127.0.0.1:${listen}` })
     billing.provide('echo', (input) => input)
@@ -299,6 +304,13 @@ describe('a member that relays', () => {
     await eventually(() => answers(client, 'echo'))
     assert.equal(await isRelayed(client), true)
     assert.deepEqual(await relay.call('echo', 1), 1)
+
+    await relay.close()
+    assert.equal(await answers(client, 'echo', { timeoutMs: 100 }), false)
+    await startRelay()
+    const returnedAt = performance.now()
+    await eventually(() => answers(client, 'echo'))
+    assert.ok(performance.now() - returnedAt < 15_000)
 
     door.port = listen
     await eventually(async () => !(await isRelayed(client)))
