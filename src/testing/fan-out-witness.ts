@@ -33,6 +33,7 @@ export class FanOutWitness {
     const { recorder, node } = this
     const { capability, input, options } = request
     const record: FanOutRecord = { node, capability: asSeenBy(this.who, capability), startedAt: recorder.now }
+    if ((options?.version ?? options?.tags ?? options?.minSuccessRate) !== undefined) record.isNarrowed = true
     const ids: string[] = (this.branches = [])
     const calling = this.gate(() => callAll(capability, input, watchAnswers(recorder, options)))
     this.branches = undefined

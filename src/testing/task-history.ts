@@ -67,6 +67,8 @@ export interface FanOutRecord {
   node: string
   capability: string
   startedAt: number
+  /** Its options rule some providers out. */
+  isNarrowed?: boolean
   /** Unset unless `callAll` resolved. */
   end?: { at: number; outcomes: BranchRecord[] }
 }

@@ -17,7 +17,7 @@ export function oneOutcomeEach(evidence: Evidence): Findings {
   return { checked: ended.length, found }
 }
 
-function faultsOf(evidence: Evidence, { capability, node, startedAt, end }: FanOutRecord): string[] {
+function faultsOf(evidence: Evidence, { capability, node, startedAt, isNarrowed, end }: FanOutRecord): string[] {
   const { history } = evidence
   const { at, outcomes } = end!
   const providers = history.lives.filter((life) => life.provided.includes(capability) && life.startedAt <= at)
@@ -38,6 +38,7 @@ function faultsOf(evidence: Evidence, { capability, node, startedAt, end }: FanO
       faults.push(`gave a result for "${agent}" that none of its handlers gave`)
     else if (outcome === 'not-run' && run) faults.push(`said "not-run" of work that ran ${describeRun(run)}`)
   }
+  if (isNarrowed) return faults
   // Only a provider that has been there from its start, unchanged, must be known.
   const isPlain = (life: (typeof providers)[number]) =>
     (life.endedAt ?? Infinity) >= startedAt &&
