@@ -1,0 +1,82 @@
+import { formatMs, type ReachNode, type Trace, type TraceSummary } from 'agent-reach'
+import { isReachError, messageOf, UsageError } from '../failure.ts'
+import { peersOf, throwIfCutOff, visit, type JoinOptions } from '../join.ts'
+import { formatJson, jsonLines } from '../json.ts'
+import { formatTable } from '../table.ts'
+import { hint, note, print } from '../terminal.ts'
+
+const NAMES_SHOWN = 10
+const ASK_WITHIN_MS = 5000
+
+interface Flags extends JoinOptions {
+  everywhere?: true
+  failed?: true
+  capability?: string
+  limit?: number
+  json?: true
+}
+
+function draw({ traceId, state, startedAt, spans, steps, verdict, unasked, isCut }: Trace): string[] {
+  const rows = steps.map(({ span, atMs, text }) => {
+    const { depth, hop, node } = spans[span]!
+    return [`+${formatMs(atMs)}`, String(hop), node.agent, '│ '.repeat(depth) + text]
+  })
+  const absent = unasked.map(({ agent, id, reason }) => `Could not ask ${agent} (${id.slice(-6)}): ${reason}.`)
+  const partners = new Set(spans.flatMap(({ partner }) => partner ?? []))
+  return [
+    `trace ${traceId}  ${state}  began ${startedAt}`,
+    '',
+    ...formatTable([['TIME', 'HOP', 'AGENT', 'STEP'], ...rows]),
+    '',
+    verdict,
+    ...Array.from(partners, (partner) => `The partner ${partner} keeps its own part, under the same trace id.`),
+    ...absent.slice(0, NAMES_SHOWN),
+    ...(absent.length > NAMES_SHOWN ? [`Nor ${absent.length - NAMES_SHOWN} more, which --json names.`] : []),
+    ...(isCut ? ['It has more spans than can be shown.'] : [])
+  ]
+}
+
+async function show(node: ReachNode, id: string, { everywhere = false, json }: Flags): Promise<void> {
+  const gathered: Trace = await node.call('reach.trace', { id, everywhere }).catch((error: unknown) => {
+    throw isReachError(error) && error.code === 'NO_SUCH_TRACE' ? new UsageError(error.message) : error
+  })
+  print(json ? formatJson(gathered, 0) : draw(gathered))
+}
+
+async function list(node: ReachNode, { capability, failed, json, limit = 20 }: Flags): Promise<void> {
+  const listing = { only: failed && 'failed', capability, limit }
+  const { peers } = await peersOf(node)
+  const answers = await Promise.all(
+    [{ id: node.id, agent: node.name }, ...peers].map(({ id, agent }) =>
+      node.call('reach.traces', listing, { to: id, timeoutMs: ASK_WITHIN_MS, waitForProvider: false }).then(
+        (summaries: TraceSummary[]) => summaries.map((summary) => ({ ...summary, agent })),
+        (error: unknown) => (note(`warning: Could not ask ${agent}: ${messageOf(error)}`), [])
+      )
+    )
+  )
+  // Each trace is shown by the span nearest its root.
+  const depth = ({ hop, kind }: TraceSummary) => 2 * hop + Number(kind === 'job')
+  const byTrace = new Map(answers.flat().toSorted((a, b) => depth(b) - depth(a)).map((one) => [one.traceId, one]))
+  const latest = [...byTrace.values()].toSorted((a, b) => b.startedAt.localeCompare(a.startedAt)).slice(0, limit)
+  if (json) return print(jsonLines(latest))
+  if (latest.length === 0) return note(`No running node of the team ${node.team.name} has such a trace.`)
+  const rows = latest.map((one) => [
+    one.traceId,
+    one.startedAt,
+    one.agent,
+    `${one.kind} ${one.capability}`,
+    formatMs(one.durationMs),
+    one.code ?? one.state
+  ])
+  print(formatTable([['TRACE', 'BEGAN', 'AGENT', 'WORK', 'TOOK', 'STATE'], ...rows]))
+  hint('See one with `reach trace <id>`.')
+}
+
+export function trace(id: string | undefined, flags: Flags): Promise<void> {
+  if (id !== undefined && (flags.failed ?? flags.capability ?? flags.limit) !== undefined)
+    throw new UsageError('--failed, --capability and --limit choose what to list. Leave out the id, or them.')
+  return visit(flags, async (node) => {
+    await throwIfCutOff(node)
+    await (id === undefined ? list(node, flags) : show(node, id, flags))
+  })
+}
