@@ -2,6 +2,7 @@ import assert from 'node:assert/strict'
 import { ReachError } from 'agent-reach'
 import fc from 'fast-check'
 import { DAY, errorOf, HOUR, limits, never, SECOND, startTeam, times } from '../delivery/team.js'
+import { startPartners } from '../federation/teams.js'
 
 const SECRET = 'hunter2-4111'
 
@@ -230,6 +231,18 @@ describe('traces', () => {
     const own = steps.filter(({ span }) => span === 0)
     assert.ok(own.length <= limits.traces.stepsPerSpan + 4 && own.some(({ type }) => type === 'skipped'))
     assert.equal(own.at(-1).type, 'finished')
+  })
+
+  it("shows each of two teams its own side, and of the other only the boundary", async () => {
+    const stage = await startPartners(['verify'])
+    await stage.provide(await stage.acme.start('vault'), 'unlock', {}, () => 1)
+    await stage.provide(stage.billing, 'verify', {}, ({ ctx }) => ctx.call('unlock').then(() => ctx.traceId))
+    const id = await stage.call('acme/verify')
+    const [theirs, ours] = await stage.run(Promise.all([stage.globex, stage.acme].map(({ seed }) => seed.node.call('reach.trace', { id }))))
+    const shape = ({ spans, unasked }) => [spans.map(({ node, partner }) => [node.agent, partner]), unasked]
+    assert.deepEqual(shape(theirs), [[['shop', 'acme']], []])
+    assert.deepEqual(shape(ours), [[['billing', 'globex'], ['billing', undefined], ['vault', undefined]], []])
+    await stage.fails(stage.globex.seed.node.call('acme/reach.trace.part', { id }), 'DENIED', 'not-run')
   })
 
   it('shows an agent without the operator role only its own part', async () => {
