@@ -14,6 +14,7 @@ import { addRoutingCommands } from './routing/grammar.ts'
 import { addSteeringCommands } from './steering/grammar.ts'
 import { addTaskCommands } from './tasks/grammar.ts'
 import { addTeamCommands } from './team/grammar.ts'
+import { addTraceCommand } from './trace/grammar.ts'
 import { addUpCommands } from './up/grammar.ts'
 
 const { version } = createRequire(import.meta.url)('agent-reach/package.json') as { version: string }
@@ -78,6 +79,7 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
     .action(async (words, options) => (await import('./commands/ls.ts')).ls(words.join(' '), options))
 
   addDoctorCommands(program)
+  addTraceCommand(program)
 
   workCommand(program, 'call', "the capability's own, or else 2m")
     .description('call a capability, and print its result as JSON')

@@ -85,7 +85,8 @@ try {
   promtool(['check', 'metrics'], metrics)
   for (const { alert, expr } of rules) {
     assert.ok(alert in FAULTS, `${alert} has no test.`)
-    for (const [name] of expr.matchAll(/reach_\w+/g)) assert.ok(metrics.includes(`\n${name}{`), `No node gives ${name}.`)
+    for (const [name] of expr.matchAll(/reach_\w+/g))
+      assert.ok(metrics.includes(`\n${name}{`), `No node gives ${name}.`)
   }
   const tests = [ruleTest({}, []), ...Object.entries(FAULTS).map(([alert, changes]) => ruleTest(changes, [alert]))]
   writeFileSync(join(folder, 'tests.yml'), JSON.stringify({ rule_files: [RULES], tests }))

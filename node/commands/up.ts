@@ -17,15 +17,7 @@ const LEAVING_MS = 5000
 type Load = (flags: ConfigFlags) => Promise<Config>
 
 async function announce({ node, http, mcp }: Sidecar, { file }: Config, asJson: boolean): Promise<void> {
-  const logged = new Set<string>()
-  let isStarting = true
-  node.observe((event) => {
-    if (event.type !== 'peer.listed' && event.type !== 'peer.unlisted') return
-    if (isStarting) logged.add(event.peer)
-    log(`${event.type === 'peer.listed' ? 'joined' : 'left'} ${event.agent} ${event.peer}`)
-  })
-  const { peers, seedFaults } = await peersOf(node)
-  isStarting = false
+  const { seedFaults } = await peersOf(node)
   const { name, team, id, addresses } = node
   const more = {
     config: file,
@@ -43,8 +35,7 @@ async function announce({ node, http, mcp }: Sidecar, { file }: Config, asJson: 
       ...Object.entries(more).flatMap(([label, value]) => (value === undefined ? [] : `${label} ${value}`))
     ])
   }
-  for (const peer of peers) if (!logged.has(peer.id)) log(`found ${peer.agent} ${peer.id}`)
-  for (const fault of seedFaults) note(`warning: The bootstrap address ${fault}. It will be tried again.`)
+  for (const fault of seedFaults) log(`warning: The bootstrap address ${fault}. It will be tried again.`)
 }
 
 function reloader(sidecar: Sidecar, started: Config, flags: ConfigFlags, load: Load): () => Promise<void> {

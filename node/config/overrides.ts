@@ -27,6 +27,8 @@ const SHORTER_VARIABLES = new Map([
 const FLAG_PATHS = new Map([
   ['http', ['http', 'listen']],
   ['health', ['http', 'healthListen']],
+  ['logFormat', ['log', 'format']],
+  ['logLevel', ['log', 'level']],
   ['tag', ['tags']]
 ])
 

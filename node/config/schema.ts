@@ -5,6 +5,7 @@ import { bridgesSchema } from '../bridge/kinds.ts'
 import { httpSettingsSchema } from '../http/settings.ts'
 import { mcpSchema } from '../mcp/settings.ts'
 import { capabilitiesSchema, subscriptionsSchema } from '../provide/config.ts'
+import { logSchema, otlpSchema } from '../up/observing.ts'
 import { durationUpTo, readBy, size } from './values.ts'
 
 const library = nodeOptionsSchema.shape
@@ -33,6 +34,7 @@ export const nodeSettings = {
   dir: path.optional().describe('The data folder. Defaults to one under REACH_HOME.'),
   tags: library.tags.describe('Labels that callers can choose by.'),
   weight: library.weight.describe("This node's share of work, relative to other providers."),
+  tracing: library.tracing.describe('Record and count calls and jobs.'),
   maxStoredBytes: size.optional().describe('The room for tasks, keys and results. Defaults to 1GiB.')
 }
 
@@ -53,6 +55,8 @@ export const configSchema = z.strictObject({
     .transform((given) => httpSettingsSchema.parse(given))
     .optional()
     .describe('Serves the HTTP API: an address, or its settings.'),
+  log: logSchema,
+  otlp: otlpSchema,
   capabilities: capabilitiesSchema.optional(),
   subscriptions: subscriptionsSchema.optional(),
   bridges: bridgesSchema.optional(),

@@ -1,6 +1,7 @@
 /** `/healthz` and `/readyz`, which need no token and so say nothing but their status. */
 import { createServer, type Server } from 'node:http'
 import type { HttpApi, Route } from './api.ts'
+import type { Scrape } from './routes/observing.ts'
 
 const TEXT = { 'content-type': 'text/plain; charset=utf-8', 'cache-control': 'no-store' }
 const WORDS = { 200: 'ok\n', 404: 'not found\n', 503: 'not ready\n' }
@@ -31,9 +32,17 @@ export function healthRoutes({ route }: HttpApi, isReady: () => boolean): void {
   }
 }
 
-export function healthServer(isReady: () => boolean): Server {
+export function healthServer(isReady: () => boolean, metrics: () => Scrape | undefined): Server {
   return createServer(({ url = '' }, response) => {
-    const status = statusAt(url.split('?', 1)[0]!, isReady)
+    const path = url.split('?', 1)[0]!
+    const scrape = path === '/metrics' ? metrics() : undefined
+    if (scrape) {
+      return void scrape().then(
+        ({ type, text }) => response.writeHead(200, { ...TEXT, 'content-type': type }).end(text),
+        () => response.writeHead(503, TEXT).end(WORDS[503])
+      )
+    }
+    const status = statusAt(path, isReady)
     response.writeHead(status, TEXT).end(WORDS[status])
   })
 }

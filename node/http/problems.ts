@@ -50,6 +50,7 @@ const REFUSALS = new Map([
   ['DENIED', 403],
   ['NO_PROVIDER', 404],
   ['NO_SUCH_TASK', 404],
+  ['NO_SUCH_TRACE', 404],
   ['CANCELED', 409],
   ['KEY_CONFLICT', 409],
   ['LOOP', 409],

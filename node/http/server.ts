@@ -15,6 +15,7 @@ import { openApiDocument } from './openapi.ts'
 import { Secrets, type SecretsHost } from './secrets.ts'
 import { httpSettingsSchema, splitAddress, type HttpSettings, type HttpSettingsInput } from './settings.ts'
 import { WebhookPoster } from './webhooks.ts'
+import { observingRoutes, scraperOf } from './routes/observing.ts'
 
 /** How long `close` lets the last responses take to reach slow readers. */
 const LAST_WORDS_MS = 1000
@@ -112,7 +113,9 @@ export async function serveHttp(
   const endings: Array<() => unknown> = []
   const app = createApp(() => loaded.guard, warn)
   const webhooks = new WebhookPoster(() => loaded.signing.current)
-  const [main, health] = [new Listener(app.server), new Listener(healthServer(isReady))]
+  const scrape = scraperOf(node)
+  const probes = healthServer(isReady, () => (loaded.settings.healthMetrics ? scrape : undefined))
+  const [main, health] = [new Listener(app.server), new Listener(probes)]
 
   const api: HttpApi = {
     node,
@@ -154,6 +157,7 @@ export async function serveHttp(
   try {
     healthRoutes(api, isReady)
     documentRoute(api, routes)
+    observingRoutes(api, scrape)
     for (const mount of [callerRoutes, ...modules]) await mount(api)
     await app.ready()
     return {

@@ -27,6 +27,7 @@ const file = z.string().min(1)
 export const httpSettingsSchema = z.strictObject({
   listen: address.default('127.0.0.1:7780').describe('Where the API listens: host:port, or a port on loopback.'),
   healthListen: address.optional().describe('A second address, which serves only /healthz and /readyz.'),
+  healthMetrics: z.boolean().default(false).describe('Serve /metrics at `healthListen` too, with no token.'),
   token: z.string().trim().regex(TOKEN, `expected ${TOKEN_RULE}`).optional().describe('The bearer token.'),
   tokenFile: file
     .optional()

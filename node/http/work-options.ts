@@ -4,13 +4,15 @@ import type { Request } from './api.ts'
 import { checked, decodeQuery, headerOf, nameOf, wrongOption } from './requests.ts'
 
 const TRACEPARENT =
-  /^(?!ff)(?<version>[0-9a-f]{2})-(?<trace>(?!0{32})[0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(?<more>-.*)?$/
+  /^(?!ff)(?<version>[0-9a-f]{2})-(?<trace>(?!0{32})[0-9a-f]{32})-(?<span>(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(?<more>-.*)?$/
 
 /** W3C Trace Context has a wrong header ignored, and lets a later version add fields. */
-function traceIdOf(traceparent: string): string | undefined {
-  const { version, trace, more } = TRACEPARENT.exec(traceparent)?.groups ?? {}
-  return version === '00' && more !== undefined ? undefined : trace
+function fieldsOf(traceparent: string): { trace?: string; span?: string } {
+  const fields = TRACEPARENT.exec(traceparent)?.groups ?? {}
+  return fields.version === '00' && fields.more !== undefined ? {} : fields
 }
+
+const traceIdOf = (traceparent: string) => fieldsOf(traceparent).trace
 
 /** The draft standard has the key in quotes, and most clients send it bare. */
 function keyOf(header: string): string {
@@ -77,6 +79,7 @@ export class WorkOptions<Own extends z.ZodRawShape> {
       if (option !== 'traceId' && (options[option] ?? value) !== value)
         throw wrongOption(`The query's \`${option}\` and the header ${name} differ. Give only one.`)
       options[option] ??= value
+      if (option === 'traceId' && options.traceId === value) options.parentSpan ??= fieldsOf(header!).span
     }
     return { target, options, own }
   }

@@ -140,13 +140,14 @@ export class CommandWay implements Way {
   }
 
   private envFor(job: Job): NodeJS.ProcessEnv {
-    const { id, attempt, traceId, caller, parent } = job.ctx
+    const { id, attempt, traceId, traceparent, caller, parent } = job.ctx
     return {
       ...this.env,
       REACH_JOB_CAPABILITY: job.capability,
       REACH_JOB_ID: id,
       REACH_JOB_ATTEMPT: String(attempt),
       REACH_JOB_TRACE_ID: traceId,
+      TRACEPARENT: traceparent,
       REACH_JOB_CALLER: caller.agent,
       REACH_JOB_CALLER_TEAM: caller.team,
       REACH_JOB_PARENT: parent

@@ -51,9 +51,20 @@ export class Job {
   }
 
   message(): JobMessage {
-    const { id, attempt, traceId, caller, parent } = this.ctx
+    const { id, attempt, traceId, traceparent, caller, parent } = this.ctx
     const { capability, input = null } = this
-    return { type: 'job', job: this.id, capability, input, id, attempt, traceId, caller: callerOf(caller), parent }
+    return {
+      type: 'job',
+      job: this.id,
+      capability,
+      input,
+      id,
+      attempt,
+      traceId,
+      traceparent,
+      caller: callerOf(caller),
+      parent
+    }
   }
 
   /** The way must call this before the first byte can get to the agent. From then on the job may have run. */

@@ -44,6 +44,7 @@ export const jobMessageSchema = z
     id: z.string().describe("The call's id, which is the same for each attempt."),
     attempt: z.int(),
     traceId: z.string(),
+    traceparent: z.string().describe('The W3C header that carries the trace on.'),
     caller: z.object({ agent: z.string(), id: z.string(), team: z.string(), roles: z.array(z.string()).readonly() }),
     parent: z.string().describe('For the Reach-Parent header of a nested call.')
   })

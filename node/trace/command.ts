@@ -36,7 +36,7 @@ function draw({ traceId, state, startedAt, spans, steps, verdict, unasked, isCut
   ]
 }
 
-async function show(node: ReachNode, id: string, { everywhere = false, json }: Flags): Promise<void> {
+async function show(node: ReachNode, id: string, { everywhere, json }: Flags): Promise<void> {
   const gathered: Trace = await node.call('reach.trace', { id, everywhere }).catch((error: unknown) => {
     throw isReachError(error) && error.code === 'NO_SUCH_TRACE' ? new UsageError(error.message) : error
   })
@@ -56,7 +56,12 @@ async function list(node: ReachNode, { capability, failed, json, limit = 20 }: F
   )
   // Each trace is shown by the span nearest its root.
   const depth = ({ hop, kind }: TraceSummary) => 2 * hop + Number(kind === 'job')
-  const byTrace = new Map(answers.flat().toSorted((a, b) => depth(b) - depth(a)).map((one) => [one.traceId, one]))
+  const byTrace = new Map(
+    answers
+      .flat()
+      .toSorted((a, b) => depth(b) - depth(a))
+      .map((one) => [one.traceId, one])
+  )
   const latest = [...byTrace.values()].toSorted((a, b) => b.startedAt.localeCompare(a.startedAt)).slice(0, limit)
   if (json) return print(jsonLines(latest))
   if (latest.length === 0) return note(`No running node of the team ${node.team.name} has such a trace.`)

@@ -8,6 +8,7 @@ const LIVE_NODE_SETTINGS = ['weight']
 const NEED_RESTART = [
   ...Object.keys(nodeSettings).filter((key) => !LIVE_NODE_SETTINGS.includes(key)),
   'keeper',
+  'otlp',
   'http.listen',
   'http.healthListen'
 ]

@@ -18,6 +18,9 @@ export function withNodeSettings(command: Command, defaultName: string): Command
     .option('--tag <name=value>', 'a label that callers can choose by (repeatable)', collect)
     .option('--weight <number>', "this node's share of work (default: 1)")
     .option('--grace <duration>', 'how long work may take to finish after SIGTERM (default: 10s)')
+    .option('--log-format <format>', 'text or json (default: text)')
+    .option('--log-level <level>', 'debug, info, warn or error (default: info)')
+    .option('--otlp <url>', 'export spans to this OTLP/HTTP collector')
     .option('--require-invite', "without an invite, fail in place of joining the home's team")
 }
 

@@ -7,7 +7,11 @@ type Level = (typeof LOG_LEVELS)[number]
 
 const PREFIXES = { debug: '', info: '', warn: 'warning: ', error: 'error: ' }
 
-function writeText(level: Level, { traceId, droppedLines }: { traceId?: string; droppedLines?: number }, message: string) {
+function writeText(
+  level: Level,
+  { traceId, droppedLines }: { traceId?: string; droppedLines?: number },
+  message: string
+) {
   const trace = traceId === undefined ? '' : ` trace=${traceId}`
   const dropped = droppedLines === undefined ? '' : ` (after ${droppedLines} lines that were left out)`
   note(`${new Date().toISOString()} ${PREFIXES[level]}${message}${trace}${dropped}`)
@@ -21,13 +25,22 @@ const at = (level: Level) => (fields: object, message: string) => {
   if (isLevelEnabled(level)) write(level, fields, message)
 }
 
-export const logger: Logger = { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error'), isLevelEnabled }
+export const logger: Logger = {
+  debug: at('debug'),
+  info: at('info'),
+  warn: at('warn'),
+  error: at('error'),
+  isLevelEnabled
+}
 
 export async function configureLog({ format, level }: { format: 'text' | 'json'; level: Level }): Promise<void> {
   least = level
   if (format === 'text') return void (write = writeText)
   const { pino } = await import('pino')
-  const json = pino({ level: 'debug', timestamp: pino.stdTimeFunctions.isoTime }, { write: (line) => note(line.trimEnd()) })
+  const json = pino(
+    { level: 'debug', timestamp: pino.stdTimeFunctions.isoTime },
+    { write: (line) => note(line.trimEnd()) }
+  )
   write = (as, fields, message) => json[as](fields, '%s', message)
 }
 

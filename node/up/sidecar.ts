@@ -1,5 +1,6 @@
 /** A node with all that its settings put round it, from start through reloads to the end. */
 import { createNode, KEEPER_TAG, type NodeOptions, type ReachNode } from 'agent-reach'
+import { inspectInvite } from 'agent-reach/admin'
 import { Bridges } from '../bridge/bridges.ts'
 import { readInvite, type GivenInvite } from '../config/invite.ts'
 import type { Config } from '../config/load.ts'
@@ -9,8 +10,9 @@ import type { HttpServer } from '../http/server.ts'
 import { Secrets } from '../http/secrets.ts'
 import type { Gateway } from '../mcp/gateway.ts'
 import { Providers } from '../provide/providers.ts'
-import { log } from './log.ts'
+import { configureLog, log, logger } from './log.ts'
 import { Membership } from './membership.ts'
+import { startOtlp, type Otlp } from './otlp.ts'
 
 function nodeOptionsOf({ settings }: Config, invite: GivenInvite | undefined): NodeOptions {
   const { name = invite ? undefined : 'seed', tags, keeper, grace } = settings
@@ -19,7 +21,8 @@ function nodeOptionsOf({ settings }: Config, invite: GivenInvite | undefined): N
     name,
     invite: invite?.text,
     tags: keeper ? { ...tags, [KEEPER_TAG]: 'true' } : tags,
-    graceMs: grace
+    graceMs: grace,
+    logger
   }
 }
 
@@ -43,6 +46,7 @@ export class Sidecar {
   private readonly membership: Membership
   private readonly providers: Providers
   private readonly bridges: Bridges
+  private otlp: Otlp | undefined
   private isStarted = false
   private signing: Secrets | undefined
 
@@ -54,13 +58,19 @@ export class Sidecar {
     this.bridges = new Bridges({ node, log, folder: config.folder })
     this.abandoned = new Promise((resolve) => {
       // Some problems end the node, which then refuses everything.
-      node.observe(({ type }) => type === 'problem' && setImmediate(() => void node.findEvents().catch(resolve)))
+      node.observe(({ type }) => type === 'problem' && setImmediate(() => void node.findEvents().catch(resolve)), {
+        work: false
+      })
     })
   }
 
   static async start(config: Config, stop?: AbortSignal): Promise<Sidecar> {
     const invite = await readInvite(config)
-    const sidecar = new Sidecar(await createNode(nodeOptionsOf(config, invite)), config, invite)
+    const options = nodeOptionsOf(config, invite)
+    await configureLog(config.settings.log)
+    const otlp = await startOtlp(config.settings.otlp, options.name ?? inspectInvite(invite!.text).agent)
+    const sidecar = new Sidecar(await createNode(options), config, invite)
+    sidecar.otlp = otlp
     try {
       await sidecar.serve(stop)
     } catch (error) {
@@ -92,6 +102,7 @@ export class Sidecar {
     }
     // An operator may have set the weight since, and a reload for some other setting must not undo that.
     if (next.settings.weight !== previous.settings.weight) this.node.setWeight(next.settings.weight)
+    await configureLog(next.settings.log)
     this.config = next
   }
 
@@ -107,6 +118,7 @@ export class Sidecar {
       await this.bridges.close()
       this.signing?.close()
       await this.http?.close()
+      await this.otlp?.close()
     }
   }
 

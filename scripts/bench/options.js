@@ -10,7 +10,8 @@ const flags = {
   only: { type: 'string', default: systemNames.join() },
   case: {
     type: 'string',
-    default: 'echo,send,stream,events,transfer,sidecar,mcp,cli,join,failover,revoke,relay,policy,routing,idle,level'
+    default:
+      'echo,send,stream,events,transfer,sidecar,mcp,cli,join,failover,revoke,tracing,trace,relay,policy,routing,idle,level'
   },
   seconds: { type: 'string', default: '1' },
   rounds: { type: 'string', default: '5' },

@@ -47,9 +47,19 @@ describe('a sidecar that is watched', () => {
     node.provide('ledger', () => assert.fail('hunter2'))
     const http = { listen: 0, healthListen: 0, healthMetrics: true, token: TOKEN }
     writeFileSync(join(sandbox.folder, 'reach.yaml'), JSON.stringify({ name: 'desk', http }))
-    sidecar = sandbox.start(['up', '--json', '--log-format', 'json', '--otlp', `http://127.0.0.1:${collector.address().port}`])
+    sidecar = sandbox.start([
+      'up',
+      '--json',
+      '--log-format',
+      'json',
+      '--otlp',
+      `http://127.0.0.1:${collector.address().port}`
+    ])
     urls = JSON.parse((await sidecar.shows('stdout', /.*\n/))[0])
-    const failed = await get('/v1/call/verify', { method: 'POST', headers: { traceparent: `00-${TRACE}-${PARENT}-01` } })
+    const failed = await get('/v1/call/verify', {
+      method: 'POST',
+      headers: { traceparent: `00-${TRACE}-${PARENT}-01` }
+    })
     assert.equal((await failed.json()).traceId, TRACE)
   })
   after(async () => {
@@ -75,9 +85,15 @@ describe('a sidecar that is watched', () => {
 
   it('is drawn whole by `reach trace`, which also lists, and explains an unknown id', async () => {
     const drawn = await sandbox.runHere(['trace', `00-${TRACE}-${PARENT}-01`])
-    assert.match(drawn.stdout, /0 +desk +called verify\n[^]*1 +billing +│ │ │ started the handler\n[^]*\nStopped at billing \(\w+\), in ledger, hop 1/)
+    assert.match(
+      drawn.stdout,
+      /0 +desk +called verify\n[^]*1 +billing +│ │ │ started the handler\n[^]*\nStopped at billing \(\w+\), in ledger, hop 1/
+    )
     assert.ok(!drawn.stdout.includes('hunter2'))
-    assert.match((await sandbox.runHere(['trace', '--failed'])).stdout, new RegExp(`\n${TRACE} .* desk +call verify .*HANDLER_FAILED\n$`))
+    assert.match(
+      (await sandbox.runHere(['trace', '--failed'])).stdout,
+      new RegExp(`\n${TRACE} .* desk +call verify .*HANDLER_FAILED\n$`)
+    )
     const unknown = await sandbox.runHere(['trace', 'e'.repeat(32)])
     assert.equal(unknown.code, 2)
     assert.match(unknown.stderr, /wrong, or it has expired.*7 days/)
@@ -87,9 +103,16 @@ describe('a sidecar that is watched', () => {
     sidecar.child.kill('SIGTERM')
     const { code, stderr } = await sidecar.ended
     assert.equal(code, 0)
-    const lines = stderr.trim().split('\n').map((line) => JSON.parse(line))
-    assert.deepEqual(lines.filter(({ traceId }) => traceId).map(({ level, traceId }) => [level, traceId]), [[40, TRACE]])
+    const lines = stderr
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line))
+    assert.deepEqual(
+      lines.filter(({ traceId }) => traceId).map(({ level, traceId }) => [level, traceId]),
+      [[40, TRACE]]
+    )
     assert.equal(exported[0].url, '/v1/traces')
-    for (const part of [Buffer.from(TRACE, 'hex'), Buffer.from(PARENT, 'hex'), 'desk', 'verify']) assert.ok(exported[0].body.includes(part))
+    for (const part of [Buffer.from(TRACE, 'hex'), Buffer.from(PARENT, 'hex'), 'desk', 'verify'])
+      assert.ok(exported[0].body.includes(part))
   })
 })

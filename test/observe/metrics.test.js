@@ -11,7 +11,14 @@ async function scrape(team, machines, registry = new Registry()) {
   const text = await team.run(registry.metrics())
   const lines = text.split('\n').filter((line) => line.startsWith('reach_'))
   return Object.fromEntries(
-    lines.map((line) => line.replace(/,node="\w+"/, '').replaceAll(/\w+=|"/g, '').split(' ')).map(([name, value]) => [name, Number(value)])
+    lines
+      .map((line) =>
+        line
+          .replace(/,node="\w+"/, '')
+          .replaceAll(/\w+=|"/g, '')
+          .split(' ')
+      )
+      .map(([name, value]) => [name, Number(value)])
   )
 }
 
@@ -22,14 +29,20 @@ function assertHas(samples, expected) {
 describe('metrics', () => {
   it('counts outcomes, latencies, retries and duplicates, with mistakes apart', async () => {
     const team = await startTeam()
-    await team.provide(team.worker, 'ocr', { idempotent: true, input: { type: 'string' } }, async ({ input, ctx, sleep }) => {
-      if (input === 'broken') throw new ReachError('TORN', 'Torn.', { final: true })
-      if (input === 'flaky' && ctx.attempt === 1) throw new Error('Once.')
-      if (input === 'slow') await sleep(3 * SECOND)
-    })
+    await team.provide(
+      team.worker,
+      'ocr',
+      { idempotent: true, input: { type: 'string' } },
+      async ({ input, ctx, sleep }) => {
+        if (input === 'broken') throw new ReachError('TORN', 'Torn.', { final: true })
+        if (input === 'flaky' && ctx.attempt === 1) throw new Error('Once.')
+        if (input === 'slow') await sleep(3 * SECOND)
+      }
+    )
     for (const input of ['flaky', 'slow']) await team.call('ocr', input)
     for (const input of ['broken', 7]) await team.run(errorOf(team.caller.node.call('ocr', input)))
-    for (const round of [1, 2]) assert.equal(await team.call('ocr', 'plain', { key: 'one' }), undefined, `round ${round}`)
+    for (const round of [1, 2])
+      assert.equal(await team.call('ocr', 'plain', { key: 'one' }), undefined, `round ${round}`)
     await team.call('reach.metrics')
     const samples = await scrape(team, [team.caller, team.worker])
     assertHas(samples, {
@@ -48,7 +61,10 @@ describe('metrics', () => {
     })
     assert.ok(!Object.keys(samples).some((name) => name.includes('reach.')))
     const { traffic } = await team.call('reach.metrics')
-    assert.deepEqual(traffic.map(({ agent, called, calledFailed }) => [agent, called, calledFailed]), [['worker1', 6, 1]])
+    assert.deepEqual(
+      traffic.map(({ agent, called, calledFailed }) => [agent, called, calledFailed]),
+      [['worker1', 6, 1]]
+    )
   })
 
   it('gauges queues, breakers and dead letters, the last across a restart', async () => {
@@ -78,7 +94,10 @@ describe('metrics', () => {
     await team.call('work')
     const samples = await scrape(team, team.caller, new Registry(Registry.OPENMETRICS_CONTENT_TYPE))
     const { unprovidedNames } = limits.metrics
-    assertHas(samples, { 'reach_calls_total{caller,(other),mistaken}': 600 - unprovidedNames, 'reach_calls_total{caller,work,ok}': 1 })
+    assertHas(samples, {
+      'reach_calls_total{caller,(other),mistaken}': 600 - unprovidedNames,
+      'reach_calls_total{caller,work,ok}': 1
+    })
   })
 
   it('shows a partition, and tells a node when it is cut off and when it is back', async () => {

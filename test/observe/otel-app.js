@@ -5,8 +5,7 @@ import { createNode } from 'agent-reach'
 
 const exporter = new InMemorySpanExporter()
 new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register()
-const within = (name, work) =>
-  trace.getTracer('app').startActiveSpan(name, (span) => work().finally(() => span.end()))
+const within = (name, work) => trace.getTracer('app').startActiveSpan(name, (span) => work().finally(() => span.end()))
 
 const [desk, back] = [await createNode({ name: 'desk' }), await createNode({ name: 'back' })]
 back.provide('outer', (_, ctx) => within('query', async () => (await ctx.send('inner')).result()))
@@ -21,7 +20,9 @@ const label = (span) => span && `${span.attributes['reach.kind'] ?? 'own'} ${spa
 const parentOf = (span) => spans.find((other) => other.spanContext().spanId === span.parentSpanContext?.spanId)
 const tree = (id) =>
   Object.fromEntries(
-    spans.filter((span) => span.spanContext().traceId === id).map((span) => [label(span), label(parentOf(span)) ?? null])
+    spans
+      .filter((span) => span.spanContext().traceId === id)
+      .map((span) => [label(span), label(parentOf(span)) ?? null])
   )
 const said = spans.map(({ attributes, events, status }) => ({ attributes, events, status }))
 console.log(JSON.stringify({ joined: tree(traceId), failed: tree(failed), said }))

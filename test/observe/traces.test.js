@@ -233,15 +233,24 @@ describe('traces', () => {
     assert.equal(own.at(-1).type, 'finished')
   })
 
-  it("shows each of two teams its own side, and of the other only the boundary", async () => {
+  it('shows each of two teams its own side, and of the other only the boundary', async () => {
     const stage = await startPartners(['verify'])
     await stage.provide(await stage.acme.start('vault'), 'unlock', {}, () => 1)
     await stage.provide(stage.billing, 'verify', {}, ({ ctx }) => ctx.call('unlock').then(() => ctx.traceId))
     const id = await stage.call('acme/verify')
-    const [theirs, ours] = await stage.run(Promise.all([stage.globex, stage.acme].map(({ seed }) => seed.node.call('reach.trace', { id }))))
+    const [theirs, ours] = await stage.run(
+      Promise.all([stage.globex, stage.acme].map(({ seed }) => seed.node.call('reach.trace', { id })))
+    )
     const shape = ({ spans, unasked }) => [spans.map(({ node, partner }) => [node.agent, partner]), unasked]
     assert.deepEqual(shape(theirs), [[['shop', 'acme']], []])
-    assert.deepEqual(shape(ours), [[['billing', 'globex'], ['billing', undefined], ['vault', undefined]], []])
+    assert.deepEqual(shape(ours), [
+      [
+        ['billing', 'globex'],
+        ['billing', undefined],
+        ['vault', undefined]
+      ],
+      []
+    ])
     await stage.fails(stage.globex.seed.node.call('acme/reach.trace.part', { id }), 'DENIED', 'not-run')
   })
 

@@ -9,7 +9,10 @@ export type Scrape = () => Promise<{ type: string; text: string }>
 /** prom-client is loaded by the first scrape. */
 export function scraperOf(node: ReachNode): Scrape {
   const open = async () => {
-    const [{ Registry }, { registerMetrics }] = await Promise.all([import('prom-client'), import('agent-reach/prometheus')])
+    const [{ Registry }, { registerMetrics }] = await Promise.all([
+      import('prom-client'),
+      import('agent-reach/prometheus')
+    ])
     const registry = new Registry()
     registerMetrics(node, registry)
     return registry
@@ -29,7 +32,9 @@ export function observingRoutes({ node, route }: HttpApi, scrape: Scrape): void 
     operationId: 'metrics',
     tag: 'server',
     summary: "This node's metrics, for Prometheus",
-    responses: { 200: { description: 'The metrics named `reach_*`.', media: { 'text/plain': "Prometheus's text format" } } },
+    responses: {
+      200: { description: 'The metrics named `reach_*`.', media: { 'text/plain': "Prometheus's text format" } }
+    },
     async handle(_request, reply) {
       const { type, text } = await scrape()
       return reply.header('content-type', type).send(text)

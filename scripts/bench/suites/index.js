@@ -17,6 +17,7 @@ import { send } from './send.js'
 import { shapes } from './shapes.js'
 import { sidecar } from './sidecar.js'
 import { stream } from './stream.js'
+import { trace, tracing } from './tracing.js'
 import { transfer } from './transfer.js'
 
 export const suites = {
@@ -31,6 +32,8 @@ export const suites = {
   join,
   failover,
   revoke,
+  tracing,
+  trace,
   relay,
   policy,
   routing,

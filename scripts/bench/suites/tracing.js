@@ -48,7 +48,8 @@ async function timeTrace(lab, traceId) {
   running.child.stdout.once('data', () => (shownAt = performance.now()))
   const { spans, asked, unasked } = JSON.parse((await running).stdout)
   const agents = new Set(spans.map(({ node }) => node.agent)).size
-  if (agents !== AGENTS || unasked.length > 0) throw new Error(`The trace has ${agents} agents, and lacks ${unasked.length}.`)
+  if (agents !== AGENTS || unasked.length > 0)
+    throw new Error(`The trace has ${agents} agents, and lacks ${unasked.length}.`)
   return { ms: shownAt - startedAt, asked }
 }
 

@@ -5,7 +5,9 @@ export async function serve({ numbers }) {
   const nodes = []
   for (const number of numbers) {
     const node = await createNode({ name: `agent-${number}` })
-    node.provide(`step.${number}`, (last, ctx) => (number === last ? ctx.traceId : ctx.call(`step.${number + 1}`, last)))
+    node.provide(`step.${number}`, (last, ctx) =>
+      number === last ? ctx.traceId : ctx.call(`step.${number + 1}`, last)
+    )
     nodes.push(node)
   }
   return {

@@ -14,8 +14,8 @@ const textSchema = {
 
 const echo = async (input) => input
 
-export async function serve({ name = 'server', dir, workMs, subscribers, markEvery }) {
-  const node = await createNode({ name, ...(dir && { dir }) })
+export async function serve({ name = 'server', dir, options, workMs, subscribers, markEvery }) {
+  const node = await createNode({ name, ...(dir && { dir }), ...options })
   let served = 0
   node.provide('echo', echo)
   node.provide('echo.validated', { input: textSchema }, echo)
@@ -38,8 +38,8 @@ export async function serve({ name = 'server', dir, workMs, subscribers, markEve
   return { served: () => served, marks: () => marks, close: () => node.close() }
 }
 
-export async function connect({ name = 'client', dir, subscribers }) {
-  const node = await createNode({ name, ...(dir && { dir }) })
+export async function connect({ name = 'client', dir, options, subscribers }) {
+  const node = await createNode({ name, ...(dir && { dir }), ...options })
   return {
     operations: {
       echo: (input) => node.call('echo', input),

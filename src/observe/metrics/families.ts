@@ -27,7 +27,10 @@ const byCapability = (name: string, help: string, read: (one: CapabilityMetrics,
 function outcomes(side: Side): Family['samples'] {
   return ({ capabilities }) =>
     capabilities.flatMap((one) =>
-      (['ok', 'failed', 'mistaken'] as const).map((result): Sample => [{ capability: one.name, result }, one[side][result]])
+      (['ok', 'failed', 'mistaken'] as const).map((result): Sample => [
+        { capability: one.name, result },
+        one[side][result]
+      ])
     )
 }
 
@@ -39,7 +42,9 @@ function latencies(side: Side): Family['samples'] {
         const bound = latencyBoundsMs[at]
         return [{ capability, le: bound === undefined ? '+Inf' : bound / SECOND }, (count += inBucket), '_bucket']
       })
-      return count === 0 ? [] : [...cumulative, [{ capability }, sumMs / SECOND, '_sum'], [{ capability }, count, '_count']]
+      return count === 0
+        ? []
+        : [...cumulative, [{ capability }, sumMs / SECOND, '_sum'], [{ capability }, count, '_count']]
     })
 }
 
@@ -55,7 +60,11 @@ export const FAMILIES: readonly Family[] = [
   byCapability('jobs_running', 'Handlers under way.', (one) => one.running),
   byCapability('queue_depth', 'Jobs that wait for a slot.', (one) => one.queued),
   ofNode('calls_open', 'Calls that have yet to end.', (node) => node.openCalls),
-  ofNode('tasks_unfinished', 'Tasks that this node has sent, and that have yet to end.', (node) => node.unfinishedTasks),
+  ofNode(
+    'tasks_unfinished',
+    'Tasks that this node has sent, and that have yet to end.',
+    (node) => node.unfinishedTasks
+  ),
   byCapability('dead_lettered_total', 'Tasks that have become dead letters.', (one) => one.deadLettered),
   ofNode('dead_letters', 'Dead letters that wait to be replayed or discarded.', (node) => node.deadLetters),
   byCapability(
