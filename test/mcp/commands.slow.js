@@ -102,6 +102,16 @@ describe('the MCP commands', () => {
     assert.match(stderr, /is an operator's/)
   })
 
+  it('replace a server that hangs for good, once its call has passed the deadline', async () => {
+    const run = await bridge('--prefix', 'h', '--hang-timeout', '500ms', '--', ...unruly())
+    const pid = async () => textOf(JSON.parse((await sandbox.run(['call', 'h.pid', '--wait'])).stdout))
+    const first = await pid()
+    assert.match((await sandbox.run(['call', 'h.freeze', '--timeout', '1s'])).stderr, /DEADLINE/)
+    await run.shows('stderr', /has not answered for 500ms.*deadlock[^]*It has recovered/)
+    assert.notEqual(await pid(), first)
+    assert.equal(existsSync(`/proc/${first}`), false)
+  })
+
   it('stop at the first signal while a server is starting', async () => {
     const run = sandbox.start(['bridge', 'mcp', '--', 'sh', '-c', 'echo waiting >&2; exec sleep 60'])
     await run.shows('stderr', /waiting/)
