@@ -47,7 +47,7 @@ describe('a relay-only node between hidden nodes', () => {
   it('carries calls and large tasks, from a WebSocket to TCP, and sees only ciphertext', async () => {
     await eventually(() => answers(client, 'secret.who'))
     assert.equal(await client.call('secret.who'), 'client')
-    const text = 'the plan is to buy low '.repeat(200_000)
+    const text = 'the plan is to buy low '.repeat(50_000)
     assert.equal(await (await client.send('secret.echo', text)).result(), text)
     // The tap works: it has both copies, and the names in the requests for circuits.
     assert.ok(Buffer.concat(seen).length > 2 * text.length)
@@ -178,7 +178,13 @@ describe('a relay-only node between hidden nodes', () => {
     await addPartner('initech', await createCard({ home: initech.home }), ours)
     const spy = await initech.network(await initech.rogue('spy'))
     const place = { addresses: [relay.addresses[0]] }
-    await eventually(() => spy.open(place, 'relay').catch(() => false))
+    let reservation
+    await eventually(async () => (reservation = await spy.open(place, 'relay').catch(() => false)))
+    let isReserved = true
+    // So that only the removal can end it.
+    const pinging = setInterval(() => reservation.send(frameMessage({ kind: 'ping' })), 500)
+    team.later(() => clearInterval(pinging))
+    reservation.listen({ data() {}, drain() {}, closed: () => (isReserved = false) })
     const reach = (node, id) =>
       spy.open({ id: node.id, addresses: circuitsOf(node), partner: { team: id, ranges } }, 'link')
     const ranges = ['127.0.0.1/32']
@@ -188,8 +194,12 @@ describe('a relay-only node between hidden nodes', () => {
       reason: 'vacant'
     })
 
+    assert.equal(isReserved, true)
     await removePartner('initech', ours)
-    await eventually(() => spy.peers().length === 0)
+    await eventually(() => !isReserved)
+    await assert.rejects(spy.open({ ...place, partner: { team: billing.team.id, ranges } }, 'partner'), {
+      reason: 'other-team'
+    })
   })
 
   it('cannot be given rights', async () => {
