@@ -20,6 +20,9 @@ import { idSchema, isInterrupted, isTerminal, messageSchema, metadataSchema, STA
 
 const CLIENTS_FAULTS = ['INVALID_INPUT', 'INVALID_OPTION', 'KEY_CONFLICT', 'TOO_LARGE']
 
+/** The node keeps an ended task for longer, so a list need not ask after each. */
+const SURELY_KEPT_MS = 23 * 3_600_000
+
 const historyLength = z.int().min(0).optional()
 const sendSchema = z.object({
   message: messageSchema.extend({ messageId: idSchema, role: z.literal('ROLE_USER') }),
@@ -150,7 +153,8 @@ export class Handler implements A2ARequestHandler {
     for await (const stored of tracker.register.entries(capability)) {
       if ((contextId ?? stored.contextId) !== stored.contextId) continue
       const tracked = tracker.of(stored)
-      const state = await tracked.state().catch(unlessForgotten)
+      const isFinal = isTerminal(stored.state) && Date.now() - stored.updatedAt < SURELY_KEPT_MS
+      const state = isFinal ? stored.state : await tracked.state().catch(unlessForgotten)
       if (state && (status ?? state) === state && tracked.entry.updatedAt >= since)
         fitting.push({ place: placeOf(tracked.entry), tracked })
     }
@@ -158,7 +162,8 @@ export class Handler implements A2ARequestHandler {
     const page = rest.toSorted((a, b) => (a.place < b.place ? 1 : -1)).slice(0, pageSize)
     const tasks: a2a.Task[] = []
     for (const { tracked } of page) {
-      const view = await tracked.view()
+      const view = await tracked.view().catch(unlessForgotten)
+      if (!view) continue
       tasks.push(
         await this.show(tracked, asked.includeArtifacts ? view : { ...view, artifacts: [] }, asked.historyLength)
       )

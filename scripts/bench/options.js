@@ -11,7 +11,7 @@ const flags = {
   case: {
     type: 'string',
     default:
-      'echo,send,stream,events,transfer,sidecar,mcp,cli,join,failover,revoke,tracing,trace,relay,policy,routing,idle,level'
+      'echo,send,stream,events,transfer,sidecar,mcp,a2a,cli,join,failover,revoke,tracing,trace,relay,policy,routing,idle,level'
   },
   seconds: { type: 'string', default: '1' },
   rounds: { type: 'string', default: '5' },

@@ -149,6 +149,12 @@ describe("the A2A bridge, with the SDK's server behind it", () => {
     assert.equal(agent.heard.length, 1)
   })
 
+  it('fetches a task whole when one of its events is more than the SDK reads', async () => {
+    const large = 'x'.repeat(5 * 2 ** 20)
+    const agent = await bridged((_text, { begin, status, artifact }) => [begin(), artifact(large), status('COMPLETED')])
+    assert.ok((await agent.call('x')) === large)
+  })
+
   it('fails idempotent work over when an agent dies, withdraws the agent, and takes it back', async () => {
     const settings = { prefix: 'twin', idempotent: ['*'], checkEvery: '50ms' }
     const doomed = await bridged((_text, { begin }) => (begin(), doomed.stop(), never), {}, settings)

@@ -225,6 +225,13 @@ describe('the A2A endpoint, with the SDK as its client', () => {
     assert.deepEqual(agent.runs, [])
   })
 
+  it('refuses work for a name that nobody provides', async () => {
+    const { error } = await rpc('x.y', 'SendMessage', {
+      message: { messageId: 'x', role: 'ROLE_USER', parts: [{ text: '' }] }
+    })
+    assert.deepEqual(error.data[0].metadata, { code: 'NO_PROVIDER', outcome: 'not-run' })
+  })
+
   it('keeps a task, its question and its messageId through a restart', async () => {
     const gate = deferred()
     const agent = await provide(async (input, ctx) => (input === 'ask' ? ctx.ask('Sure?') : gate.promise))

@@ -6,7 +6,7 @@ import { formatDuration } from '../../arguments.ts'
 import { messageOf } from '../../failure.ts'
 import type { Job } from '../../provide/job.ts'
 import { check, errorIn, MAX_MESSAGE_BYTES, OVER_THE_LIMIT, reportSchema, type Reply } from '../../provide/messages.ts'
-import { asJson, succeedWith } from '../../provide/read.ts'
+import { asJson } from '../../provide/read.ts'
 import type { Connection } from './connection.ts'
 import { DECODERS, encode } from './payloads.ts'
 import type { WorkerSettings } from './settings.ts'
@@ -29,6 +29,8 @@ export class Workers {
   private readonly open = new Map<string, Open>()
   /** How many more publications the broker takes before it has acknowledged one. The client does not count them. */
   private quota: number
+  /** The client does not pass on why a publication was acknowledged, so that is read from the packet. */
+  private readonly unheard = new Set<number | undefined>()
   private readonly waiting = new Set<() => void>()
 
   constructor(connection: Connection, { properties }: IConnackPacket, replyTopic: string) {
@@ -36,6 +38,9 @@ export class Workers {
     this.root = `${replyTopic}/${randomBytes(8).toString('hex')}`
     this.maxPacketBytes = properties?.maximumPacketSize ?? Infinity
     this.quota = properties?.receiveMaximum ?? 65_535
+    connection.client.on('packetreceive', (packet) => {
+      if (packet.cmd === 'puback' && packet.reasonCode === NO_SUBSCRIBERS) this.unheard.add(packet.messageId)
+    })
     connection.client.on('message', (topic, payload, packet) => this.receive(this.open.get(topic), payload, packet))
   }
 
@@ -101,8 +106,8 @@ export class Workers {
       const message = `The worker behind "${job.capability}" failed: ${excerpt() || String(properties.userProperties.error)}`
       return job.fail(errorIn(payload.toString()) ?? new ReachError('HANDLER_FAILED', message))
     }
-    if (format !== 'messages') return succeedWith(job, payload, DECODERS[format])
     try {
+      if (format !== 'messages') return job.succeed(DECODERS[format](payload))
       const report = check(reportSchema, asJson(payload))
       const reply = job.receive(report)
       if (report.type !== 'ask') return this.expectReply(open)
@@ -113,7 +118,7 @@ export class Workers {
         this.expectReply(open)
       })
     } catch (error) {
-      job.garbled(`${JSON.stringify(excerpt())}, which is not a message: ${messageOf(error)}`)
+      job.garbled(`${JSON.stringify(excerpt())}, which cannot be read: ${messageOf(error)}`)
     }
   }
 
@@ -128,13 +133,13 @@ export class Workers {
   private publish(topic: string, payload: Buffer, properties: IClientPublishOptions['properties'] = {}) {
     const { client } = this.connection
     return new Promise<ReachError | undefined>((resolve) => {
-      client.publish(topic, payload, { qos: 1, properties }, (error, ack) => {
+      client.publish(topic, payload, { qos: 1, properties }, (error, sent) => {
         const code = (error as { code?: unknown } | null)?.code
         if (typeof code === 'number') {
           const message = `The broker refused a message on ${topic} (${error!.message}).`
           return resolve(new ReachError('DENIED', message, { outcome: 'not-run' }))
         }
-        if ((ack as { reasonCode?: number } | undefined)?.reasonCode !== NO_SUBSCRIBERS) return resolve(undefined)
+        if (!this.unheard.delete(sent?.messageId)) return resolve(undefined)
         const options = { outcome: 'not-run', retryAfterMs: NO_WORKER_PAUSE_MS } as const
         resolve(new ReachError('UNREACHABLE', `No worker is subscribed to ${topic}.`, options))
       })

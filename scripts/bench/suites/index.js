@@ -1,5 +1,6 @@
 // A suite has measure(lab, options), which returns plain data, and render(data), which returns Markdown.
 // It may name its `cases` (by default it is one) and its `systems` (by default Agent-Reach alone).
+import { a2a } from './a2a.js'
 import { backlog } from './backlog.js'
 import { cli } from './cli.js'
 import { echo } from './echo.js'
@@ -28,6 +29,7 @@ export const suites = {
   transfer,
   sidecar,
   mcp,
+  a2a,
   cli,
   join,
   failover,

@@ -19,7 +19,7 @@ const rows = {
   command: 'sidecars, `cat` per job'
 }
 
-async function startSidecar(lab, config, execArgv) {
+export async function startSidecar(lab, config, execArgv) {
   const file = join(lab.dir, `${config.name}.yaml`)
   writeFileSync(file, JSON.stringify(config))
   const args = [...execArgv, PROGRAM, 'up', '--config', file, '--json']

@@ -10,7 +10,7 @@ import { agentCardHandler, jsonRpcHandler, UserBuilder } from '@a2a-js/sdk/serve
 import express from 'express'
 
 const wrap = (role, value) => ({ messageId: randomUUID(), role, parts: [{ content: { $case: 'data', value } }] })
-const unwrap = (message) => message.parts[0].content.value
+const unwrap = (answer) => (answer.artifacts?.[0] ?? answer).parts[0].content.value
 
 const executor = {
   async execute({ userMessage, contextId }, bus) {
@@ -41,8 +41,9 @@ export async function serve({ secure, tls }) {
 }
 
 // The client uses Node's fetch, which keeps connections alive and trusts NODE_EXTRA_CA_CERTS.
-export async function connect({ address }) {
+export async function connect({ address, token }) {
   const client = await new ClientFactory().createFromUrl(address)
-  const echo = async (input) => unwrap(await client.sendMessage({ message: wrap(Role.ROLE_USER, input) }))
+  const options = token && { serviceParameters: { Authorization: `Bearer ${token}` } }
+  const echo = async (input) => unwrap(await client.sendMessage({ message: wrap(Role.ROLE_USER, input) }, options))
   return { operations: { echo } }
 }
