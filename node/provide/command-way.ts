@@ -132,7 +132,8 @@ export class CommandWay implements Way {
     await new Promise((closed) => child.once('close', closed))
     await reading
     const { exitCode: code, signalCode } = child
-    if (code === null) job.lose(`was killed by ${signalCode}`)
+    // Many programs answer SIGTERM by exiting with 0, wherever they have got to.
+    if (code === null || job.cancel) job.lose(`was killed by ${signalCode ?? 'SIGTERM'}`)
     if (!code) return { code }
     const lastWords = tail.trimEnd().split('\n').at(-1)
     const message = `The program behind "${job.capability}" exited with ${code}${lastWords ? `: ${lastWords}` : '.'}`

@@ -107,6 +107,17 @@ describe('a program for each job', () => {
     await eventually(() => !pids.some(isRunning))
   })
 
+  it('takes no result from a program that exits with 0 because it was told to stop', async () => {
+    const stop = new AbortController()
+    const call = script(`trap 'exit 0' TERM; printf half; echo ran >> stopped; sleep 60 & wait`, { format: 'text' })
+    const calling = assert.rejects(call(null, { key: 'once', signal: stop.signal }), { code: 'CANCELED' })
+    await eventually(() => existsSync(path('stopped')))
+    stop.abort()
+    await calling
+    await assert.rejects(call(null, { key: 'once' }), { outcome: 'unknown' })
+    assert.equal(readFileSync(path('stopped'), 'utf8'), 'ran\n')
+  })
+
   it('says why a script cannot start', async () => {
     writeFileSync(path('script'), '#!/no/such/interpreter\n', { mode: 0o755 })
     const call = program(['./script'])
