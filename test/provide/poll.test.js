@@ -35,6 +35,17 @@ describe('an agent that polls', () => {
     assert.equal((await report(job, { type: 'result', value: 'again' })).status, 410)
   })
 
+  it('gets integers beyond 2^53 through a schema of 64-bit integers, unchanged', async () => {
+    const schema = '{"type": "array", "items": {"type": "integer", "minimum": 1, "maximum": 9223372036854775807}}'
+    const body = `{"capabilities": {"ids": {"input": ${schema}, "output": ${schema}}}}`
+    const calling = sidecar.call('ids', [2n ** 60n + 1n])
+    const { job } = await (await sidecar.post('/v1/work', undefined, { body })).json()
+    assert.match(await (await sidecar.post(`/v1/jobs/${job}/take?hold=false`)).text(), /"input":\[1152921504606846977]/)
+    await sidecar.post(`/v1/jobs/${job}`, undefined, { body: '{"type": "result", "value": [9007199254740993]}' })
+    assert.deepEqual(await calling, [2n ** 53n + 1n])
+    await assert.rejects(sidecar.call('ids', [2n ** 60n, 2n ** 64n]), { message: /input\[1\]: must be <=/ })
+  })
+
   it('lets a job be taken once, and not be answered before that', async () => {
     const calling = sidecar.call('once', 'in')
     const offer = await (await sidecar.post('/v1/work', { capabilities: ['once'] })).json()

@@ -64,8 +64,18 @@ function compilerFor(dialect: string): Ajv {
   return ajv
 }
 
+/** JSON's integers beyond 2^53 arrive as `bigint`s, which to the compiler are not numbers. Copies only what holds one. */
+function withDoubles(value: unknown): unknown {
+  if (typeof value === 'bigint') return Number.isSafeInteger(Number(value)) ? value : Number(value)
+  if (typeof value !== 'object' || value === null || value instanceof Uint8Array) return value
+  const items = Object.values(value)
+  const doubles = items.map(withDoubles)
+  if (doubles.every((item, at) => Object.is(item, items[at]))) return value
+  return Array.isArray(value) ? doubles : Object.fromEntries(Object.keys(value).map((key, at) => [key, doubles[at]]))
+}
+
 function fromJsonSchema(schema: JsonSchema, side: Side): Validator {
-  const json = JSON.stringify(schema)
+  const json = JSON.stringify(schema, (_key, value) => (typeof value === 'bigint' ? Number(value) : value))
   // The dialect picks the compiler, which would refuse any other spelling of its address.
   const { $schema: dialect, ...rules } =
     typeof schema === 'boolean' ? { $schema: '', allOf: [schema] } : JSON.parse(json)
@@ -84,6 +94,8 @@ function fromJsonSchema(schema: JsonSchema, side: Side): Validator {
     json,
     check(value) {
       if (validate(value)) return { value }
+      const doubles = withDoubles(value)
+      if (!Object.is(doubles, value) && validate(doubles)) return { value }
       const faults = (validate.errors ?? []).slice(0, FAULTS_SHOWN).map((error) => describe(error, side))
       return { faults: faults.join('; ') }
     }
