@@ -2,8 +2,9 @@
 import { z } from 'zod'
 
 export const WEBHOOK_SECRET = /^whsec_[A-Za-z0-9+/]{32,}={0,2}$/
-export const TOKEN = /^[!-~]{16,1024}$/
-export const TOKEN_RULE = 'at least 16 ASCII characters, with no spaces'
+/** A placeholder that nothing filled in, such as `${TOKEN}`, would be a token that anyone could guess. */
+export const TOKEN = /^(?!\$\{.*\}$|\$\(.*\)$|\$[A-Z_]+$|\{\{.*\}\}$|<.*>$)[!-~]{16,1024}$/
+export const TOKEN_RULE = 'at least 16 ASCII characters with no spaces, and not a placeholder such as ${NAME}'
 export const WEBHOOK_SECRET_RULE = '"whsec_", then at least 24 bytes in base64'
 
 const ADDRESS = /^(?:(?:\[(?<v6>[0-9a-fA-F:.]+)\]|(?<name>[\w.-]*)):)?(?<port>\d{1,5})$/

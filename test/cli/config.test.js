@@ -132,6 +132,7 @@ describe('reach.yaml', () => {
   })
 
   const faults = [
+    ['a token that was never filled in', 'http:\n  token: ${SIDECAR_API_TOKEN}', /r.yaml:2:3: .*not a placeholder/],
     ['a nested misspelling', 'http:\n  token_file: x', /r.yaml:2:3: .* in http. Did you mean "tokenFile"/],
     ["the library's name for a key", 'capabilities:\n  a:\n    timeoutMs: 5', /r.yaml:3:5: .* mean "timeout"/],
     ['a duration with no unit', '\ngrace: 30', /r.yaml:2:1: grace: expected a number and a unit/],
