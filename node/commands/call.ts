@@ -32,7 +32,9 @@ export async function call(capability: string, argument: string | undefined, opt
     const ask = () => askUser(question, over.signal)
     return (asking = asking.then(ask, ask))
   }
-  const settings = { to, key, timeoutMs, attempts, waitForProvider, signal, ...routingOf(options) }
+  // Set for a program that a sidecar runs, whose calls belong to its job.
+  const parent = process.env.REACH_JOB_PARENT || undefined
+  const settings = { to, key, timeoutMs, attempts, waitForProvider, parent, signal, ...routingOf(options) }
   await visit(options, async (node) => {
     const name = options.intent ? await nameFor(node, capability, settings) : capability
     const calling = node.call(name, input, { ...settings, onAsk, onProgress: showUpdate, onRestart: showRestart })

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import { mock } from 'node:test'
 
-const PROGRAM = join(import.meta.dirname, '../../dist/node/main.js')
+export const PROGRAM = join(import.meta.dirname, '../../dist/node/main.js')
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP']
 
 function setVariables(variables) {

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { createNode } from 'agent-reach'
-import { Sandbox } from '../cli/sandbox.js'
+import { PROGRAM, Sandbox } from '../cli/sandbox.js'
 import { eventually } from '../helpers/real-team.js'
 
 describe('reach provide', () => {
@@ -29,6 +29,18 @@ describe('reach provide', () => {
       sandbox.write('go', '')
       assert.equal(await calling, 'HI--json')
       assert.equal((await run.ended).code, 0)
+    } finally {
+      await node.close()
+    }
+  })
+
+  it("guards against a loop through its program's own `reach call`", async () => {
+    const again = [process.execPath, PROGRAM, 'call', 'again']
+    await sandbox.start(['provide', 'again', '--concurrency', '1', '--', ...again]).shows('stdout', /^again is up/)
+    const node = await createNode({ name: 'caller', home: sandbox.home })
+    try {
+      const calling = node.call('again', null, { waitForProvider: true, timeoutMs: 25_000 })
+      await assert.rejects(calling, { code: 'HANDLER_FAILED', details: { exitCode: 3 } })
     } finally {
       await node.close()
     }
