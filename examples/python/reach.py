@@ -12,7 +12,8 @@
 
     reach.serve()
 
-Options have the library's names, such as key, to, timeoutMs and idempotent. Values are JSON values and bytes.
+Options have the library's names, such as key, to, timeoutMs and idempotent, and None leaves one unset.
+Values are JSON values and bytes.
 """
 
 import base64
@@ -69,15 +70,20 @@ def _decode(data):
     return json.loads(data, object_hook=as_bytes) if data else None
 
 
+def _given(options):
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def _path(verb, capability, options):
-    query = {name: value if isinstance(value, str) else json.dumps(value) for name, value in options.items()}
+    query = {name: value if isinstance(value, str) else json.dumps(value) for name, value in _given(options).items()}
     return f"/v1/{verb}/{quote(capability)}?{urlencode(query)}"
 
 
 class Reach:
     def __init__(self, url=None, token=None):
-        self.url = urlsplit(url or os.environ.get("REACH_URL") or "http://127.0.0.1:7780")
-        self._token = token or os.environ.get("REACH_TOKEN")
+        url = url or os.environ.get("REACH_URL") or "127.0.0.1:7780"
+        self.url = urlsplit(url if "://" in url else f"http://{url}")
+        self._token = (token or os.environ.get("REACH_TOKEN", "")).strip()
         self._handlers = {}
         self._stopping = threading.Event()
 
@@ -86,7 +92,10 @@ class Reach:
 
     def send(self, capability, input=None, **options):
         """Returns once the task is on the sidecar's disk."""
-        return Task(self, self._request("POST", _path("send", capability, options), input)["id"])
+        response = self._open("POST", _path("send", capability, options), input)
+        self._read(response)
+        # With waitMs, the body may be the task's result.
+        return Task(self, response.headers["Location"].rpartition("/")[2])
 
     def task(self, task_id):
         return Task(self, task_id)
@@ -100,7 +109,7 @@ class Reach:
         """Decorates a function of the input and a Job. `serve` runs it on `concurrency` threads."""
 
         def register(handler):
-            self._handlers[capability] = (handler, {"concurrency": concurrency, **options})
+            self._handlers[capability] = (handler, {"concurrency": concurrency, **_given(options)})
             return handler
 
         return register
@@ -175,7 +184,9 @@ class Reach:
             headers = {"Authorization": f"Bearer {self._bearer()}", "Connection": "close", **dict(headers)}
             connection.connect()
             outcome = "unknown"
-            connection.request(method, path, body, {"Content-Type": "application/json", **headers})
+            # A refusal, as of a body that is too large, comes before all of the body has been sent.
+            with suppress(ConnectionError):
+                connection.request(method, path, body, {"Content-Type": "application/json", **headers})
             response = connection.getresponse()
         except BROKEN as error:
             connection.close()
@@ -226,9 +237,13 @@ class Stream:
     def __init__(self, reach, request, on_ask, on_restart):
         self._reach, self._request, self._on_ask, self._on_restart = reach, request, on_ask, on_restart
         self._last_id = None
+        self._is_started = False
         self.result = None
 
     def __iter__(self):
+        if self._is_started:
+            raise RuntimeError("A stream can be iterated over only once, since that runs its call.")
+        self._is_started = True
         with closing(self._events()) as events:
             for kind, data in events:
                 if kind == "progress":

@@ -50,9 +50,9 @@ def count(value, job):
     return "counted"
 
 
-def failure_of(capability):
+def failure_of(capability, value=None):
     with check.assertRaises(ReachError) as caught:
-        reach.call(capability, waitForProvider=True)
+        reach.call(capability, value, waitForProvider=True)
     return caught.exception.code, caught.exception.outcome
 
 
@@ -64,6 +64,11 @@ check.assertEqual(reach.call("echo", value, waitForProvider=True), value)
 check.assertEqual(failure_of("unsendable"), ("HANDLER_FAILED", "failed"))
 check.assertEqual(failure_of("nested"), ("HANDLER_FAILED", "failed"))
 check.assertEqual(reach.call("throttled", attempts=1, waitForProvider=True), 1)
+
+check.assertEqual([reach.call("echo", number, key=None, to=None) for number in (1, 2)], [1, 2])
+check.assertEqual(reach.send("echo", {"id": "mine"}, waitMs=20_000).result(), {"id": "mine"})
+check.assertEqual(Reach(reach.url.netloc, f"{reach._bearer()}\n").call("echo", 1), 1)
+check.assertEqual(failure_of("echo", "x" * 2**25), ("TOO_LARGE", "not-run"))
 
 task = reach.send("patient")
 started.wait()
@@ -82,6 +87,7 @@ class BreakingStream(Stream):
 
 stream = BreakingStream(reach, ("POST", "/v1/call/count?waitForProvider=true", 5), None, None)
 check.assertEqual((list(stream), stream.result), ([0, 1, 2, 3, 4], "counted"))
+check.assertRaises(RuntimeError, list, stream)
 check.assertEqual(runs, ["nested", "throttled", "throttled", "count"])
 
 dying = "import os, reach; r = reach.Reach(); r.provide('dies')(lambda *_: os._exit(1)); r.serve()"
