@@ -150,6 +150,18 @@ function verdictOn(branch: Branch, unasked: Trace['unasked']): string {
   return `Waiting at ${here}: ${what}, ${since}.${type === 'waiting' && text ? ` ${text}` : ''}${whither}`
 }
 
+/** An ack is sent while its job goes on, so it need not wait for the end of the job's story. */
+function withAcksInPlace(steps: Trace['steps'], span: number): Trace['steps'] {
+  const placed: Trace['steps'] = []
+  for (const step of steps) {
+    const isAck = step.span === span && step.type === 'accepted'
+    const floor = isAck ? placed.findLastIndex((other) => other.span === span) + 1 : placed.length
+    const later = placed.slice(floor + 1).findIndex(({ atMs }) => atMs > step.atMs)
+    placed.splice(later < 0 ? placed.length : floor + 1 + later, 0, step)
+  }
+  return placed
+}
+
 export function timelineOf(parts: Told[], unasked: Trace['unasked']): Trace {
   const branches = parts.flatMap(branchesOf)
   const roots = rootsOf(branches)
@@ -159,7 +171,7 @@ export function timelineOf(parts: Told[], unasked: Trace['unasked']): Trace {
   function walk(branch: Branch, startMs: number, depth: number, parent?: number): Trace['steps'] {
     const span = spans.push({ ...spanOf(branch), depth, startMs, ...(parent !== undefined && { parent }) }) - 1
     const children = depth < DEEPEST ? branch.children.toSorted((a, b) => a.after - b.after || a.ms - b.ms) : []
-    return branch.steps.flatMap((step, at) => [
+    const told = branch.steps.flatMap((step, at) => [
       ...(step.type === 'delegated'
         ? []
         : [{ span, atMs: startMs + step.ms, type: step.type, text: wordsFor(step, branch.record) }]),
@@ -167,6 +179,7 @@ export function timelineOf(parts: Told[], unasked: Trace['unasked']): Trace {
         .filter(({ after }) => after === at)
         .flatMap((child) => walk(child.branch, startMs + child.ms, depth + 1, span))
     ])
+    return withAcksInPlace(told, span)
   }
 
   const first = roots[0]!
