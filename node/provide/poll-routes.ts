@@ -1,5 +1,6 @@
 /** The routes of an agent that polls. */
 import type { ServerResponse } from 'node:http'
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import { capabilityNameSchema } from 'agent-reach'
 import { z } from 'zod'
 import type { HttpApi, Request } from '../http/api.ts'
@@ -35,6 +36,9 @@ const takeQuery = z.strictObject({
 
 const over = (advice: string) => new HttpProblem(410, 'NO_SUCH_JOB', `That job is over, or was never given. ${advice}`)
 
+/** The node sends a job's outcome at the end of this turn. Its caller waits for that, so writes to the agent go after. */
+const outcomeSent = () => nextTurn().then(() => nextTurn())
+
 /** The agent lives for as long as this response stays open, however slow it is. */
 function hold(job: Job, response: ServerResponse): void {
   const tell = (message: ToAgent) => void response.write(`${formatJson(message, 0)}\n`)
@@ -45,8 +49,9 @@ function hold(job: Job, response: ServerResponse): void {
   tell(job.message())
   job.onCancel = tell
   const blankLines = setInterval(() => response.write('\n'), BLANK_LINE_EVERY_MS)
-  const finish = () => {
+  const finish = async () => {
     clearInterval(blankLines)
+    await outcomeSent()
     response.end()
   }
   job.outcome.then(finish, finish)
@@ -116,7 +121,7 @@ export function pollRoutes({ route, closing }: HttpApi, providers: Providers): v
       const job = polls.running(params.job!)
       if (!job) throw over('Stop working on it.')
       const replying = job.receive(checked(reportSchema, body))
-      if (!replying) return void reply.code(204)
+      if (!replying) return outcomeSent().then(() => void reply.code(204))
       const said = await replying
       return job.cancel ?? said
     }
