@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict'
 import fc from 'fast-check'
 import { Field } from '../../dist/src/routing/field.js'
+import { timeDecisions } from '../../scripts/bench/routing/decisions.js'
 import { assertBetween, MINUTE, SECOND, times, untilAborted } from '../delivery/team.js'
 import { startFleet } from './fleet.js'
 
@@ -120,6 +121,10 @@ describe('choosing among providers', () => {
       team.caller.problems.map(({ message }) => message),
       ['The `scorer` threw: oops. The built-in score is used whenever it fails.']
     )
+  })
+
+  it('still fits the stand-ins that the benchmark of decisions gives it', () => {
+    for (const { kind, microseconds } of timeDecisions(1, 100)) assert.ok(microseconds > 0, kind)
   })
 
   it('samples many providers in proportion to their standing', () => {
