@@ -1,4 +1,5 @@
 import type { ReachNode, TaskListOptions, TaskStatus } from 'agent-reach'
+import { forEachInstance } from '../each-node.ts'
 import { ExitCode, messageOf } from '../failure.ts'
 import { during, peersOf, throwIfCutOff, type JoinOptions, type Visit } from '../join.ts'
 import { jsonLines } from '../json.ts'
@@ -9,7 +10,6 @@ import { note, print } from '../terminal.ts'
 const PAGE = 1000
 /** A backlog can hold millions. */
 const MOST_READ_PER_NODE = 20 * PAGE
-const NODES_AT_ONCE = 32
 const ANSWER_MS = 5000
 
 type Filter = Pick<TaskListOptions, 'state' | 'capability'>
@@ -72,11 +72,7 @@ export function tasks(flags: ListFlags): Promise<void> {
     if (senders.length === 0) warn(`Found no running node of "${from}" that this command may ask.`)
 
     const lists: ListedTask[][] = []
-    const unasked = senders.values()
-    const askInTurn = async () => {
-      for (const sender of unasked) lists.push(await tasksAt(node, sender, { capability, state }))
-    }
-    await Promise.all(Array.from({ length: NODES_AT_ONCE }, askInTurn))
+    await forEachInstance(senders, async (sender) => lists.push(await tasksAt(node, sender, { capability, state })))
 
     const all = lists.flat().toSorted((a, b) => Date.parse(a.sentAt) - Date.parse(b.sentAt))
     const shown = all.slice(-limit)

@@ -1,11 +1,10 @@
 /** `reach audit`. */
 import type { AuditEntry } from 'agent-reach'
+import { askEach, everyInstance, instancesOf, type Instance } from '../each-node.ts'
 import { visit, type JoinOptions } from '../join.ts'
 import { jsonLines } from '../json.ts'
-import { instancesOf } from '../steering/steer.ts'
 import { formatTable } from '../table.ts'
 import { note, print } from '../terminal.ts'
-import { askEach, everyInstance, type Instance } from './each-node.ts'
 
 interface Flags extends JoinOptions {
   kind?: string

@@ -3,11 +3,11 @@ import type { PolicyDecision, ReachNode, ShownPolicy } from 'agent-reach'
 import { applyPolicy, preparePolicy, type AdministerOptions, type PartnerInfo } from 'agent-reach/admin'
 import { stringify } from 'yaml'
 import { report } from '../confirmation.ts'
+import { ANSWER_MS } from '../each-node.ts'
 import { ExitCode, UsageError } from '../failure.ts'
 import { throwIfCutOff, visit, type JoinOptions } from '../join.ts'
 import { jsonLines } from '../json.ts'
 import { note, print } from '../terminal.ts'
-import { ANSWER_MS } from './each-node.ts'
 import { withPolicyFile } from './file.ts'
 
 interface CheckFlags extends JoinOptions {

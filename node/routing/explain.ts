@@ -1,13 +1,14 @@
 import type { Explanation, ProviderView, ReachNode } from 'agent-reach'
+import { ANSWER_MS, instancesOf } from '../each-node.ts'
 import { isReachError, UsageError } from '../failure.ts'
 import { throwIfCutOff, visit, type JoinOptions } from '../join.ts'
 import { jsonLines } from '../json.ts'
-import { instancesOf } from '../steering/steer.ts'
 import { formatTable } from '../table.ts'
 import { note, print } from '../terminal.ts'
 import { routingOf, type RoutingFlags } from './options.ts'
 
-const ANSWER_MS = 10_000
+/** What no name has, such as a space or a question mark. */
+const PROSE = /[^\p{L}\p{M}\p{N}._/-]/u
 /** Peer IDs all begin alike. */
 const ID_CHARACTERS = 8
 
@@ -45,7 +46,7 @@ async function viewOf(node: ReachNode, viewer: string, target: string, flags: Fl
     const view = await ask({ intent: target })
     return { ...view, notes: [`${caution}As an intent, "${target}" leads to "${view.capability}".`, ...view.notes] }
   }
-  if (flags.intent || /\s/.test(target)) return askByIntent()
+  if (flags.intent || PROSE.test(target)) return askByIntent()
   const byName = await ask({ capability: target })
   if (byName.candidates.length + byName.leftOut.length > 0) return byName
   try {

@@ -1,13 +1,10 @@
-import type { ClosedBreakers } from 'agent-reach'
-import { isReachError, Refusal } from '../failure.ts'
-import { peersOf, visit, type JoinOptions } from '../join.ts'
+import type { ClosedBreakers, ReachNode } from 'agent-reach'
+import { askEach, everyInstance, instancesOf } from '../each-node.ts'
+import { Refusal } from '../failure.ts'
+import { visit, type JoinOptions } from '../join.ts'
 import { jsonLines } from '../json.ts'
-import { instancesOf } from '../steering/steer.ts'
 import { formatTable } from '../table.ts'
 import { note, print } from '../terminal.ts'
-
-const ANSWER_MS = 10_000
-const ASKED_AT_ONCE = 32
 
 interface Flags extends JoinOptions {
   capability?: string
@@ -15,27 +12,24 @@ interface Flags extends JoinOptions {
   json?: true
 }
 
+/** A misspelt name must not pass for a provider whose breakers are all closed. */
+async function checkProvider(node: ReachNode, provider: string, capability: string | undefined): Promise<void> {
+  // A partner's instances are known only to the nodes that call them.
+  if (provider.includes('/')) return
+  await instancesOf(node, provider, true)
+  if (capability === undefined) return
+  const { candidates, leftOut } = await node.explain(capability)
+  if (![...candidates, ...leftOut].some(({ agent, id }) => provider === agent || provider === id))
+    throw new Refusal(`"${provider}" does not provide "${capability}". \`reach ls\` shows what it does.`)
+}
+
 /** Each caller keeps breakers of its own, so each is told. */
 export function resetBreaker(provider: string, { capability, from, json, ...joining }: Flags): Promise<void> {
   return visit(joining, async (node) => {
-    await instancesOf(node, provider, true)
-    const callers = from === undefined ? (await peersOf(node)).peers : await instancesOf(node, from, true)
-    const closed: Array<ClosedBreakers[number] & { caller: { agent: string; id: string } }> = []
-    const faults: string[] = []
-    const untold = callers.values()
-    const tell = async () => {
-      for (const { agent, id } of untold) {
-        try {
-          const options = { to: id, timeoutMs: ANSWER_MS }
-          const here = await node.call<ClosedBreakers>('reach.breakers.reset', { provider, capability }, options)
-          closed.push(...here.map((breaker) => ({ ...breaker, caller: { agent, id } })))
-        } catch (error) {
-          if (!isReachError(error) || error.code === 'DENIED') throw error
-          faults.push(`"${agent}" (${id}): ${error.message}`)
-        }
-      }
-    }
-    await Promise.all(Array.from({ length: ASKED_AT_ONCE }, tell))
+    await checkProvider(node, provider, capability)
+    const callers = await (from === undefined ? everyInstance(node) : instancesOf(node, from, true))
+    const answers = await askEach<ClosedBreakers>(node, callers, 'reach.breakers.reset', { provider, capability })
+    const closed = answers.flatMap(([caller, breakers]) => breakers.map((breaker) => ({ ...breaker, caller })))
     const rows = closed.map(({ caller, agent, id, ...breaker }) => [
       caller.agent,
       agent,
@@ -46,8 +40,8 @@ export function resetBreaker(provider: string, { capability, from, json, ...join
     if (json) print(jsonLines(closed))
     else if (rows.length > 0)
       print(formatTable([['CLOSED AT', 'PROVIDER', 'INSTANCE', 'CAPABILITY', 'FAILURES'], ...rows]))
-    else note(`No breaker for "${provider}" was open at the ${callers.length - faults.length} nodes that answered.`)
-    if (faults.length > 0)
-      throw new Refusal(`${faults.length} of ${callers.length} nodes were not reset, such as ${faults[0]}`)
+    else note(`No breaker for "${provider}" was open at the ${answers.length} nodes that answered.`)
+    if (answers.length < callers.length)
+      throw new Refusal(`${callers.length - answers.length} of ${callers.length} nodes were not reset.`)
   })
 }

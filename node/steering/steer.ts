@@ -1,13 +1,13 @@
 /** `reach drain`, `reach resume` and `reach weight`. */
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { ReachNode, Standing } from 'agent-reach'
-import { isReachError, Refusal, UsageError } from '../failure.ts'
-import { peersOf, throwIfCutOff, visit, type JoinOptions } from '../join.ts'
+import type { Standing } from 'agent-reach'
+import { ANSWER_MS, instancesOf, type Instance } from '../each-node.ts'
+import { isReachError, Refusal } from '../failure.ts'
+import { visit, type JoinOptions } from '../join.ts'
 import { jsonLines } from '../json.ts'
 import { formatTable } from '../table.ts'
-import { print } from '../terminal.ts'
+import { note, print } from '../terminal.ts'
 
-const ANSWER_MS = 10_000
 const POLL_MS = 200
 
 interface Flags extends JoinOptions {
@@ -15,25 +15,6 @@ interface Flags extends JoinOptions {
   capability?: string
   json?: true
   wait?: number
-}
-
-interface Instance {
-  agent: string
-  id: string
-}
-
-/** An agent's name stands for several instances only with `all`, so that nobody drains a whole fleet by mistake. */
-export async function instancesOf(node: ReachNode, target: string, all: boolean): Promise<Instance[]> {
-  await throwIfCutOff(node)
-  const { peers } = await peersOf(node)
-  const found = peers
-    .filter(({ agent, id }) => target === agent || target === id)
-    .map(({ agent, id }) => ({ agent, id }))
-    .toSorted((a, b) => (a.id < b.id ? -1 : 1))
-  if (found.length === 0) throw new Refusal(`No instance of "${target}" is running. \`reach ls\` shows the agents.`)
-  if (found.length === 1 || all) return found
-  const ids = found.map(({ id }) => id).join(', ')
-  throw new UsageError(`"${target}" has ${found.length} instances. Add --all, or name one: ${ids}.`)
 }
 
 export const drain = (target: string, flags: Flags) => steer(target, flags, 'reach.drain')
@@ -61,6 +42,8 @@ function steer(target: string, flags: Flags, action: string, more = {}): Promise
     // What did change is shown, even if another instance fails.
     const done = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value] : []))
     if (done.length > 0) print(json ? jsonLines(done) : tableOf(done))
+    for (const { agent, unavailable = [] } of json ? [] : done)
+      for (const one of unavailable) note(`note: "${one.capability}" of "${agent}" is ${stateOf(one)}.`)
     for (const [index, outcome] of outcomes.entries()) {
       if (outcome.status === 'fulfilled') continue
       if (instances.length === 1 || !isReachError(outcome.reason)) throw outcome.reason
@@ -72,15 +55,11 @@ function steer(target: string, flags: Flags, action: string, more = {}): Promise
   })
 }
 
+const stateOf = ({ state, reason }: Pick<Standing, 'state' | 'reason'>) => (reason ? `${state}: ${reason}` : state)
+
 function tableOf(rows: Array<Instance & Standing>): string[] {
   return formatTable([
     ['AGENT', 'INSTANCE', 'WEIGHT', 'JOBS', 'STATE'],
-    ...rows.map((row) => [
-      row.agent,
-      row.id,
-      String(row.weight),
-      String(row.jobs),
-      row.reason ? `${row.state}: ${row.reason}` : row.state
-    ])
+    ...rows.map((row) => [row.agent, row.id, String(row.weight), String(row.jobs), stateOf(row)])
   ])
 }

@@ -7,13 +7,14 @@ import { weightSchema } from '../protocol/records.ts'
 import type { TaskHost } from './task-actions.ts'
 
 const scopeSchema = z.strictObject({ capability: z.string().optional() })
-const standingSchema = z.object({
-  state: z.enum(['ready', 'not-ready', 'draining']),
-  reason: z.string().optional(),
+const stateSchema = z.object({ state: z.enum(['ready', 'not-ready', 'draining']), reason: z.string().optional() })
+const standingSchema = stateSchema.extend({
   /** Its own: a capability's is multiplied by its instance's. */
   weight: z.number(),
   /** Running or queued. */
-  jobs: z.int()
+  jobs: z.int(),
+  /** The capabilities that take no work though their instance does. */
+  unavailable: z.array(stateSchema.extend({ capability: z.string() })).optional()
 })
 
 type Scope = z.output<typeof scopeSchema>
@@ -56,5 +57,8 @@ function standingOf(capabilities: Capabilities, { capability: name }: Scope): St
     ? { ...one.definition.offer, unavailable: one.unavailable }
     : capabilities.standing()
   const jobs = (one ? [one] : capabilities.offered()).reduce((sum, { load }) => sum + load, 0)
-  return { state: 'ready', ...unavailable, weight, jobs }
+  const apart = (one || unavailable ? [] : capabilities.offered()).flatMap((each) =>
+    each.unavailable ? { capability: each.definition.offer.name, ...each.unavailable } : []
+  )
+  return { state: 'ready', ...unavailable, weight, jobs, ...(apart.length > 0 && { unavailable: apart }) }
 }

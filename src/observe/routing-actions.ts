@@ -5,6 +5,8 @@ import { explainSchema } from '../delivery/calling/call-options.ts'
 import type { Caller } from '../delivery/calling/caller.ts'
 import { announceBreaker } from '../delivery/calling/learn.ts'
 import { ReachError } from '../protocol/errors.ts'
+import { namesOf } from '../protocol/offers.ts'
+import type { Offer } from '../protocol/records.ts'
 import type { Explanation } from '../routing/interface.ts'
 import type { TaskHost } from './task-actions.ts'
 
@@ -71,11 +73,17 @@ export function provideRoutingActions(
     'agent'
   )
 
+  /** A breaker is kept for the name that was called, which may be an alias. */
+  const namesAt = (peer: string, offer: Offer) => {
+    const offers = caller.federation.directory.get(peer)?.manifest.body.offers ?? []
+    return offers.map(namesOf).find((names) => names.includes(offer.name)) ?? [offer.name]
+  }
   const reset = ({ provider, capability }: z.output<typeof resetSchema>): ClosedBreakers => {
     const closed: ClosedBreakers = []
     for (const route of caller.table.all()) {
       const { agent, breaker, offer, peer } = route
-      if (![undefined, agent, peer].includes(provider) || (capability ?? offer.name) !== offer.name) continue
+      if (![undefined, agent, peer].includes(provider)) continue
+      if (capability !== undefined && !namesAt(peer, offer).includes(capability)) continue
       const { isOpen, failures } = breaker
       route.pardon(node.clock.now())
       if (!isOpen) continue

@@ -20,7 +20,7 @@ describe('reach: routing', () => {
     const description = 'Summarizes a text'
     old.provide('summarize', { description, version: '1.4.0', cost: 1 }, () => 'old')
     next.provide('summarize', { description, version: '2.0.0', cost: 4 }, () => 'next')
-    next.provide('render', () => assert.fail('out of memory'))
+    next.provide('render', { aliases: ['draw'] }, () => assert.fail('out of memory'))
     desk = await start('desk')
   })
 
@@ -48,6 +48,7 @@ describe('reach: routing', () => {
     assert.match(stdout, /^next +\w{8} +2\.0\.0 +100% +2 +2 +1 +1 +1 +1 +1 +0 of 256 busy$/m)
     assert.match(stdout, /^old +\w{8} +1\.4\.0 +version +is version 1\.4\.0, and the call needs "\^2"$/m)
     assert.match(stdout, /"summarize this text" leads to "summarize"/)
+    assert.match((await reach('explain summarize?')).stdout, /leads to "summarize"/)
   })
 
   it("shows another node's open breaker, and resets it", async () => {
@@ -57,5 +58,16 @@ describe('reach: routing', () => {
     await assert.rejects(nodes[0].call('reach.breakers.reset', {}, { to: 'desk' }), { code: 'DENIED' })
     assert.match((await reach('reset-breaker next')).stdout, /^desk +next +\w+ +render +5$/m)
     assert.equal((await desk.explain('render')).candidates[0].successRate, 1)
+  })
+
+  it('resets a breaker that opened under an alias, and refuses a misspelt capability', async () => {
+    for (let count = 0; count < 5; count++) await assert.rejects(desk.call('draw'), { code: 'HANDLER_FAILED' })
+    assert.match((await reach('reset-breaker next --capability rendr')).stderr, /"next" does not provide "rendr"/)
+    assert.match((await reach('reset-breaker next --capability render')).stdout, /^desk +next +\w+ +draw +5$/m)
+  })
+
+  it('says which capability still drains when its instance is resumed', async () => {
+    await reach('drain next --capability render')
+    assert.match((await reach('resume next')).stderr, /^note: "render" of "next" is draining\.\n$/)
   })
 })
