@@ -1,5 +1,7 @@
 /** The real Clock and Random. */
 import { randomBytes } from 'node:crypto'
+// The global of this name is a getter, which costs half as much again as the reading.
+import { performance } from 'node:perf_hooks'
 import type { Clock, Random, Timer } from './protocol/ports.ts'
 
 class SystemTimer implements Timer {
