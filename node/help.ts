@@ -3,7 +3,7 @@ import type { Command } from 'commander'
 const GROUPS: Record<string, string[]> = {
   'Run an agent:': ['up', 'provide', 'bridge', 'mcp', 'config'],
   'Hand over work:': ['call', 'send', 'task', 'tasks', 'dead'],
-  'Look around:': ['ls', 'find', 'peers', 'explain', 'trace', 'doctor'],
+  'Look around:': ['ls', 'find', 'peers', 'explain', 'trace', 'doctor', 'dashboard'],
   'Operate:': ['drain', 'resume', 'weight', 'reset-breaker', 'approvals', 'approve', 'refuse', 'audit'],
   'Run a team:': ['init', 'invite', 'invites', 'revoke', 'suspend', 'unsuspend', 'key', 'policy', 'federate'],
   'Try it out:': ['demo', 'sim']

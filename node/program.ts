@@ -3,6 +3,7 @@ import { createRequire } from 'node:module'
 import { Command } from 'commander'
 import { collect, parseCount, parseDuration, upTo } from './arguments.ts'
 import { addBridgeCommands } from './bridge/grammar.ts'
+import { addDashboardCommand } from './dashboard/grammar.ts'
 import { addDoctorCommands } from './doctor/grammar.ts'
 import { addFederateCommands } from './federate/grammar.ts'
 import { bootstrapOption, examples, joiningCommand, refusedOption, teamOption, workCommand } from './grammar.ts'
@@ -79,6 +80,7 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
     .action(async (words, options) => (await import('./commands/ls.ts')).ls(words.join(' '), options))
 
   addDoctorCommands(program)
+  addDashboardCommand(program)
   addTraceCommand(program)
 
   workCommand(program, 'call', "the capability's own, or else 2m")
@@ -105,10 +107,11 @@ export function createProgram(writeErr: (text: string) => unknown): Command {
     .command('demo')
     .description('watch agents share out the files of a folder, while one of them is killed')
     .argument('[folder]', "a folder with text files (default: this package's docs)")
+    .option('--dashboard', 'then keep the agents working under a dashboard, until Ctrl-C')
     .option('--json', 'print only the outcome, as JSON')
     .addOption(refusedOption('--team <name>', selfContained))
     .addOption(refusedOption('--bootstrap <address>', selfContained))
-    .addHelpText('after', examples('reach demo', 'reach demo ~/notes'))
+    .addHelpText('after', examples('reach demo', 'reach demo ~/notes', 'reach demo --dashboard'))
     .action(async (folder, options) => (await import('./commands/demo.ts')).demo(folder, options))
 
   const ownTeam = 'A scenario makes a temporary team of its own, on this machine alone.'

@@ -6,6 +6,7 @@ import { join } from 'node:path'
 
 const SOURCE_FOLDERS = ['src', 'node']
 const BUNDLER = join('scripts', 'bundle.js')
+const PAGE = join('node', 'dashboard', 'page')
 const SCHEMA = join('dist', 'reach.schema.json')
 const STAMP = join('dist', 'sources.sha256')
 // Tools write to standard error, so that the output of `npm pack` and `npm run bench` stays parseable.
@@ -41,12 +42,25 @@ function digestOf(files) {
 }
 
 function compileIfStale() {
-  const sources = SOURCE_FOLDERS.flatMap((folder) => filesUnder(folder, /\.ts$/))
+  const sources = SOURCE_FOLDERS.flatMap((folder) => filesUnder(folder, /\.ts$/)).filter(
+    (file) => !file.startsWith(PAGE)
+  )
   const outputs = sources.flatMap((source) => ['.js', '.d.ts'].map((end) => join('dist', source.slice(0, -3) + end)))
-  const inputs = digestOf([...sources, 'tsconfig.json', 'package.json', 'package-lock.json', BUNDLER])
+  const inputs = digestOf([
+    ...sources,
+    ...filesUnder(PAGE, /\./),
+    'tsconfig.json',
+    'package.json',
+    'package-lock.json',
+    BUNDLER
+  ])
   // Running the compiler by hand replaces the bundled files.
   const digest = () => inputs + digestOf(filesUnder(join('dist', 'src', 'net'), /\.js$/))
-  if (readIfPresent(STAMP) === digest() && outputs.every((output) => existsSync(output))) return
+  if (
+    readIfPresent(STAMP) === digest() &&
+    [...outputs, join('dist', PAGE, 'main.js')].every((output) => existsSync(output))
+  )
+    return
 
   rmSync(STAMP, { force: true })
   // The compiler leaves the output of deleted sources behind, and it would be packed.

@@ -1,5 +1,6 @@
 // Compiles src/net once more, with the libp2p stack joined into a few files. As the hundreds of modules that it is
 // published in, the stack takes half a second to load. The compiler's own output runs as well, but starts that slowly.
+// Then bundles the dashboard's page, for browsers.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { build } from 'esbuild'
@@ -7,6 +8,7 @@ import { build } from 'esbuild'
 const ROOT = join(import.meta.dirname, '..')
 const OUT = join(ROOT, 'dist/src/net')
 const VENDOR = join(OUT, 'vendor')
+const PAGE = 'node/dashboard/page'
 
 /** Our own modules keep their files, and zod and ws their packages, so that each class exists once in a process. */
 const onlyTheStack = {
@@ -25,10 +27,12 @@ function noticeOf(folder) {
   return [`===== ${name} ${version} (${license}) ${homepage}`, ...texts].join('\n\n')
 }
 
-function writeLicences(inputs) {
-  const folders = new Set(inputs.flatMap((input) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(input) ?? []))
+function writeLicences({ inputs }, source, out) {
+  const folders = new Set(
+    Object.keys(inputs).flatMap((input) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(input) ?? [])
+  )
   const notices = [...new Set(Array.from(folders, (folder) => noticeOf(join(ROOT, folder))))].toSorted()
-  writeFileSync(join(VENDOR, 'LICENSES.txt'), `The packages that are bundled in src/net.\n\n${notices.join('\n\n')}\n`)
+  writeFileSync(join(out, 'LICENSES.txt'), `The packages that are bundled in ${source}.\n\n${notices.join('\n\n')}\n`)
 }
 
 rmSync(VENDOR, { recursive: true, force: true })
@@ -50,4 +54,18 @@ const { metafile } = await build({
   metafile: true,
   logLevel: 'warning'
 })
-writeLicences(Object.keys(metafile.inputs))
+writeLicences(metafile, 'src/net', VENDOR)
+
+const page = await build({
+  absWorkingDir: ROOT,
+  entryPoints: ['main.tsx', 'main.css', 'index.html', 'icon.svg'].map((file) => `${PAGE}/${file}`),
+  outdir: join('dist', PAGE),
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  target: 'es2023',
+  metafile: true,
+  logLevel: 'warning'
+})
+writeLicences(page.metafile, PAGE, join(ROOT, 'dist', PAGE))

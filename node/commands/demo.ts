@@ -50,7 +50,10 @@ async function perform(
   return run
 }
 
-export async function demo(folder: string | undefined, { json }: { json?: true }): Promise<void> {
+export async function demo(
+  folder: string | undefined,
+  { dashboard, json }: { dashboard?: true; json?: true }
+): Promise<void> {
   const tell: typeof print = json ? () => {} : print
   const corpus = await readCorpus(folder)
   // It would take the demo's agents into the user's real team.
@@ -67,8 +70,10 @@ export async function demo(folder: string | undefined, { json }: { json?: true }
   const joined = join({}, { name: 'editor', home: crew.home })
   try {
     const [node] = await Promise.all([joined, started])
-    const { analyses, casualty, report } = await perform(corpus, crew, node, signal, tell)
-    if (json) print(jsonLines({ passages: analyses.length, killed: casualty?.analyst, report }))
+    const run = await perform(corpus, crew, node, signal, tell)
+    const { analyses, casualty, report } = run
+    if (dashboard) await (await import('../demo/encore.ts')).encore(crew, node, run, signal, json === true)
+    else if (json) print(jsonLines({ passages: analyses.length, killed: casualty?.analyst, report }))
   } catch (error) {
     if (!signal.aborted) throw error
     note('The demo was interrupted.')

@@ -1,5 +1,6 @@
 /** What the demo's agents provide. */
 import type { ReachNode } from 'agent-reach'
+import { z } from 'zod'
 import { countWords, rankKeywords, sumCounts, type WordCount } from './text.ts'
 
 export interface PassageRef {
@@ -22,6 +23,9 @@ export interface FileReport {
 
 const KEYWORDS_PER_FILE = 5
 
+const passageSchema = z.object({ file: z.string(), number: z.int().min(1) })
+const noticeSchema = z.object({ file: z.string(), keywords: z.array(z.string()) })
+
 function buildReport(analyses: Analysis[]): FileReport[] {
   const files = [...new Set(analyses.map(({ file }) => file))].map((file) => {
     const parts = analyses.filter((analysis) => analysis.file === file)
@@ -40,7 +44,7 @@ export const roles = {
   analyst(node: ReachNode): void {
     // Being idempotent is what lets a dead analyst's work move to another.
     const options = { description: 'Counts the words and terms of a passage', idempotent: true, concurrency: 2 }
-    node.provide('passage.analyse', options, async (passage: PassageRef, ctx): Promise<Analysis> => {
+    node.provide('passage.analyse', { ...options, input: passageSchema }, async (passage, ctx): Promise<Analysis> => {
       const text = await ctx.call<string>('passage.read', passage)
       return { ...passage, ...countWords(text), characters: text.length, analyst: node.name }
     })
@@ -48,6 +52,15 @@ export const roles = {
 
   reporter(node: ReachNode): void {
     node.provide('report.build', { description: "Ranks each file's keywords", idempotent: true }, buildReport)
+  },
+
+  publisher(node: ReachNode): void {
+    const options = { description: "Words a notice of a file's keywords, once an operator approves", approval: true }
+    node.provide(
+      'report.publish',
+      { ...options, input: noticeSchema },
+      ({ file, keywords }) => `${file}: ${keywords.join(', ')}`
+    )
   }
 }
 

@@ -8,7 +8,7 @@ import type { TaskHost } from './task-actions.ts'
 
 const LISTED_INPUT_BYTES = 4096
 
-const approvalSchema = z.object({
+export const approvalSchema = z.object({
   id: z.string(),
   /** The id of the task, or of the call. */
   call: z.string(),

@@ -153,7 +153,7 @@ describe('reach doctor and reach peers', () => {
     const bare = leavesOf(
       createProgram(() => {}),
       []
-    ).filter(([name]) => !['up', 'mcp', 'demo', 'sim', 'key'].includes(name))
+    ).filter(([name]) => !['up', 'mcp', 'dashboard', 'demo', 'sim', 'key'].includes(name))
     const quoted = JSON.stringify(evil)
     const given = [
       ['call', 'echo', quoted],

@@ -1,0 +1,127 @@
+/** Unfinished tasks, and dead letters. */
+import { parse, stringify } from 'lossless-json'
+import { useState } from 'preact/hooks'
+import type { Detail, TaskRow } from '../view.ts'
+import { operate, operateAsText } from './api.ts'
+import { counted, matches, moment } from './format.ts'
+import { linkTo } from './hooks.ts'
+import { totalOf } from './overview.tsx'
+import {
+  Action,
+  CapabilityLink,
+  Card,
+  Choices,
+  Code,
+  Empty,
+  figure,
+  Filter,
+  State,
+  Table,
+  text,
+  TraceLink,
+  Unasked,
+  Who,
+  type ViewProps
+} from './parts.tsx'
+
+const act = (action: string, { id, node }: TaskRow, more = {}) => operate(action, { id, ...more }, node.id)
+
+function Cause({ task }: { task: TaskRow }) {
+  const [input, setInput] = useState<string>()
+  const inspect = async () => {
+    const letter = parse(await operateAsText('dead.inspect', { id: task.id }, task.node.id)) as { input?: unknown }
+    setInput(stringify(letter.input, undefined, 2) ?? 'It has no input.')
+  }
+  return (
+    <div class="stack prose">
+      <p>
+        <State state="dead">{task.error?.code}</State> <small>outcome: {task.error?.outcome}</small>
+      </p>
+      <p>{task.error?.message}</p>
+      {input === undefined ? (
+        <div>
+          <Action act={inspect}>Show input</Action>
+        </div>
+      ) : (
+        <Code text={input} />
+      )}
+    </div>
+  )
+}
+
+function Remedies({ task }: { task: TaskRow }) {
+  const force = task.error?.outcome === 'unknown'
+  const risk = force ? 'This task may have run already. Replay it, at the risk that it runs twice?' : undefined
+  return (
+    <div class="row">
+      <Action kind="primary" question={risk} act={() => act('dead.replay', task, { force })}>
+        Replay
+      </Action>
+      <Action
+        kind="danger"
+        question="Delete this dead letter and its input for good?"
+        act={() => act('dead.discard', task)}
+      >
+        Discard
+      </Action>
+    </div>
+  )
+}
+
+const SHARED = [
+  text<TaskRow>('Task', ({ id }) => <TraceLink id={id} />),
+  text<TaskRow>('Sent', ({ sentAt }) => moment(sentAt)),
+  text<TaskRow>('Capability', ({ capability }) => <CapabilityLink name={capability} />),
+  text<TaskRow>('Sender', ({ node }) => <Who {...node} />)
+]
+
+const UNFINISHED = [
+  ...SHARED,
+  text<TaskRow>('Provider', ({ provider }) => (provider ? <Who {...provider} /> : '–')),
+  text<TaskRow>('State', ({ state, isAsking }) => <State state={state}>{isAsking ? 'asks a question' : state}</State>),
+  figure<TaskRow>('Attempts', ({ attempts }) => attempts),
+  figure<TaskRow>('Action', (task) => (
+    <Action kind="danger" question={`Cancel this task of ${task.capability}?`} act={() => act('task.cancel', task)}>
+      Cancel
+    </Action>
+  ))
+]
+
+const DEAD = [
+  ...SHARED,
+  text<TaskRow>('Cause', (task) => <Cause task={task} />),
+  text<TaskRow>('Actions', (task) => <Remedies task={task} />)
+]
+
+export function Tasks({ team, detail, place: [section] }: ViewProps) {
+  const [filter, setFilter] = useState('')
+  const list = (detail as Detail<'dead' | 'unfinished'> | undefined)?.list
+  const isDead = section === 'dead'
+  const [unfinished, dead] = [totalOf(team, 'unfinishedTasks'), totalOf(team, 'deadLetters')]
+  const rows = list?.rows.filter((task) => matches(filter, task.id, task.capability, task.node.agent)) ?? []
+  const more = (isDead ? dead : unfinished) - (list?.rows.length ?? 0)
+  const choices: Array<[string, string]> = [
+    [`Unfinished (${unfinished})`, linkTo('tasks')],
+    [`Dead letters (${dead})`, linkTo('tasks', 'dead')],
+    ['Recent', linkTo('traces', 'tasks')]
+  ]
+  const none = isDead ? 'No dead letters' : 'No unfinished tasks'
+  return (
+    <Card
+      title={<Choices choices={choices} chosen={Number(isDead)} />}
+      aside={<Filter label="Filter tasks" value={filter} onChange={setFilter} />}
+    >
+      {rows.length > 0 ? (
+        <Table key={section} rows={rows} columns={isDead ? DEAD : UNFINISHED} keyOf={({ id }) => id} />
+      ) : (
+        <Empty title={filter ? 'No task matches' : !list || more > 0 ? 'Asking the nodes…' : none} />
+      )}
+      {rows.length > 0 && more > 0 && (
+        <p class="note">
+          Not listed: {counted(more, 'task')}. <code>{isDead ? 'reach dead' : 'reach tasks'}</code> has them all.
+        </p>
+      )}
+      <Unasked count={list?.unasked} />
+    </Card>
+  )
+}
