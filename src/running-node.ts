@@ -27,7 +27,7 @@ import type { TaskInterface } from './delivery/tasks/task-interface.ts'
 const closeSchema = z.strictObject({ graceMs: graceSchema.optional() })
 const observeSchema = z.strictObject({ work: z.boolean().default(true) })
 const findSchema = z.strictObject({ limit: z.int().positive().optional() })
-const CLOSED = refusal('CLOSED', 'This node has been closed. Await calls before `close`, or make another node.')
+const CLOSED = refusal('CLOSED', 'This node has been closed. Let calls end before it stops, or use another node.')
 
 interface NodeParts {
   node: NodeContext

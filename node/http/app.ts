@@ -120,6 +120,8 @@ export function addRoute(app: FastifyInstance, { method, path, access, handle }:
     method,
     url: path.replace(/\{(capability|event)\}$/, '*').replaceAll(/\{(\w+)\}/g, ':$1'),
     config: { access },
+    // Some checkers ask with HEAD, as `wget --spider` does.
+    exposeHeadRoute: access === 'probe',
     async handler(request, reply) {
       const value = await handle(request as Request, reply)
       if (reply.sent) return

@@ -52,7 +52,7 @@ export class Endpoint {
     this.client = protocol === 'https:' ? https : http
     this.connectEvent = protocol === 'https:' ? 'secureConnect' : 'connect'
     this.agent = protocol === 'https:' ? secureAgent : plainAgent
-    this.headers = { ...headers, 'content-type': 'application/json' }
+    this.headers = { 'content-type': 'application/json', ...headers }
     this.secrets = secrets
   }
 

@@ -163,6 +163,7 @@ describe('the HTTP server', () => {
     const both = async (path) => [await probe(served, path), await probe(health, path)]
     assert.deepEqual(await both('/readyz'), ['200 ok\n', '200 ok\n'])
     assert.equal((await health.get('/v1/node')).status, 404)
+    assert.equal((await fetch(`${served.server.url}/readyz`, { method: 'HEAD' })).status, 200)
     served.server.drain()
     assert.deepEqual(await both('/readyz'), ['503 not ready\n', '503 not ready\n'])
     assert.deepEqual(await both('/healthz'), ['200 ok\n', '200 ok\n'])

@@ -27,12 +27,13 @@ describe("posts to an agent's URL", () => {
         seen = { job, ...request, headers: request.headers }
         response.end('{"n": 9007199254740993, "b": {"$bytes": "aGk="}}')
       },
-      { headers: { 'x-key': 'k' } }
+      { headers: { 'x-key': 'k', 'Content-Type': 'application/vnd.api+json' } }
     )
     assert.deepEqual(await call(2n ** 64n - 1n), { n: 9007199254740993n, b: new Uint8Array([104, 105]) })
     const { job, headers, text } = seen
     assert.match(text, /"input":18446744073709551615,/)
     assert.deepEqual([job.type, job.capability, job.caller.agent, headers['x-key']], ['job', name, 'caller', 'k'])
+    assert.equal(headers['content-type'], 'application/vnd.api+json')
     const signed = `${headers['webhook-id']}.${headers['webhook-timestamp']}.${text}`
     const signature = createHmac('sha256', Buffer.from(SECRET.slice(6), 'base64'))
       .update(signed)
