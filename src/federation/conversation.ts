@@ -4,20 +4,17 @@
  */
 import { z } from 'zod'
 import { bytesSchema } from '../protocol/bytes-schema.ts'
-import { Chores } from '../protocol/chores.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import type { PartnerRefusal } from '../protocol/events.ts'
-import { frameMessage, MessageReader } from '../protocol/framing.ts'
-import { limits, SECOND } from '../protocol/limits.ts'
+import { frameMessage } from '../protocol/framing.ts'
+import { limits } from '../protocol/limits.ts'
 import type { Channel, PeerHint } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
 import type { TokenBucket } from '../protocol/token-bucket.ts'
+import { WatchedChannel, type Ending } from '../protocol/watched-channel.ts'
 import { RecordExchange, type ExchangeOptions, type RecordMessage } from '../trust/record-exchange.ts'
 import { addressesSchema } from './records.ts'
 
-/** In ticks of a second. Ticks are counted, not time, so that a pause of this node is not blamed on the other. */
-const PING_EVERY_TICKS = 3
-const SILENT_AFTER_TICKS = 10
 /** These cost a pass over all records, or a write. */
 const COSTLY = new Set<unknown>(['here', 'team-summary', 'team-held'])
 
@@ -53,11 +50,8 @@ export class Conversation {
   private readonly host: ConversationHost
   private readonly channel: Channel
   private readonly listener: ConversationListener
-  private readonly chores: Chores
+  private readonly watched: WatchedChannel
   private readonly records: RecordExchange
-  private readonly reader = new MessageReader()
-  private ticks = 0
-  private quietTicks = 0
   private unreadBytes = 0
   private toldAddresses: string | undefined
 
@@ -67,13 +61,17 @@ export class Conversation {
     this.host = host
     this.channel = channel
     this.listener = listener
-    this.chores = new Chores(node.clock)
     const send = (message: RecordMessage) => this.send(message)
     this.records = new RecordExchange(node.events, { peer: this.peer.id, offers, takes, send })
     host.conversations.add(this)
-    channel.listen({ data: (chunk) => this.receive(chunk), drain: () => this.drained(), closed: () => this.end() })
+    this.watched = new WatchedChannel(node.clock, channel, {
+      message: (raw) => this.receive(raw),
+      tick: (isPingDue) => this.tick(isPingDue),
+      drain: () => this.drained(),
+      garbled: () => node.events.emit?.({ type: 'peer.garbled', peer: this.peer.id }),
+      ended: () => this.ended()
+    })
     this.records.begin()
-    this.chores.every(SECOND, () => this.tick())
   }
 
   /** Only if they are news, since the partner limits how often it hears them. */
@@ -84,7 +82,7 @@ export class Conversation {
   }
 
   send(message: PartnerMessage | RecordMessage): void {
-    if (this.chores.stopped) return
+    if (this.watched.hasEnded) return
     if (this.unreadBytes > 0 && this.host.unreadBytes > limits.partner.heldBytes) return this.expel('limit')
     const bytes = frameMessage(message)
     if (this.channel.send(bytes)) return
@@ -93,16 +91,17 @@ export class Conversation {
   }
 
   expel(reason: PartnerRefusal): void {
-    if (!this.chores.stopped) this.host.refuse(this.peer, reason)
+    if (!this.watched.hasEnded) this.host.refuse(this.peer, reason)
     this.end()
   }
 
-  end(how: 'close' | 'sever' = 'close'): void {
-    if (this.chores.stopped) return
-    this.chores.stop()
+  end(how?: Ending): void {
+    this.watched.end(how)
+  }
+
+  private ended(): void {
     this.records.stop()
     this.drained()
-    this.channel[how]()
     this.host.conversations.delete(this)
     this.listener.ended()
   }
@@ -112,28 +111,16 @@ export class Conversation {
     this.unreadBytes = 0
   }
 
-  private tick(): void {
-    if (++this.quietTicks > SILENT_AFTER_TICKS) return this.end('sever')
-    if (++this.ticks % PING_EVERY_TICKS === 0) this.send({ kind: 'ping' })
+  private tick(isPingDue: boolean): void {
+    if (isPingDue) this.send({ kind: 'ping' })
     this.records.tick()
   }
 
-  private receive(chunk: Uint8Array): void {
-    this.quietTicks = 0
-    let messages: unknown[]
-    try {
-      messages = this.reader.read(chunk)
-    } catch {
-      this.host.node.events.emit?.({ type: 'peer.garbled', peer: this.peer.id })
-      return this.end()
-    }
-    for (const raw of messages) {
-      if (this.chores.stopped) return
-      const isCostly = COSTLY.has((raw as { kind?: unknown } | null | undefined)?.kind)
-      if (isCostly && !this.host.costlyMessages.take(this.host.node.clock.now())) return this.expel('limit')
-      const message = this.records.receive(raw) ? undefined : messageSchema.safeParse(raw).data
-      if (message?.kind === 'here') this.host.met({ id: this.peer.id, addresses: message.addresses })
-      else if (message) this.listener.message?.(message)
-    }
+  private receive(raw: unknown): void {
+    const isCostly = COSTLY.has((raw as { kind?: unknown } | null | undefined)?.kind)
+    if (isCostly && !this.host.costlyMessages.take(this.host.node.clock.now())) return this.expel('limit')
+    const message = this.records.receive(raw) ? undefined : messageSchema.safeParse(raw).data
+    if (message?.kind === 'here') this.host.met({ id: this.peer.id, addresses: message.addresses })
+    else if (message) this.listener.message?.(message)
   }
 }

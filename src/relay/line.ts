@@ -2,18 +2,16 @@
 import { z } from 'zod'
 import { RecordRelay } from '../federation/record-relay.ts'
 import { PARTNER } from '../federation/records.ts'
-import { Chores } from '../protocol/chores.ts'
 import type { NodeContext } from '../protocol/context.ts'
-import { frameMessage, MessageReader } from '../protocol/framing.ts'
-import { limits, SECOND } from '../protocol/limits.ts'
+import { frameMessage } from '../protocol/framing.ts'
+import { limits } from '../protocol/limits.ts'
 import { PEER_ID } from '../protocol/names.ts'
 import type { Channel } from '../protocol/ports.ts'
+import { WatchedChannel, type Ending } from '../protocol/watched-channel.ts'
 import { MEMBERSHIP_KINDS } from '../trust/membership-records.ts'
 import { RecordExchange, type SharedRecords } from '../trust/record-exchange.ts'
 import type { TeamRecord } from '../trust/team-record.ts'
 
-/** In ticks of a second. Ticks are counted, not time, so that a pause of this node is not blamed on the other. */
-const SILENT_AFTER_TICKS = 10
 const UNREAD_BYTES = limits.allTeamRecordBytes
 
 const messageSchema = z.discriminatedUnion('kind', [
@@ -29,7 +27,7 @@ export type LineMessage = z.infer<typeof messageSchema>
 
 export interface LineListener {
   message(message: LineMessage): void
-  tick?(ticks: number): void
+  tick(isPingDue: boolean): void
   ended(): void
 }
 
@@ -46,11 +44,8 @@ function forTheGate(records: SharedRecords): SharedRecords {
 export class Line {
   private readonly channel: Channel
   private readonly listener: LineListener
-  private readonly chores: Chores
-  private readonly reader = new MessageReader()
+  private readonly watched: WatchedChannel
   private readonly exchanges: Array<RecordExchange | RecordRelay> = []
-  private ticks = 0
-  private quietTicks = 0
   private unreadBytes = 0
 
   constructor(node: NodeContext, channel: Channel, listener: LineListener) {
@@ -58,11 +53,17 @@ export class Line {
     const self = node.self.principal
     this.channel = channel
     this.listener = listener
-    this.chores = new Chores(node.clock)
-    channel.listen({
-      data: (chunk) => this.receive(chunk),
+    this.watched = new WatchedChannel(node.clock, channel, {
+      message: (raw) => this.receive(raw),
+      tick: (isPingDue) => {
+        for (const exchange of this.exchanges) exchange.tick()
+        listener.tick(isPingDue)
+      },
       drain: () => (this.unreadBytes = 0),
-      closed: () => this.end()
+      ended: () => {
+        for (const exchange of this.exchanges) exchange.stop()
+        listener.ended()
+      }
     })
     // A relay-only node has no neighbours to tell it whom to shut out.
     if (peer.team === self.team && (peer.limits?.relayOnly || self.limits?.relayOnly)) {
@@ -74,47 +75,27 @@ export class Line {
       )
     }
     for (const exchange of this.exchanges) exchange.begin()
-    this.chores.every(SECOND, () => this.tick())
   }
 
   send(message: LineMessage): void {
     this.write(message)
   }
 
-  end(how: 'close' | 'sever' = 'close'): void {
-    if (this.chores.stopped) return
-    this.chores.stop()
-    for (const exchange of this.exchanges) exchange.stop()
-    this.channel[how]()
-    this.listener.ended()
+  end(how?: Ending): void {
+    this.watched.end(how)
   }
 
   private write(message: object): void {
-    if (this.chores.stopped) return
+    if (this.watched.hasEnded) return
     const bytes = frameMessage(message)
     if (!this.channel.send(bytes)) this.unreadBytes += bytes.length
     // An end that asks and does not read.
     if (this.unreadBytes > UNREAD_BYTES) this.end('sever')
   }
 
-  private tick(): void {
-    if (++this.quietTicks > SILENT_AFTER_TICKS) return this.end('sever')
-    for (const exchange of this.exchanges) exchange.tick()
-    this.listener.tick?.(++this.ticks)
-  }
-
-  private receive(chunk: Uint8Array): void {
-    this.quietTicks = 0
-    let messages: unknown[]
-    try {
-      messages = this.reader.read(chunk)
-    } catch {
-      return this.end()
-    }
-    for (const raw of messages) {
-      if (this.chores.stopped || this.exchanges.some((exchange) => exchange.receive(raw))) continue
-      const message = messageSchema.safeParse(raw).data
-      if (message) this.listener.message(message)
-    }
+  private receive(raw: unknown): void {
+    if (this.exchanges.some((exchange) => exchange.receive(raw))) return
+    const message = messageSchema.safeParse(raw).data
+    if (message) this.listener.message(message)
   }
 }

@@ -7,7 +7,6 @@ import { reasonOf, type DialFailure, type PeerHint, type Target } from '../proto
 import { Line } from './line.ts'
 
 const REDIAL = { initialMs: 250, maxMs: 2 * SECOND }
-const PING_EVERY_TICKS = 3
 
 export interface ReservationListener {
   /** With each of the relay's answers. `guests` are the teammates that have been there longest. */
@@ -52,7 +51,7 @@ export class Reservation {
     const { id, team, limits } = channel.peer
     const isMember = team === this.node.self.principal.team && !limits?.relayOnly
     const line: Line = new Line(this.node, channel, {
-      tick: (ticks) => ticks % PING_EVERY_TICKS === 0 && line.send({ kind: 'ping' }),
+      tick: (isPingDue) => isPingDue && line.send({ kind: 'ping' }),
       message: (message) => {
         if (message.kind !== 'reserved') return
         const isFirst = !this.relay
