@@ -136,9 +136,9 @@ export class Neighbours {
     return version !== undefined && isOfManifest(version, entry.manifest.body) && version[2] === entry.beat
   }
 
-  /** Whether this node should now redial what the whole team has lost. */
-  drawsRedial(): boolean {
-    return this.isAlone || this.node.random.fraction() * this.catalog.listedCount < REDIALLERS
+  /** Whether this node should now redial what the whole team has lost. `shares` multiplies those who do. */
+  drawsRedial(shares = 1): boolean {
+    return this.isAlone || this.node.random.fraction() * this.catalog.listedCount < shares * REDIALLERS
   }
 
   tick(): void {

@@ -8,6 +8,7 @@ import type { Catalog } from './catalog.ts'
 import type { Neighbours } from './neighbours.ts'
 
 const REDIAL = { initialMs: 500, maxMs: 3000 }
+const RELAY_IN_ADDRESS = /\/p2p\/(\w+)\/p2p-circuit/
 
 interface Seed {
   address: string
@@ -52,7 +53,8 @@ export class Seeds {
       const { member } = seed
       const isAlive = member && (this.catalog.hasContact(member) || this.catalog.get(member)?.listed)
       if (seed.isDialling || now < seed.nextDialAt || (isAlive && !this.neighbours.isAlone)) continue
-      if (this.neighbours.drawsRedial()) void this.dial(seed)
+      const shares = member === undefined ? 1 + this.countBetterRelayed() : 1
+      if (this.neighbours.drawsRedial(shares)) void this.dial(seed)
       else seed.nextDialAt = now + REDIAL.maxMs
     }
   }
@@ -63,6 +65,16 @@ export class Seeds {
       const reason = failure ?? (isDialling ? 'silent' : 'self')
       return reason === 'self' ? [] : [`${address} ${DIAL_EXPLANATIONS[reason]}`]
     })
+  }
+
+  /**
+   * The members that are reserved at a relay which this node lacks, and cannot find in the catalog. A seed never met may
+   * be that relay, and every node needs its own reservation, so each of them draws more nodes to try.
+   */
+  private countBetterRelayed(): number {
+    const own = relaysIn(this.node.network.addresses())
+    const isLacking = (relay: string) => !own.includes(relay) && !this.catalog.get(relay)
+    return this.catalog.listed().filter(({ manifest }) => relaysIn(manifest.body.addresses).some(isLacking)).length
   }
 
   private async dial(seed: Seed): Promise<void> {
@@ -91,6 +103,10 @@ export class Seeds {
       this.onRefused(libraryError(code, `The bootstrap peer at ${seed.address} ${DIAL_EXPLANATIONS[met]}. ${team}`))
     }
   }
+}
+
+function relaysIn(addresses: readonly string[]): string[] {
+  return addresses.flatMap((address) => RELAY_IN_ADDRESS.exec(address)?.[1] ?? [])
 }
 
 export const DIAL_EXPLANATIONS: Record<DialFailure, string> = {
