@@ -1,4 +1,5 @@
 // The same echo between two processes, directly and through a relay in a third.
+import assert from 'node:assert/strict'
 import { join } from 'node:path'
 import { createInvite, createTeam } from '../../../dist/src/admin.js'
 import { interleave } from './comparison.js'
@@ -26,7 +27,15 @@ async function pairOf(lab, path) {
   const relay = isHidden ? await start('serve', 'relay', { isRelay: true }, { relayOnly: true }) : undefined
   const server = await start('serve', 'server', { isHidden, bootstrap: relay?.answer })
   const client = await start('connect', 'client', { isHidden, bootstrap: (relay ?? server).answer })
-  return { system: path, client: client.agent, operations: client.answer.operations }
+  return { system: path, relay: relay?.agent, client: client.agent, operations: client.answer.operations }
+}
+
+/** Had the two found a direct path, the figures would compare it with itself. */
+async function checkWasRelayed({ relay, client }) {
+  const probe = () => client.ask('drive', { ...loads['256 B x 64'], operation: 'probe', calls: 1 })
+  await probe()
+  await relay.stop()
+  await assert.rejects(probe(), Error, 'The relayed pair still answers with its relay gone.')
 }
 
 export const relay = {
@@ -38,6 +47,7 @@ export const relay = {
       const share = relayed.perSecond / direct.perSecond
       results[name] = { direct, relayed, share, must: { text: 'a third', met: share >= 1 / 3 } }
     }
+    await checkWasRelayed(pairs[1])
     return results
   },
 

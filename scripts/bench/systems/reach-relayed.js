@@ -19,5 +19,11 @@ export async function serve(settings) {
 
 export async function connect(settings) {
   const node = await start(settings)
-  return { operations: { echo: (input) => node.call('echo', input) }, close: () => node.close() }
+  return {
+    operations: {
+      echo: (input) => node.call('echo', input),
+      probe: (input) => node.call('echo', input, { timeoutMs: 1000 })
+    },
+    close: () => node.close()
+  }
 }
