@@ -29,6 +29,12 @@ const answerSchema = z.object({
 })
 export type HopAnswer = z.input<typeof answerSchema>
 
+/** For `handle` too: libp2p lets a handler's default of 64 override what `newStream` is given. */
+export const streamLimits = () => ({
+  maxInboundStreams: limits.relay.circuitsPerNode,
+  maxOutboundStreams: limits.relay.circuitsPerNode
+})
+
 export type Connections = Pick<Libp2p, 'getConnections'>
 
 export const isCircuit = ({ remoteAddr }: Connection) => remoteAddr.toString().includes('/p2p-circuit')
@@ -38,9 +44,10 @@ export function directConnection(all: Connections, id: string): Connection | und
   return all.getConnections(peerIdFromString(id)).findLast((each) => each.status === 'open' && !isCircuit(each))
 }
 
-/** A reservation lasts as long as its channel, which the hidden node opens. */
+/** A reservation lasts as long as its channel, which the hidden node opens. The other end may never close its half. */
 function holdsReservation({ streams, status }: Connection, direction: Stream['direction']): boolean {
-  return status === 'open' && streams.some((each) => each.protocol === PROTOCOLS.relay && each.direction === direction)
+  const isLine = (each: Stream) => each.protocol === PROTOCOLS.relay && each.direction === direction
+  return status === 'open' && streams.some((each) => isLine(each) && each.writeStatus === 'writable')
 }
 
 export function reservationOf(all: Connections, id: string): Connection | undefined {
@@ -48,15 +55,14 @@ export function reservationOf(all: Connections, id: string): Connection | undefi
 }
 
 export function openStop(guest: Connection): Promise<Stream> {
-  const signal = AbortSignal.timeout(HOP_TIMEOUT_MS)
-  return guest.newStream(STOP, { signal, maxOutboundStreams: limits.relay.circuitsPerNode })
+  return guest.newStream(STOP, { signal: AbortSignal.timeout(HOP_TIMEOUT_MS) })
 }
 
 async function ask(relay: Connection, request: HopRequest) {
   const signal = AbortSignal.timeout(HOP_TIMEOUT_MS)
   let stream: Stream | undefined
   try {
-    stream = await relay.newStream(HOP, { signal, maxOutboundStreams: limits.relay.circuitsPerNode })
+    stream = await relay.newStream(HOP, { signal, ...streamLimits() })
     const messages = lpStream(stream, HOP_MESSAGE)
     await messages.write(pack(request), { signal })
     const answer = answerSchema.parse(unpack((await messages.read({ signal })).subarray()))
@@ -113,5 +119,5 @@ export function acceptCircuits(libp2p: Libp2p, inlet: Inlet): Promise<void> {
     if (!holdsReservation(relay, 'outbound')) return stream.abort(new Error('this node has not reserved there'))
     inlet.accept(socketOf(stream), `${withoutPeerId(relay.remoteAddr.toString())}/p2p-circuit`)
   }
-  return libp2p.handle(STOP, accept, { maxInboundStreams: limits.relay.circuitsPerNode })
+  return libp2p.handle(STOP, accept, streamLimits())
 }

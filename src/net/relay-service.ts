@@ -11,7 +11,7 @@ import { limits } from '../protocol/limits.ts'
 import { PEER_ID } from '../protocol/names.ts'
 import type { NetworkListener } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
-import { HOP_MESSAGE, HOP_TIMEOUT_MS, isCircuit, openStop, reservationOf } from './circuits.ts'
+import { HOP_MESSAGE, HOP_TIMEOUT_MS, isCircuit, openStop, reservationOf, streamLimits } from './circuits.ts'
 import type { HopAnswer, HopRequest } from './circuits.ts'
 import type { Principals } from './membership.ts'
 import { HOP } from './protocols.ts'
@@ -29,17 +29,19 @@ export interface RelayHost {
 }
 
 export function serveRelay(libp2p: Libp2p, host: RelayHost): Promise<void> {
-  /** By the team that asked for them. */
+  /** By the team that asked for them, and by the node that other teams asked for. */
   const circuits = new Map<string, number>()
 
   /** Trust is not transitive, so one partner cannot reach another here, or learn that it is here. */
   const mayJoin = (from: Principal, team: string) => [from.team, host.team].includes(team) || from.team === host.team
 
-  function count({ team }: Principal, stream: Stream): boolean {
-    const held = circuits.get(team) ?? 0
-    if (held >= (team === host.team ? limits.relay.circuits : limits.partner.circuits)) return false
-    circuits.set(team, held + 1)
-    stream.addEventListener('close', () => circuits.set(team, circuits.get(team)! - 1), { once: true })
+  function count(key: string, most: number, stream: Stream): boolean {
+    const held = circuits.get(key) ?? 0
+    // One that has closed already would never be taken off.
+    if (held >= most || stream.status !== 'open') return false
+    circuits.set(key, held + 1)
+    const release = () => (circuits.get(key) === 1 ? circuits.delete(key) : circuits.set(key, circuits.get(key)! - 1))
+    stream.addEventListener('close', release, { once: true })
     return true
   }
 
@@ -47,7 +49,7 @@ export function serveRelay(libp2p: Libp2p, host: RelayHost): Promise<void> {
     const from = host.principals.get(connection.remotePeer)
     if (!from || host.listener.relaysFor?.(from) === false) return connection.abort(new Error('it is not served here'))
     if (isCircuit(connection)) throw new Error('relays are not chained')
-    const hasRoom = count(from, stream)
+    const hasRoom = count(from.team, (from.team === host.team ? limits.relay : limits.partner).circuits, stream)
     const signal = AbortSignal.timeout(HOP_TIMEOUT_MS)
     const messages = lpStream(stream, HOP_MESSAGE)
     const request = requestSchema.parse(unpack((await messages.read({ signal })).subarray()))
@@ -68,6 +70,8 @@ export function serveRelay(libp2p: Libp2p, host: RelayHost): Promise<void> {
     const guest = reservationOf(libp2p, request.to)
     const to = guest && host.principals.get(guest.remotePeer)
     if (!to || !mayJoin(from, to.team)) return end({ status: 'absent' })
+    // Or a partner could cut a hidden node off from its own team.
+    if (to.team !== from.team && !count(to.id, limits.relay.circuitsPerNode / 2, stream)) return end({ status: 'full' })
     const far = socketOf(await openStop(guest))
     await say({ status: 'ok' }).catch((error: Error) => {
       far.destroy(error)
@@ -78,5 +82,5 @@ export function serveRelay(libp2p: Libp2p, host: RelayHost): Promise<void> {
     pipeline(far, near, () => {})
   }
 
-  return libp2p.handle(HOP, serve, { maxInboundStreams: limits.relay.circuitsPerNode })
+  return libp2p.handle(HOP, serve, streamLimits())
 }

@@ -1,5 +1,6 @@
 /** The nodes that have reserved at this relay. */
 import type { Partners } from '../federation/partners.ts'
+import { PARTNER } from '../federation/records.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { limits } from '../protocol/limits.ts'
 import type { Channel } from '../protocol/ports.ts'
@@ -19,6 +20,9 @@ export class Guests {
   constructor(node: NodeContext, partners: Partners) {
     this.partners = partners
     this.node = node
+    node.roster.own.watch(PARTNER, () => {
+      for (const [line, peer] of this.lines) if (!this.serves(peer)) line.end('sever')
+    })
   }
 
   /** A partner may have been removed since its node passed the gate. */
@@ -39,10 +43,7 @@ export class Guests {
     /** One ping is answered at each tick, however many come. */
     let hasAnswered = false
     const line: Line = new Line(this.node, channel, {
-      tick: () => {
-        hasAnswered = false
-        if (!this.serves(peer)) line.end('sever')
-      },
+      tick: () => (hasAnswered = false),
       message: ({ kind }) => {
         if (kind !== 'ping' || hasAnswered) return
         hasAnswered = true

@@ -19,6 +19,8 @@ describe('a relay-only node between hidden nodes', () => {
   let team, globex, relay, roster, seed, billing, client, shop
   /** All that reaches the relay on any stream, after its own decryption. */
   const seen = []
+  /** The credentials that it is shown, before any stream exists. */
+  const greetings = []
   const saw = (text) => Buffer.concat(seen).includes(text)
 
   before(async () => {
@@ -27,7 +29,11 @@ describe('a relay-only node between hidden nodes', () => {
     const listen = [LOOPBACK, `${LOOPBACK}/ws`]
     relay = await team.assemble('relay', {
       invite: parseInvite(await team.invite('relay', { relayOnly: true })),
-      createNetwork: (self) => (network = createLibp2pNetwork({ ...self, listen, announce: [], relay: 'only' })),
+      createNetwork: (self) => {
+        const admit = (id, credential) => (greetings.push(Buffer.from(credential)), self.gate.admit(id, credential))
+        const gate = Object.create(self.gate, { admit: { value: admit } })
+        return (network = createLibp2pNetwork({ ...self, gate, listen, announce: [], relay: 'only' }))
+      },
       onRoster: (given) => (roster = given)
     })
     network.libp2p.use((stream, connection, next) => {
@@ -65,6 +71,21 @@ describe('a relay-only node between hidden nodes', () => {
     assert.equal(stdout, '"alice"\n', stderr)
     const refused = await sandbox.runHere(['ls'], { env: { REACH_INVITE: await team.invite('relay') } })
     assert.match(refused.stderr, /This invite is relay-only/)
+  })
+
+  it("is not shown the names in an invite's limits, which the far end still enforces", async () => {
+    const terms = { provide: ['veiled.offer'], call: ['secret.who'] }
+    const limited = await team.start('limited', { bootstrap: seed, announce: (await team.door()).address }, terms)
+    limited.provide('veiled.offer', () => 1)
+    assert.equal(await limited.call('secret.who'), 'limited')
+    await assert.rejects(limited.call('secret.echo'), { code: 'DENIED' })
+    assert.equal(await client.call('veiled.offer'), 1)
+    assert.ok(greetings.some((bytes) => bytes.includes('limited')))
+    assert.deepEqual(
+      ['veiled.', 'secret.'].filter((name) => saw(name) || Buffer.concat(greetings).includes(name)),
+      []
+    )
+    await limited.close()
   })
 
   it('has no catalog, and is in none', async () => {
@@ -156,12 +177,11 @@ describe('a relay-only node between hidden nodes', () => {
     const ours = { home: team.home, bootstrap: seed }
     const theirs = { home: globex.home }
     const allow = ['127.0.0.1']
-    await addPartner('globex', await createCard({ ...theirs, addresses: seed }), { ...ours, allow })
-    await addPartner('acme', await createCard({ home: team.home, addresses: seed }), { ...theirs, allow })
-    await Promise.all([
-      grant('globex', { capabilities: ['secret.who'] }, ours),
-      grant('acme', { capabilities: ['secret.quote'] }, theirs)
-    ])
+    const share = async (home, name, other, capability) => {
+      await addPartner(name, await createCard({ home: other.home, addresses: seed }), { ...home, allow })
+      await grant(name, { capabilities: [capability] }, home)
+    }
+    await Promise.all([share(ours, 'globex', theirs, 'secret.who'), share(theirs, 'acme', ours, 'secret.quote')])
     shop = await globex.hidden('shop', [], { via: seed, home: globex.home })
     shop.provide('secret.quote', (_, ctx) => ctx.caller.agent)
     assert.equal(await shop.call('acme/secret.who'), 'globex/shop')
