@@ -2,6 +2,7 @@
 import { z } from 'zod'
 import type { Context } from '../api.ts'
 import type { Caller } from '../delivery/calling/caller.ts'
+import type { Entry } from '../discovery/catalog.ts'
 import type { Discovery } from '../discovery/discovery.ts'
 import { bytesSchema } from '../protocol/bytes-schema.ts'
 import { until } from '../protocol/chores.ts'
@@ -60,24 +61,33 @@ export function provideRecordActions({ node, capabilities }: TaskHost, discovery
     const others = () => catalog.listed().filter(({ id }) => id !== node.self.principal.id)
     if (readmits && discovery.seedFaults().length > 0) await until(clock, PER_NODE_MS, () => others().length > 0)
     if (others().length > ASKED_AT_ONCE) await new Promise<void>((resolve) => clock.after(HEAD_START_MS, resolve))
-    const waiting = others()
+    const misses = new Map(others().map((entry) => [entry, 'There was no time left to ask it.']))
     const report: Confirmation = { confirmed: 0, unconfirmed: [] }
-    const askEach = async () => {
+    const askEach = async (waiting: Entry[]) => {
       for (let entry = waiting.pop(); entry; entry = waiting.pop()) {
-        const { id, manifest } = entry
         const timeoutMs = Math.min(PER_NODE_MS, end - clock.now())
+        if (timeoutMs <= 0) return
         try {
-          if (timeoutMs <= 0) throw new Error('There was no time left to ask it.')
-          const options = { to: id, timeoutMs, signal: ctx.signal, waitForProvider: false }
+          const options = { to: entry.id, timeoutMs, signal: ctx.signal, waitForProvider: false }
           await caller.call('reach.records.put', { records }, options)
+          misses.delete(entry)
           report.confirmed++
         } catch (error) {
-          const hasLeft = catalog.get(id)?.manifest.body.left ?? true
-          if (!hasLeft) report.unconfirmed.push({ id, agent: manifest.author.agent, reason: messageOf(error) })
+          const isLate = error instanceof ReachError && error.code === 'DEADLINE'
+          misses.set(entry, isLate ? 'It did not answer in time.' : messageOf(error))
         }
       }
     }
-    await Promise.all(Array.from({ length: ASKED_AT_ONCE }, askEach))
+    const missing = () => [...misses.keys()].filter(({ id }) => catalog.get(id)?.manifest.body.left === false)
+    // On a busy machine a dial can outlast its call. It goes on meanwhile, so the next round finds the link up.
+    for (let round = 1; ; round++) {
+      const [waiting, before] = [missing(), report.confirmed]
+      await Promise.all(Array.from({ length: ASKED_AT_ONCE }, () => askEach(waiting)))
+      if (round > 1 && report.confirmed === before) break
+    }
+    for (const entry of missing()) {
+      report.unconfirmed.push({ id: entry.id, agent: entry.manifest.author.agent, reason: misses.get(entry)! })
+    }
     return report
   }
 

@@ -87,6 +87,18 @@ describe('a signed record', () => {
     assert.deepEqual(team.seen('team.changed'), [], 'it was no news after the power cut')
   })
 
+  it('is confirmed by a node that was too busy for the first request', async () => {
+    const team = await startAdministeredTeam({ workers: 3 })
+    const [busy, , frozen] = team.workers
+    for (const machine of [busy, frozen]) machine.freeze()
+    const publishing = team.admin.set(NOTE, 'a', 'hello')
+    await team.world.advance(5500)
+    busy.thaw()
+    const { confirmed, unconfirmed } = await team.run(publishing)
+    assert.deepEqual([confirmed, unconfirmed.map(({ agent }) => agent)], [3, ['worker3']])
+    assert.doesNotMatch(unconfirmed[0].reason, /timeoutMs/)
+  })
+
   it('reaches a newcomer before any manifest does', async () => {
     const team = await startAdministeredTeam()
     await team.run(team.admin.set(NOTE, 'a', 'hello'))
