@@ -67,7 +67,7 @@ export class AuditLog {
   }
 
   hear(event: ReachEvent): void {
-    const [kind, about] = entryFor(event, this.node.self.principal.team) ?? []
+    const [kind, about] = entryFor(event, this.node.roster) ?? []
     if (kind) this.add(kind, event.type, about!)
   }
 

@@ -1,9 +1,13 @@
 /** What the audit log holds, and which of a node's events go in it. */
 import { z } from 'zod'
 import type { Job } from '../delivery/providing/job.ts'
+import { GRANT, PARTNER } from '../federation/records.ts'
 import type { ReachEvent } from '../protocol/events.ts'
 import { partnerIn } from '../protocol/names.ts'
 import type { Principal } from '../protocol/principal.ts'
+import { TEAM_KEY } from '../trust/membership-records.ts'
+import type { Roster } from '../trust/roster.ts'
+import type { TeamRecords } from '../trust/team-records.ts'
 
 export const auditKindSchema = z.enum(['refusal', 'partner', 'admin', 'approval'])
 
@@ -52,10 +56,25 @@ export function aboutJob({ caller, request, traceId }: Job): About {
   return { caller, capability: request.capability, traceId }
 }
 
-export function entryFor(event: ReachEvent, team: string): [AuditKind, About] | undefined {
+/** What a record says that its kind and name do not. It is the same at every node, so that `reach audit` can merge them. */
+function gistOf(records: TeamRecords, kind: string, name: string): string | undefined {
+  if (kind === GRANT.kind) {
+    const { capabilities = [], events = [] } = records.get(GRANT, name) ?? {}
+    return [...capabilities, ...events.map((event) => `${event} (event)`)].join(', ') || 'nothing'
+  }
+  const terms = kind === PARTNER.kind && records.get(PARTNER, name)
+  if (terms) return `${terms.isRemoved ? 'removed' : 'added'} "${terms.name}"`
+  return kind === TEAM_KEY.kind ? `key ${records.lineage.length}, with ${records.retired} retired` : undefined
+}
+
+export function entryFor(event: ReachEvent, roster: Roster): [AuditKind, About] | undefined {
+  const { team } = roster.own
   switch (event.type) {
     case 'team.changed': {
-      const detail = `${event.kind} ${event.name}: ${event.removed ? 'taken back in ' : ''}version ${event.version}`
+      const { kind, name, removed, version } = event
+      const records = roster.of(event.team)
+      const gist = !removed && records.latest(kind, name)?.version === version && gistOf(records, kind, name)
+      const detail = `${kind} ${name}: ${removed ? 'taken back in ' : ''}version ${version}${gist ? ` (${gist})` : ''}`
       return event.team === team
         ? ['admin', { detail, source: OWN_TEAM }]
         : ['partner', { detail: `${detail}, of the team ${event.team}`, source: `${event.team}/` }]

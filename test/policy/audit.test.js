@@ -57,6 +57,17 @@ describe('the audit log', () => {
     )
   })
 
+  it('says what a partner was granted, and tells its removal from its addition', async () => {
+    const team = await startPartners(['quote'])
+    withPolicyMoves(team, team.acme.admin, team.acme.seed)
+    await team.acme.grant('globex', ['pay'], ['paid'])
+    await team.acme.remove('globex')
+    const entries = await team.audit(team.billing, { kind: 'admin' })
+    const gists = entries.map(({ detail }) => /\((.*)\)$/.exec(detail)?.[1])
+    assert.ok(gists.includes('added "globex"'), String(gists))
+    assert.deepEqual(gists.slice(-3), ['pay, quote, paid (event)', 'nothing', 'removed "globex"'])
+  })
+
   it("gives up only the flooder's own entries when it is full", () => {
     const shelves = new Shelves()
     const sources = [OWN_TEAM, 'intern', ...times(3 * limits.audit.entries, () => 'flooder'), 'intern', OWN_TEAM]
