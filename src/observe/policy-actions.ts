@@ -67,7 +67,7 @@ export function providePolicyActions({ node, capabilities }: TaskHost, warden: W
       return { ...denied, decidedBy: 'grant' }
     if (!warden.isListed(who, definition)) return { ...denied, decidedBy: 'callers' }
     const allowed = { ...denied, isAllowed: true, needsApproval: definition?.approval === true }
-    const rulebook = draft ? new Rulebook(draft) : warden.rulebook
+    const rulebook = draft ? new Rulebook(draft, own.team) : warden.rulebook
     const standing = rulebook?.standingOf(who, definition?.offer ?? { name: capability })
     if (!standing) return { ...allowed, decidedBy: 'no-policy' }
     const denier = denierAt(standing, at ?? node.clock.date())

@@ -45,11 +45,13 @@ const EXEMPT: Standing = { curfews: [], rule: { allow: ['*'], label: 'no rule' }
 export class Rulebook {
   readonly rules: NumberedRule[]
   private readonly fallback: NumberedRule
+  private readonly ownTeam: string
   private readonly teams: Map<string, string>
   /** A caller's principal lasts as long as its connection, and a capability's offer until it is updated. */
   private readonly standings = new WeakMap<Who, WeakMap<Subject, Standing>>()
 
-  constructor(policy: SignedPolicy, fallbackLabel = 'its default') {
+  constructor(policy: SignedPolicy, ownTeam: string, fallbackLabel = 'its default') {
+    this.ownTeam = ownTeam
     this.rules = policy.rules.map((rule, index) => ({
       ...rule,
       number: index + 1,
@@ -71,7 +73,12 @@ export class Rulebook {
     if (isBuiltIn(name)) return EXEMPT
     const names = [name, ...aliases]
     const partner = partnerIn(who.agent)
-    const isCallersTeam = (team?: string) => (team === undefined ? !partner : this.teams.get(team) === who.team)
+    const isCallersTeam = (team?: string) => {
+      if (team === undefined) return !partner
+      const id = this.teams.get(team)
+      // A team that has taken over a partner's name would otherwise escape the rules that are written for that name.
+      return id === who.team || (team === partner && id !== this.ownTeam)
+    }
     const curfews: NumberedRule[] = []
     for (const rule of this.rules) {
       if (!capabilitiesOf(rule).some((pattern) => names.some((each) => fitsPattern(pattern, each)))) continue

@@ -102,8 +102,9 @@ export class Warden {
 
   private adopt(policy: SignedPolicy | undefined): void {
     const { clock, events, roster } = this.node
+    const { team } = roster.own
     const isUnreadable = !policy && roster.own.latest(POLICY.kind, CURRENT_POLICY)!.body !== null
-    this.rulebook = isUnreadable ? new Rulebook(DENY_ALL, UNREADABLE) : policy && new Rulebook(policy)
+    this.rulebook = isUnreadable ? new Rulebook(DENY_ALL, team, UNREADABLE) : policy && new Rulebook(policy, team)
     this.rates.follow(this.rulebook?.rules ?? [], clock.now())
     const message = "This node cannot read its team's policy, and so refuses all calls. Upgrade it, or apply another."
     if (isUnreadable) events.problem(libraryError('INCOMPATIBLE', message))

@@ -6,7 +6,7 @@ import { CURRENT_POLICY, POLICY } from '../../dist/src/policy/schema.js'
 import { preparePolicy } from '../../dist/src/policy/signing.js'
 import { isDuring } from '../../dist/src/policy/windows.js'
 import { signTeamRecord } from '../../dist/src/trust/team-record.js'
-import { startPartners } from '../federation/teams.js'
+import { startPartners, startTeams } from '../federation/teams.js'
 import { codesOf } from '../trust/team.js'
 import { errorOf, HOUR, MINUTE, never, SECOND, startGovernedTeam, times, withPolicyMoves } from './team.js'
 
@@ -174,6 +174,29 @@ describe('policy', () => {
       assert.deepEqual(await team.run(first.node.call('acme/quote')), { price: 5 })
       await team.fails(second.node.call('acme/quote'), 'BUSY', 'not-run')
     })
+  })
+
+  it("holds a team that takes a partner's name to its rules, and gives one with this team's name nothing", async () => {
+    const team = await startTeams('acme', 'globex', 'reborn', 'namesake')
+    const { acme, globex, reborn, namesake } = team
+    withPolicyMoves(team, acme.admin, acme.seed)
+    await team.provide(await acme.start('billing'), 'quote', {}, () => ({ price: 5, cost: 3 }))
+    await acme.add(globex)
+    await team.apply([
+      { allow: 'quote', teams: 'globex', strip: 'cost' },
+      { allow: 'quote', teams: 'acme' },
+      { allow: 'quote', only: 'cost' }
+    ])
+    await acme.remove('globex')
+    for (const [side, as, seen] of [
+      [reborn, 'globex', { price: 5 }],
+      [namesake, 'acme', { cost: 3 }]
+    ]) {
+      await acme.add(side, { as })
+      await side.add(acme)
+      await acme.grant(as, ['quote'])
+      assert.deepEqual(await team.run(side.seed.node.call('acme/quote')), seen)
+    }
   })
 
   it('reads a window by the wall clock of its zone, over midnight and a change of the clocks', () => {
