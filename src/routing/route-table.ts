@@ -28,7 +28,14 @@ const isEverywhere = (name: string) => isBuiltIn(name) && !isEventEntry(name)
 const namesIn = (manifest: Manifest | undefined) =>
   [...(manifest?.offers ?? []), ...(manifest?.events ?? [])].flatMap(namesOf)
 
+/** Only equals are put on trial, or a burst would spill over to a provider that is lighter, dearer or farther. */
+const areEquals = (routes: readonly Route[]) =>
+  routes.length > 1 &&
+  new Set(routes.map(({ weight, offer, tags }) => `${weight} ${offer.cost} ${tags.zone}`)).size === 1
+
 export class RouteTable {
+  /** No provider's pause ends later, which spares a call that must wait a look at them all. */
+  pausesEndBy = -Infinity
   private readonly directory: Directory
   private readonly clock: Clock
   private readonly zone: string | undefined
@@ -87,6 +94,11 @@ export class RouteTable {
     this.changed()
   }
 
+  pause(route: Route, until: number): void {
+    route.pausedUntil = Math.max(route.pausedUntil, until)
+    this.pausesEndBy = Math.max(this.pausesEndBy, until)
+  }
+
   /** The routes of every capability that this node has called. */
   all(): Route[] {
     return [...this.byCapability.values()].flatMap(({ routes }) => routes)
@@ -126,6 +138,7 @@ export class RouteTable {
       }
     }
     const listing = { routes: this.entries().flatMap((entry) => this.updated([], capability, entry, false)) }
+    if (areEquals(listing.routes)) for (const route of listing.routes) route.beginTrial(this.clock.now())
     this.byCapability.set(capability, listing)
     if (isEverywhere(capability)) this.builtIns.add(capability)
     this.directory.want(capability)

@@ -13,6 +13,10 @@ const FORGIVENESS_HALF_LIFE_MS = 10 * SECOND
 const LOAD_REPORT_LIFE_MS = 2 * SECOND
 /** The calls that a provider is first trusted with at once, and what each result adds. */
 const SLOW_START = { onArrival: 10, afterBreaker: 2, perResult: 0.25 }
+/** A provider that is only new to this node needs no sparing. It need only show itself before it gets a burst. */
+const TRIAL_DOUBLING_MS = 100
+/** A failure rate below this is none, or `minSuccessRate: 1` would never be met again. */
+const FORGOTTEN = 0.001
 
 export class Route {
   readonly peer: string
@@ -37,6 +41,7 @@ export class Route {
   private allowance = Infinity
   private perResult = 0
   private allowedAt = 0
+  private doublingMs = SECOND
   private othersLoad = 0
   private loadReportedAt = 0
   private failureRate = 0
@@ -66,11 +71,17 @@ export class Route {
     if (this.isJudged) this.startSlowly(SLOW_START.onArrival, SLOW_START.perResult, now)
   }
 
-  /** During a slow start they grow with each result, and double for each second without complaint. */
+  /** This node has yet to call it, and has others to choose from. */
+  beginTrial(now: number): void {
+    this.warmUp(now)
+    this.doublingMs = TRIAL_DOUBLING_MS
+  }
+
+  /** During a slow start they grow with each result, and double as time passes without complaint. */
   slots(now: number): number {
     const { concurrency } = this.offer
     if (this.allowance === Infinity) return concurrency
-    const allowed = Math.floor(this.allowance) * 2 ** Math.floor(Math.max(0, now - this.allowedAt) / SECOND)
+    const allowed = Math.floor(this.allowance) * 2 ** Math.floor(Math.max(0, now - this.allowedAt) / this.doublingMs)
     if (allowed >= concurrency) this.allowance = Infinity
     return Math.min(allowed, concurrency)
   }
@@ -79,7 +90,7 @@ export class Route {
     if (succeeded) this.allowance += this.perResult
     if (succeeded && this.failureRate === 0) return
     const rate = (1 - this.successRate(now)) * (1 - SMOOTHING) + (succeeded ? 0 : SMOOTHING)
-    this.failureRate = rate < 0.001 ? 0 : rate
+    this.failureRate = rate < FORGOTTEN ? 0 : rate
     this.ratedAt = now
   }
 
@@ -93,10 +104,12 @@ export class Route {
     this.breaker.close()
   }
 
-  /** Forgets its failures and its speed. */
+  /** Forgets its failures, its speed, and any pause that it asked for. */
   pardon(now: number): void {
     this.reportHealth(now)
     this.pace.forget()
+    this.pausedUntil = -Infinity
+    this.allowedAt = Math.min(this.allowedAt, now)
     this.failureRate = 0
   }
 
@@ -105,7 +118,9 @@ export class Route {
   }
 
   successRate(now: number): number {
-    return this.failureRate === 0 ? 1 : 1 - this.failureRate * 2 ** ((this.ratedAt - now) / FORGIVENESS_HALF_LIFE_MS)
+    if (this.failureRate === 0) return 1
+    const rate = this.failureRate * 2 ** ((this.ratedAt - now) / FORGIVENESS_HALF_LIFE_MS)
+    return rate < FORGOTTEN ? 1 : 1 - rate
   }
 
   /** The time for one call. A provider that has long sat on this node's work, and others' before it, is no faster. */
@@ -138,5 +153,6 @@ export class Route {
     this.allowance = allowance
     this.perResult = perResult
     this.allowedAt = from
+    this.doublingMs = SECOND
   }
 }

@@ -136,6 +136,19 @@ describe('an intent', () => {
     assert.equal(team.runs.length, runs)
   })
 
+  it('does not go to a capability for what its description denies', async () => {
+    await team.provide(team.worker, 'memo.draft', { description: 'Drafts a memo, but doesn’t circulate it' }, never)
+    await team.provide(
+      team.worker,
+      'memo.list',
+      { description: 'Lists memos that are not signed. 不会销毁备忘录' },
+      never
+    )
+    for (const intent of ['circulate the memo', 'list signed memos', '销毁备忘录'])
+      assert.match((await team.refuses(intent, /does not mention/))[0], /^memo/)
+    assert.equal(await team.run(team.caller.node.resolveIntent('list memos that are not signed')), 'memo.list')
+  })
+
   it('takes its input as it was at the call, and waits for a provider', async () => {
     const input = { seat: 1 }
     const calling = team.caller.node.call({ intent: 'book a seat' }, input)

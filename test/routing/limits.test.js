@@ -3,6 +3,7 @@ import fc from 'fast-check'
 import { FairQueue } from '../../dist/src/delivery/providing/fair-queue.js'
 import { TokenBucket } from '../../dist/src/protocol/token-bucket.js'
 import { assertBetween, limits, MINUTE, SECOND, startTeam, times } from '../delivery/team.js'
+import { startFleet } from './fleet.js'
 
 /** No span holds more starts than the burst, and what the span earns. */
 function assertWithinRate(starts, { calls, perMs = SECOND, burst = calls }) {
@@ -89,6 +90,19 @@ describe('a rate limit', () => {
     assertBetween(retryAfterMs, 59 * SECOND, MINUTE)
     await team.world.advance(retryAfterMs)
     assertBetween(await team.time(() => team.call('work')), 0, 100)
+  })
+
+  it('says so at once during a pause that other work was given, and a restart ends that pause', async () => {
+    const options = { rateLimit: { calls: 1, perMs: 3600 * SECOND } }
+    const team = await startFleet([options])
+    await team.call('work')
+    const task = await team.run(team.caller.node.send('work'))
+    await team.world.advance(SECOND)
+    const { retryAfterMs } = await team.fails(team.caller.node.call('work'), 'BUSY', 'not-run')
+    assertBetween(retryAfterMs, 3590 * SECOND, 3600 * SECOND)
+    await team.workers[0].restart()
+    await team.serve(team.workers[0], options)
+    await team.run(task.result(), 10 * SECOND)
   })
 
   it('sends the rest to another provider', async () => {

@@ -97,6 +97,8 @@ describe('matching', () => {
     const error = await team.fails(team.caller.node.call('work', 0, strict), 'NO_PROVIDER', 'not-run', /under 90%/)
     assert.equal(error.details.constraint, 'minSuccessRate')
     assert.equal(await team.call('work', 0, { ...strict, waitForProvider: true }), 0)
+    await team.world.advance(2 * 60 * SECOND)
+    assert.equal(await team.call('work', 0, { minSuccessRate: 1 }), 0)
   })
 
   it("repeats a key's result after its holder has ceased to match, at a replica too", async () => {

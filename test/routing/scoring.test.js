@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict'
+import { ReachError } from 'agent-reach'
 import fc from 'fast-check'
 import { Field } from '../../dist/src/routing/field.js'
 import { timeDecisions } from '../../scripts/bench/routing/decisions.js'
@@ -14,6 +15,20 @@ describe('choosing among providers', () => {
     for (const worker of team.workers) Object.assign(worker, { ms: 20, isBroken: false })
     await team.shares(400)
     for (const share of await team.shares(200, { atOnce: 4 })) assertBetween(share, 0.18, 0.32)
+  })
+
+  it('gives them under a tenth each of a first burst, too', async () => {
+    const team = await startFleet([{ ms: 20 }, { ms: 20 }, { ms: 200 }, { isBroken: true }])
+    const [, , slow, failing] = await team.shares(1000, { atOnce: 1000 })
+    assertBetween(slow, 0.001, 0.09)
+    assertBetween(failing, 0.001, 0.03)
+  })
+
+  it('avoids a worker that fails its calls with a time to come back', async () => {
+    const handler = () => Promise.reject(new ReachError('BUSY', 'The model said 429.', { retryAfterMs: MINUTE }))
+    const team = await startFleet([{ ms: 20 }, { handler }])
+    assertBetween((await team.shares(300, { atOnce: 4 }))[1], 0.001, 0.05)
+    assert.deepEqual(team.seen('breaker.opened'), [])
   })
 
   it('does not take a failing worker for an idle one beside a busy one', async () => {
@@ -88,6 +103,15 @@ describe('choosing among providers', () => {
     for (const { handle } of team.workers.slice(0, 2)) handle.setReady(false)
     await team.world.advance(SECOND)
     assert.deepEqual(await team.shares(3), [0, 0, 1])
+  })
+
+  it('gives a lighter version its share of a backlog of brief work', async () => {
+    const worker = { ms: 20, concurrency: 1 }
+    const team = await startFleet([
+      { ...worker, version: '1.0.0', weight: 4 },
+      { ...worker, version: '2.0.0' }
+    ])
+    assertBetween((await team.shares(400, { atOnce: 8 }))[1], 0.14, 0.26)
   })
 
   it('favours its own zone, and leaves it when that is full', async () => {

@@ -187,7 +187,7 @@ export class Call extends Search implements LegOwner, ReaderHost {
       const comeBackAt = node.clock.now() + pauseMs
       const isPointless = step === 'wait' && comeBackAt >= this.deadline && !this.hasOther(route)
       if (isPointless && this.legs.length === 0) return this.fail(failed, route.peer)
-      if (step === 'wait' || failed.code === 'NO_PROVIDER') route.pausedUntil = Math.max(route.pausedUntil, comeBackAt)
+      if (step === 'wait' || failed.code === 'NO_PROVIDER') this.host.table.pause(route, comeBackAt)
       // A limit on its rate says nothing of the work that it has taken already.
       if (step === 'wait' && (failed.thrown || pauseMs > 0)) route.throttle(failed.thrown ? 0 : route.inFlight)
       if (++this.rebuffs > FREE_REROUTES && (step === 'reroute' || (failed.thrown && pauseMs < REBUFF.initialMs))) {

@@ -56,11 +56,13 @@ export class Chooser {
     const pool = this.poolOf(tier)
     this.among = pool.field.bids.length
     this.free = 1
-    return (
+    const route =
       (tier === want ? undefined : this.probeBefore(tier, want, now)) ??
-      this.chooseAmong(pool, tier, waiting, freed, now) ??
-      (freed && waiting > 1 && this.maySendAhead(freed, pool, tier, now) ? freed : undefined)
-    )
+      this.chooseAmong(pool, tier, waiting, freed, now)
+    if (route || !freed || waiting < 2 || !this.maySendAhead(freed, pool, tier, now)) return route
+    // It is a turn like any other, or under a backlog a lighter version would never be drawn again.
+    pool.split?.onServed(pool.split.main)
+    return freed
   }
 
   /** For a retry: a free provider besides the one that has failed it. Not a probe, which would likely fail it again. */

@@ -3,7 +3,7 @@ import type { NodeContext } from '../../protocol/context.ts'
 import type { Answer } from '../../protocol/failure.ts'
 import type { Route } from '../../routing/route.ts'
 import type { Leg } from './link.ts'
-import { isProvidersFault } from './next-step.ts'
+import { asksForPause, isProvidersFault } from './next-step.ts'
 
 /** Enough to tell one fault from another. */
 const ERROR_LENGTH = 120
@@ -26,7 +26,8 @@ export function learnFrom({ route, startedAt, isAbandoned, attempt }: Leg, answe
   if (isTimed) pace.record(now - startedAt, isResult, now)
   const wasOpen = breaker.isOpen
   // A final fault comes from further down a chain, which has a breaker of its own. Two would slow its recovery.
-  if (isFault && !answer.final) breaker.onFailure(gistOf(answer.message), attempt === 1, route.inFlight, now)
+  if (isFault && !answer.final && !asksForPause(answer))
+    breaker.onFailure(gistOf(answer.message), attempt === 1, route.inFlight, now)
   else if (breaker.failures > 0 && (isResult || (answer.final && !isAbandoned))) route.reportHealth(now)
   if (breaker.isOpen !== wasOpen) announceBreaker(route, node)
 }

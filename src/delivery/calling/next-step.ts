@@ -10,10 +10,11 @@ export type Step = 'end' | 'wait' | 'reroute' | 'fail-over' | 'retry'
 
 const CALLERS_MISTAKES = new Set(['INVALID_INPUT', 'DENIED', 'KEY_CONFLICT', 'TOO_LARGE'])
 
-export function nextStep({ code, outcome, final, thrown, retryAfterMs }: Failure, isIdempotent: boolean): Step {
+export function nextStep(failed: Failure, isIdempotent: boolean): Step {
+  const { code, outcome, final, thrown } = failed
   if (final || CALLERS_MISTAKES.has(code)) return 'end'
   if (outcome === 'not-run') {
-    if (code === 'BUSY' || retryAfterMs !== undefined) return 'wait'
+    if (asksForPause(failed)) return 'wait'
     if (thrown) return 'retry'
     return code === 'NO_PROVIDER' || code === 'UNREACHABLE' ? 'reroute' : 'end'
   }
@@ -23,8 +24,14 @@ export function nextStep({ code, outcome, final, thrown, retryAfterMs }: Failure
   return isLost ? 'fail-over' : 'retry'
 }
 
+export function asksForPause({ code, retryAfterMs }: Failure): boolean {
+  return code === 'BUSY' || retryAfterMs !== undefined
+}
+
 /** A handler's own final error is a verdict on the input, and says nothing against the provider. */
-export function isProvidersFault({ code, outcome, final, thrown, retryAfterMs }: Failure): boolean {
-  if (CALLERS_MISTAKES.has(code) || code === 'BUSY' || retryAfterMs !== undefined) return false
+export function isProvidersFault(failed: Failure): boolean {
+  const { code, outcome, final, thrown } = failed
+  // A pause costs the call nothing, unless the handler asked for it by failing the work.
+  if (CALLERS_MISTAKES.has(code) || (outcome === 'not-run' && asksForPause(failed))) return false
   return code === 'HANDLER_FAILED' || (!final && (thrown === true || outcome !== 'not-run'))
 }

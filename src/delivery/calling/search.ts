@@ -181,6 +181,21 @@ export abstract class Search implements Seeker {
     if (!this.place) return
     this.span.note(this.waitingSince, { type: 'queued' })
     this.adoptOfferedTimeout()
+    if (this.host.table.pausesEndBy >= this.deadline) this.failIfPausedPastDeadline()
+  }
+
+  /** As if it had been told so itself. A task waits, since a provider may yet come. */
+  private failIfPausedPastDeadline(): void {
+    if (this.order.task !== undefined || this.hasBeenSent || this.hasOther(undefined)) return
+    const { chooser, node, table } = this.host
+    const paused = tiersOf({ ...this.want(), needs: 'slot' }).flatMap((tier) =>
+      table.poolFor(tier).field.bids.flatMap(({ route }) => (chooser.isSound(route, tier) ? route : []))
+    )
+    const [first] = paused.toSorted((a, b) => a.pausedUntil - b.pausedUntil)
+    if (!first) return
+    const retryAfterMs = Math.ceil(first.pausedUntil - node.clock.now())
+    const fault = `"${first.offer.name}" at "${first.agent}" has asked for a pause that outlasts this call's deadline.`
+    this.fail(refusal('BUSY', `${fault} Come back in ${retryAfterMs} ms, or raise \`timeoutMs\`.`, { retryAfterMs }))
   }
 
   /** Always on a timer, so that the dispatcher is never entered from inside itself. */

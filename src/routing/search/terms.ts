@@ -38,6 +38,10 @@ const RUNS = new RegExp(`[${UNSPACED}]+|\\p{N}+|(?:(?![${UNSPACED}])[\\p{L}\\p{M
 /** Inside `queryOrder` and `PDFReader`, but not `URLs`. */
 const HUMP = /(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}(?!s$)\p{Ll})/u
 
+/** From a negation to the end of its clause, as in "Drafts an email, but does not send it". */
+const DENIALS =
+  /(?:\b(?:not|never|cannot|without)\b|n['’]t\b|不会|不能|不支持|不包[含括]|无法)(?:(?!\bbut\b)[^.,;:!?()\n。，；：！？（）但])*/giu
+
 let segmenter: Intl.Segmenter | undefined
 
 interface Token {
@@ -79,6 +83,11 @@ export function termsOf(text: string): string[] {
     const parts = partsOf(run)
     return (parts.length > 1 ? [...parts, run] : parts).flatMap(stemmed).map(({ term }) => term)
   })
+}
+
+/** What a text says is so, and what it says is not. */
+export function splitDenials(text: string): { affirmed: string; denied: string } {
+  return { affirmed: text.replaceAll(DENIALS, ' '), denied: text.match(DENIALS)?.join(' ') ?? '' }
 }
 
 function runsOf(text: string): string[] {

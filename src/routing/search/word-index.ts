@@ -2,9 +2,11 @@
 import MiniSearch, { type SearchOptions } from 'minisearch'
 import type { Clock } from '../../protocol/ports.ts'
 import type { Listing, Listings } from './listings.ts'
-import { termsOf, wordsOf, type Word } from './terms.ts'
+import { splitDenials, termsOf, wordsOf, type Word } from './terms.ts'
 
-const BOOST = { name: 3, aliases: 2.5, tags: 1, description: 1 }
+const BOOST = { name: 3, aliases: 2.5, tags: 1, affirmed: 1, denied: 1 }
+/** What a description denies is still found, but wins no intent unless that denies something too. */
+const AFFIRMING: SearchOptions = { fields: ['name', 'aliases', 'tags', 'affirmed'] }
 /** Indexing stops after so much text, so that the node's other work gets a turn. */
 const CHARACTERS_PER_TURN = 20_000
 const WORDS_SEARCHED = 64
@@ -31,6 +33,10 @@ export class WordIndex {
   private readonly index = new MiniSearch<Listing>({
     idField: 'name',
     fields: Object.keys(BOOST),
+    extractField: (listing, field) =>
+      field === 'affirmed' || field === 'denied'
+        ? splitDenials(listing.description)[field]
+        : listing[field as keyof Listing],
     tokenize: termsOf,
     processTerm: (term) => term,
     searchOptions: { boost: BOOST, tokenize: (term) => [term] }
@@ -47,8 +53,9 @@ export class WordIndex {
     const words = wordsOf(query)
       .filter(({ term }, place, all) => all.findIndex((other) => other.term === term) === place)
       .slice(0, WORDS_SEARCHED)
+    const exactIn = splitDenials(query).denied ? {} : AFFIRMING
     const searched = words.map((word) => {
-      const hits = this.hitsOf(word)
+      const hits = this.hitsOf(word, exactIn)
       const holders = [...hits.values()].filter(({ isExact }) => isExact).length
       return { word, hits, weight: Math.log(2 + this.indexed.size / Math.max(1, holders)) }
     })
@@ -70,10 +77,10 @@ export class WordIndex {
     return matches
   }
 
-  private hitsOf({ bigrams, isUnspaced, synonyms, term }: Word): Hits {
+  private hitsOf({ bigrams, isUnspaced, synonyms, term }: Word, exactIn: SearchOptions): Hits {
     const hits: Hits = new Map()
     const add = (wanted: string, options: SearchOptions, isExact: boolean, worth = isExact ? 1 : LIKENESS) => {
-      for (const { id, score } of this.index.search(wanted, options))
+      for (const { id, score } of this.index.search(wanted, isExact ? { ...options, ...exactIn } : options))
         if (!hits.has(id)) hits.set(id, { score: worth * score, isExact })
     }
     add(term, {}, true)
@@ -81,6 +88,7 @@ export class WordIndex {
     for (const bigram of bigrams) add(bigram, {}, term.length === 1)
     // One Chinese character is often short for a word that begins with it, as 查 is for 查询.
     if (isUnspaced && term.length === 1) add(term, { prefix: true }, true)
+    add(term, { fields: ['denied'] }, false)
     if (!isUnspaced && term.length >= 3)
       add(term, { prefix: true, fuzzy: hits.size === 0 && term.length >= 5 && 1 }, false)
     return hits
