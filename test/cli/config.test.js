@@ -177,6 +177,23 @@ describe('reach.yaml', () => {
     }
   })
 
+  it("hides the keys in a URL, and in a program's arguments", async () => {
+    const command = [
+      'sh',
+      '--url=https://h/?k=s3cret',
+      'db://u:s3cret@h/x',
+      '--api-key',
+      's3cret',
+      '--token=s3cret',
+      '-v'
+    ]
+    const mcp = { a: { url: 'https://u:p@s3cret@h/mcp?key=s3cret' }, b: { command } }
+    const { stdout } = await check(JSON.stringify({ bridges: { mcp } }), ['--json'])
+    const { a, b } = JSON.parse(stdout).settings.bridges.mcp
+    assert.deepEqual([a.url, b.command.at(-1)], ['https://(hidden)@h/mcp?(hidden)', '-v'])
+    assert.doesNotMatch(stdout, /s3cret/)
+  })
+
   it("warns of a misspelt variable, and not of Kubernetes' own", async () => {
     const { code, stderr } = await check('', [], { REACH_BOOTSTARP: 'x', REACH_PORT: 'x', REACH_SERVICE_HOST: 'x' })
     assert.deepEqual([code, stderr], [0, 'warning: REACH_BOOTSTARP is not a setting. Did you mean REACH_BOOTSTRAP?\n'])
