@@ -32,10 +32,12 @@ type Era = 'legacy' | 'modern'
 export class Gateway {
   readonly tools: ToolList
   private readonly node: ReachNode
+  private readonly maxWaiting: number
   private readonly waiting = new Map<string, { name: string; exchange: Exchange; timer: NodeJS.Timeout }>()
 
-  constructor(node: ReachNode) {
+  constructor(node: ReachNode, maxWaiting = MAX_WAITING) {
     this.node = node
+    this.maxWaiting = maxWaiting
     this.tools = new ToolList(node)
   }
 
@@ -122,7 +124,7 @@ export class Gateway {
 
   private keepWaiting(state: string, name: string, exchange: Exchange): void {
     const giveUp = (which: string) => this.takeWaiting(which).cancel('its MCP client did not answer a question.')
-    if (this.waiting.size >= MAX_WAITING) giveUp(this.waiting.keys().next().value!)
+    if (this.waiting.size >= this.maxWaiting) giveUp(this.waiting.keys().next().value!)
     this.waiting.set(state, { name, exchange, timer: setTimeout(giveUp, ANSWER_MS, state).unref() })
   }
 

@@ -22,17 +22,18 @@ const refusal = (status: number, code: number, message: string) =>
 
 class Sessions {
   private readonly gateway: Gateway
+  private readonly limit: number
   /** The one that was used last comes last. */
   private readonly all = new Map<string, { transport: SessionTransport; requests: number }>()
 
-  constructor(gateway: Gateway) {
+  constructor(gateway: Gateway, limit: number) {
+    this.limit = limit
     this.gateway = gateway
   }
 
   async serve(request: Request, parsedBody: unknown, send: (response: Response) => Promise<void>): Promise<void> {
-    const given = request.headers.get('mcp-session-id')
-    const id = isInitializeRequest(parsedBody) ? await this.open() : given
-    if (id === undefined) return send(refusal(503, -32000, `There are already ${MAX_SESSIONS} sessions in use.`))
+    if (isInitializeRequest(parsedBody)) return send(await this.open(request, parsedBody))
+    const id = request.headers.get('mcp-session-id')
     if (id === null) return send(refusal(400, -32000, 'The Mcp-Session-Id header is missing. Send initialize first.'))
     const session = this.all.get(id)
     if (!session) return send(refusal(404, -32001, 'Session not found'))
@@ -47,12 +48,14 @@ class Sessions {
   }
 
   /** Many clients never say goodbye, and many never recover from an expired session. So one goes only to make room. */
-  private async open(): Promise<string | undefined> {
-    if (this.all.size >= MAX_SESSIONS) {
-      const idle = [...this.all.values()].find(({ requests }) => requests === 0)
-      if (!idle) return undefined
-      void idle.transport.close()
-    }
+  private makeRoom(): boolean {
+    if (this.all.size < this.limit) return true
+    const idle = [...this.all.values()].find(({ requests }) => requests === 0)
+    void idle?.transport.close()
+    return idle !== undefined
+  }
+
+  private async open(request: Request, parsedBody: unknown): Promise<Response> {
     const id = randomUUID()
     const transport = new SessionTransport({ sessionIdGenerator: () => id })
     // A canceled request gets no response, so its stream would stay open.
@@ -60,9 +63,15 @@ class Sessions {
       if ('method' in message && message.method === 'notifications/cancelled')
         transport.closeSSEStream(message.params?.requestId as RequestId)
     }
-    this.all.set(id, { transport, requests: 0 })
     await this.gateway.lastingServerFor('legacy', () => this.all.delete(id)).connect(transport)
-    return id
+    const response = await transport.handleRequest(request, { parsedBody })
+    // A handshake that is refused must not cost another client its session.
+    if (response.ok && this.makeRoom()) {
+      this.all.set(id, { transport, requests: 0 })
+      return response
+    }
+    await transport.close()
+    return response.ok ? refusal(503, -32000, `There are already ${this.limit} sessions in use.`) : response
   }
 }
 
@@ -75,9 +84,9 @@ async function sendResponse(reply: FastifyReply, { status, headers, body }: Resp
   await pipeline(Readable.fromWeb(body), raw).catch(() => {})
 }
 
-export function mcpRoutes(gateway: Gateway): HttpModule {
+export function mcpRoutes(gateway: Gateway, maxSessions = MAX_SESSIONS): HttpModule {
   return ({ app, describe, onClose }: HttpApi) => {
-    const sessions = new Sessions(gateway)
+    const sessions = new Sessions(gateway, maxSessions)
     const stateless = createMcpHandler(() => gateway.serverFor('modern'), { legacy: 'reject' })
     gateway.tools.onChange(() => stateless.notify.toolsChanged())
     onClose(async () => {

@@ -70,11 +70,11 @@ export class McpTeam extends RealTeam {
   }
 
   /** Gives the URL. */
-  async serve(patterns) {
-    const gateway = new Gateway(this.caller)
+  async serve(patterns, { node = this.caller, maxWaiting, maxSessions } = {}) {
+    const gateway = new Gateway(node, maxWaiting)
     await gateway.tools.choose(patterns)
     const settings = { listen: 0, token: TOKEN, webhookSecret: SECRET }
-    const http = await serveHttp(this.caller, settings, { modules: [mcpRoutes(gateway)] })
+    const http = await serveHttp(node, settings, { modules: [mcpRoutes(gateway, maxSessions)] })
     this.later(() => http.close())
     return `${http.url}/mcp`
   }
