@@ -23,7 +23,7 @@ describe('reach bridge mcp', () => {
   it('offers the tools of every page, odd ones too, and fails over only what may run twice', async () => {
     const found = await team.caller.find()
     const idempotent = found.filter(({ providers }) => providers[0].idempotent).map(({ name }) => name)
-    assert.equal(found.length, 16)
+    assert.equal(found.length, 18)
     assert.deepEqual(idempotent, ['u.count', 'u.hold', 'u.pid'])
     assert.equal(await text('u.odd_name_', { a: 1 }), 'odd')
     assert.equal(await text('u.unsound'), 'unsound')

@@ -24,6 +24,13 @@ const tools = {
   canceled: { run: () => say(canceled.length) },
   crash: { run: () => process.stderr.write('out of memory\n', () => process.exit(3)) && never },
   garble: { run: () => process.stdout.write('working... ') && say('garbled') },
+  emit: { run: ({ line }) => console.log(line) ?? never },
+  chatter: {
+    run({ ms }) {
+      const logging = setInterval(() => console.log('still working'), 20)
+      return new Promise((done) => setTimeout(() => done(clearInterval(logging) ?? say('done')), ms))
+    }
+  },
   freeze: { run: () => process.stderr.write('deadlock\n', () => process.kill(process.pid, 'SIGSTOP')) && never },
   refuse: { run: () => Promise.reject({ code: -32602, message: 'No such city', data: { near: 'Oslo' } }) },
   add: {
@@ -67,7 +74,8 @@ createInterface(process.stdin).on('line', async (line) => {
   const { id, method, params = {} } = message
   if (method === 'notifications/cancelled') canceled.push(params)
   if (!method) return replies.get(id)(message)
-  if (id === undefined) return
+  if (has('--echo')) console.log(`got ${line}`)
+  if (id === undefined) return has('--echo') && send({ id: null, error: { code: -32601, message: 'Method not found' } })
   if (!methods[method] && has('--strict')) process.exit(1)
   try {
     if (!methods[method]) throw { code: -32601, message: 'Method not found' }

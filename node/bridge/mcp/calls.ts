@@ -17,6 +17,7 @@ import {
   type Tool
 } from '@modelcontextprotocol/client'
 import { ReachError } from 'agent-reach'
+import { formatDuration } from '../../arguments.ts'
 import { isReachError, messageOf } from '../../failure.ts'
 import { CLIENT_KEY, clientSchema, LOG_LEVELS, NO_TIMEOUT_MS, questionSchema } from '../../mcp/shared.ts'
 import type { ClientTraits } from '../../mcp/shared.ts'
@@ -32,12 +33,18 @@ const NEVER_CONNECTED = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONN
 interface Call {
   job: Job
   client: ClientTraits | undefined
+  /** Runs from junk that may have been its answer, until it shows that it is still at work. */
+  doubt?: NodeJS.Timeout
+  openQuestions: number
 }
 
 export interface CallsOptions {
   serial: boolean
   roots: boolean
   log: Log
+  hangTimeout: number
+  /** A call got junk in place of its answer. `why` is a sentence. */
+  onGarbled(this: void, why: string): void
   /** A call has failed in a way that casts doubt on the server. */
   onTrouble(this: void): void
 }
@@ -77,6 +84,7 @@ export class Calls {
   private readonly running = new Map<string, Call>()
   /** The server does not say when it has stopped a canceled call, which may yet speak. */
   private readonly canceled = new Set<Job>()
+  private hasCalledSinceJunk = false
   private turn: Promise<void> = Promise.resolve()
 
   constructor(client: Client, options: CallsOptions) {
@@ -101,6 +109,30 @@ export class Calls {
     else void this.run(tool, job)
   }
 
+  /**
+   * A server's own log looks the same as a spoilt answer, so a call fails only if silence follows. Junk that can be
+   * no newer call's answer is a sign of life. `id` names the call, where the transport knows it.
+   */
+  readonly takeJunk = (text: string, id?: string): void => {
+    const { hangTimeout, onGarbled } = this.options
+    const isAlive = id !== undefined || !this.hasCalledSinceJunk
+    this.hasCalledSinceJunk = false
+    for (const call of id === undefined ? this.running.values() : [this.running.get(id)]) {
+      if (!call || call.openQuestions > 0 || (call.doubt && !isAlive)) continue
+      clearTimeout(call.doubt)
+      call.doubt = setTimeout(() => {
+        const what = `what is not MCP, and then no answer for ${formatDuration(hangTimeout)}`
+        call.job.garbled(`${what}: "${text}"`, 'UNREACHABLE')
+        onGarbled(`It sent ${what}. If that was only its log, raise hangTimeout.`)
+      }, hangTimeout).unref()
+    }
+  }
+
+  private trust(call: Call | undefined): void {
+    clearTimeout(call?.doubt)
+    delete call?.doubt
+  }
+
   private async run(tool: Tool, job: Job): Promise<void> {
     if (job.isEnded) return
     const canceling = new AbortController()
@@ -115,19 +147,25 @@ export class Calls {
         relatedRequestId: job.id,
         allowInputRequired: true,
         toolDefinition: { name: tool.name, inputSchema: tool.inputSchema },
-        onprogress: (update: object) => void job.progress(update)
+        onprogress: (update: object) => {
+          this.trust(this.running.get(job.id))
+          void job.progress(update)
+        }
       }
-      this.running.set(job.id, { job, client })
+      const call = { job, client, openQuestions: 0 }
+      this.running.set(job.id, call)
       job.onCancel = ({ message }) => canceling.abort(message)
       job.reached()
       for (let more = {}; ; isFirstRound = false) {
+        this.hasCalledSinceJunk = true
         const result: unknown = await this.client.callTool({ ...params, ...more }, options)
         if (!isInputRequiredResult(result)) return job.succeed(withoutServerInfo(result as CallToolResult))
-        more = await this.answer(job, result, canceling.signal)
+        more = await this.answer(call, result, canceling.signal)
       }
     } catch (error) {
       this.fail(job, error, isFirstRound)
     } finally {
+      this.trust(this.running.get(job.id))
       this.running.delete(job.id)
     }
   }
@@ -140,7 +178,7 @@ export class Calls {
     return { _meta: { [CLIENT_CAPABILITIES_META_KEY]: capabilities, [LOG_LEVEL_META_KEY]: client.logLevel } }
   }
 
-  private async answer(job: Job, { inputRequests = {}, requestState }: InputRequiredResult, signal: AbortSignal) {
+  private async answer(call: Call, { inputRequests = {}, requestState }: InputRequiredResult, signal: AbortSignal) {
     const requests = Object.entries(inputRequests)
     const together = requests.length > 1 ? { together: requests.length } : {}
     const questions = requests.map(([key, request]) => {
@@ -148,9 +186,16 @@ export class Calls {
       if (data && (data.method !== 'roots/list' || this.options.roots)) return data
       throw new SdkError(SdkErrorCode.InvalidResult, `the request "${key}" is not one that this bridge passes on`)
     })
+    this.trust(call)
     if (questions.length === 0) await delay(ROUND_PAUSE_MS, undefined, { signal })
-    const answers = await Promise.all(questions.map(async (one) => [one.key, toMcpJson(await job.ask(one))]))
+    const answers = await Promise.all(questions.map(async (one) => [one.key, await this.ask(call, one)]))
     return { requestState, ...(answers.length > 0 && { inputResponses: Object.fromEntries(answers) }) }
+  }
+
+  private async ask(call: Call, question: object): Promise<unknown> {
+    this.trust(call)
+    call.openQuestions++
+    return toMcpJson(await call.job.ask(question).finally(() => call.openQuestions--))
   }
 
   private fail(job: Job, error: unknown, isFirstRound: boolean): void {
@@ -189,13 +234,14 @@ export class Calls {
 
   private async passQuestion(request: { method: string; params?: Record<string, unknown> }): Promise<unknown> {
     const { call, params } = this.sourceOf(request.params)
-    if (call) return toMcpJson(await call.job.ask({ method: request.method, params }))
+    if (call) return this.ask(call, { method: request.method, params })
     if (this.isIdle) throw new Error('There is no call under way, and so nobody to ask.')
     throw new Error('The bridge cannot tell which of several calls this question belongs to. Run it with --serial.')
   }
 
   private passLog(message: { level: (typeof LOG_LEVELS)[number]; data?: unknown }): void {
     const { call, params } = this.sourceOf(message)
+    this.trust(call)
     const reaches = (least: typeof message.level) => LOG_LEVELS.indexOf(message.level) >= LOG_LEVELS.indexOf(least)
     if (call?.client?.logLevel && reaches(call.client.logLevel)) void call.job.progress({ log: params })
     else if (reaches('warning')) this.options.log(`${message.level}: ${JSON.stringify(message.data)?.slice(0, 2000)}`)

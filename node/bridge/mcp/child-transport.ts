@@ -15,6 +15,8 @@ const LOGGED_LENGTH = 64 * 1024
 /** A banner is common, and harmless if messages follow. */
 const JUNK_LINES = 1000
 const AFTER_BANNER_MS = 10_000
+/** An echo of a request is no answer, and nor is the error with a null id that some servers give to a notification. */
+const ANSWER_MARKS = [/["']jsonrpc["']/, /["'](result|error)["']\s*:/, /["']id["']\s*:\s*["'\d]/]
 /** After an exit, for the pipes to empty. A process that it left behind may hold them open. */
 const LAST_OUTPUT_MS = 100
 
@@ -29,6 +31,8 @@ export class ChildTransport implements Transport {
   onmessage?: (message: JSONRPCMessage) => void
   /** Hears once, as a sentence, why the program is of no more use. */
   onFault: ((why: string) => void) | undefined
+  /** Hears of each line that may stand in place of an answer. */
+  onJunk: ((text: string) => void) | undefined
   hasExited = false
   private fault: string | undefined
   private readonly program: Program
@@ -39,6 +43,7 @@ export class ChildTransport implements Transport {
   private tail = ''
   private junkLines = 0
   private hasSpoken = false
+  private highestId = -1
   private bannerTimer: NodeJS.Timeout | undefined
   private logged = { length: 0, since: performance.now() }
 
@@ -85,6 +90,8 @@ export class ChildTransport implements Transport {
   }
 
   async send(message: JSONRPCMessage): Promise<void> {
+    if ('method' in message && 'id' in message && typeof message.id === 'number')
+      this.highestId = Math.max(this.highestId, message.id)
     this.child?.stdin.write(`${JSON.stringify(message)}\n`)
   }
 
@@ -122,20 +129,26 @@ export class ChildTransport implements Transport {
       // `trim` also takes off a byte order mark.
       message = deserializeMessage(line.trim())
     } catch {
-      return this.takeJunk(line)
+      return this.takeJunk(
+        line,
+        ANSWER_MARKS.every((mark) => mark.test(line))
+      )
     }
+    const isStray = !('method' in message) && (message.id === undefined || Number(message.id) > this.highestId)
+    if (isStray) return this.takeJunk(line, false)
     this.hasSpoken = true
     this.junkLines = 0
     clearTimeout(this.bannerTimer)
     this.onmessage?.(message)
   }
 
-  private takeJunk(line: string): void {
+  private takeJunk(line: string, isGarbledAnswer: boolean): void {
     const giveUp = () => this.fail('It prints what is not MCP on its standard output.')
-    this.note(`${line.slice(0, LAST_WORDS_LENGTH / 2)}\n`, 'warning: This is not MCP: ')
-    // A garbled message may be an answer, for which a caller would wait in vain.
-    if (++this.junkLines > JUNK_LINES || line.includes('"jsonrpc"')) giveUp()
-    else if (!this.hasSpoken) this.bannerTimer ??= setTimeout(giveUp, AFTER_BANNER_MS)
+    const excerpt = line.slice(0, LAST_WORDS_LENGTH / 2)
+    this.note(`${excerpt}\n`, 'warning: This is not MCP: ')
+    if (++this.junkLines > JUNK_LINES || isGarbledAnswer) giveUp()
+    else if (this.hasSpoken) this.onJunk?.(excerpt)
+    else this.bannerTimer ??= setTimeout(giveUp, AFTER_BANNER_MS)
   }
 
   private note(text: string, label = ''): void {

@@ -1,11 +1,13 @@
 /** One session with an MCP server: the handshake, its list of tools, and whether it still answers. */
-import { Client, ProtocolError, type Tool, type Transport } from '@modelcontextprotocol/client'
+import { Client, ProtocolError, type Tool } from '@modelcontextprotocol/client'
 import { formatDuration } from '../../arguments.ts'
 import { IMPLEMENTATION, matcherOf, NO_TIMEOUT_MS } from '../../mcp/shared.ts'
 import type { Offer, Session } from '../bridge.ts'
 import { askable, Calls, reasonFor } from './calls.ts'
+import type { ChildTransport } from './child-transport.ts'
 import { SERVERS_NAME, type McpBridgeSettings } from './settings.ts'
 import { capabilityNameOf, listTools, optionsOf, prefixFrom } from './tools.ts'
+import type { UrlTransport } from './url-transport.ts'
 
 /** An older program may ignore the request that tells the revisions apart. */
 const PROBE_MS = 10_000
@@ -33,7 +35,7 @@ export class Server {
   private lastWords = () => ''
 
   constructor(settings: McpBridgeSettings, session: Session, mode: 'auto' | 'legacy') {
-    const { serial, roots, command, startTimeout } = settings
+    const { serial, roots, command, startTimeout, hangTimeout } = settings
     this.settings = settings
     this.session = session
     this.client = new Client(IMPLEMENTATION, {
@@ -43,12 +45,20 @@ export class Server {
     })
     // Leaves each tool to be judged on its own.
     this.client.acceptResultType('tools/list', 'complete')
-    this.calls = new Calls(this.client, { serial, roots, log: session.log, onTrouble: () => void this.ping() })
+    this.calls = new Calls(this.client, {
+      serial,
+      roots,
+      hangTimeout,
+      log: session.log,
+      onTrouble: () => void this.ping(),
+      onGarbled: (why) => this.suspect(why)
+    })
   }
 
-  async open(transport: Transport, lastWords = this.lastWords): Promise<void> {
+  async open(transport: ChildTransport | UrlTransport, lastWords = this.lastWords): Promise<void> {
     const { session, client } = this
     this.lastWords = lastWords
+    transport.onJunk = this.calls.takeJunk
     session.explainWith(lastWords)
     session.onEnd(() => transport.close())
     await client.connect(transport, { timeout: NO_TIMEOUT_MS })

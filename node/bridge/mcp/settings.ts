@@ -27,7 +27,9 @@ export const mcpBridgeSchema = z
     timeout: durationUpTo('20d').optional().describe('For calls that give none. Defaults to 2m.'),
     serial: z.boolean().default(false).describe('Give the server one call at a time, whatever the tool.'),
     roots: z.boolean().default(false).describe('Let the server ask a caller for its roots.'),
-    hangTimeout: durationUpTo('1d').prefault('20s').describe('How long the server may leave a ping unanswered.'),
+    hangTimeout: durationUpTo('1d')
+      .prefault('20s')
+      .describe('How long the server may leave a ping unanswered, or a call after junk.'),
     ...commonKeys
   })
   .superRefine((given, context) => {

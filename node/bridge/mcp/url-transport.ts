@@ -9,7 +9,7 @@ import {
   type Transport,
   type TransportSendOptions
 } from '@modelcontextprotocol/client'
-import { Agent, fetch } from 'undici'
+import { Fetcher, isStream } from './fetch.ts'
 
 /** In `_meta`: the `relatedRequestId` of the call on whose stream the message came. */
 export const STREAM_KEY = 'agent-reach/stream'
@@ -20,19 +20,15 @@ export class UrlTransport implements Transport {
   readonly hasPerRequestStream = true
   onclose?: () => void
   onmessage?: (message: JSONRPCMessage) => void
-  private readonly url: URL
-  /** The default agent gives up on an answer after five minutes. */
-  private readonly dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 })
-  private readonly options: { fetch: FetchLike; requestInit: RequestInit }
+  /** Hears of what is not MCP on the stream of the call with this `relatedRequestId`. */
+  onJunk: ((text: string, call: string) => void) | undefined
+  private readonly fetcher: Fetcher
   private readonly main: StreamableHTTPClientTransport
   private readonly streams = new Map<unknown, () => void>()
 
   constructor(url: string, headers: Record<string, string> = {}) {
-    const { dispatcher } = this
-    const through = (target: URL, init: object) => fetch(target, { ...init, dispatcher })
-    this.url = new URL(url)
-    this.options = { fetch: through as unknown as FetchLike, requestInit: { headers } }
-    this.main = new StreamableHTTPClientTransport(this.url, this.options)
+    this.fetcher = new Fetcher(url, headers)
+    this.main = this.transportOver(this.fetcher.fetch)
     this.main.onmessage = (message) => this.onmessage?.(message)
   }
 
@@ -61,16 +57,37 @@ export class UrlTransport implements Transport {
     await this.main.terminateSession().catch(() => {})
     clearTimeout(late)
     await this.main.close()
-    await this.dispatcher.destroy()
+    await this.fetcher.close()
+  }
+
+  private transportOver(fetch: FetchLike, session: object = {}): StreamableHTTPClientTransport {
+    const { url, headers } = this.fetcher
+    return new StreamableHTTPClientTransport(url, { fetch, requestInit: { headers }, ...session })
   }
 
   /** Settles with the stream, and rejects if that brought no answer. */
   private async sendCall(call: JSONRPCMessage & { id: unknown }, options: TransportSendOptions = {}): Promise<void> {
     const { sessionId, protocolVersion } = this.main
-    const stream = new StreamableHTTPClientTransport(this.url, { ...this.options, sessionId, protocolVersion })
+    /** Of a response that is no stream, after which no answer can come. */
+    let whole: { status: number; text: string } | undefined
+    const fetch: FetchLike = async (target, init) => {
+      const response = await this.fetcher.fetch(target, init)
+      if (!response.ok || (isStream(response) && response.status !== 202)) return response
+      whole = { status: response.status, text: await response.text() }
+      return new Response(whole.text || null, response)
+    }
+    const stream = this.transportOver(fetch, { sessionId, protocolVersion })
+    const excerptOf = (text: string) => this.fetcher.withoutKeys(text).replaceAll(/\s+/g, ' ').slice(0, 300)
     const { requestSignal, ...rest } = options
     await stream.start()
     await new Promise<void>((resolve, reject) => {
+      let junk = ''
+      const takeJunk = (text: string) => this.onJunk?.((junk = excerptOf(text)), String(options.relatedRequestId))
+      stream.onerror = (error) => {
+        // After any other error the stream ends, or is resumed.
+        if (['SyntaxError', 'ZodError'].includes(error.name)) takeJunk(error.message)
+        else junk = excerptOf(error.message)
+      }
       const end = () => {
         void stream.close()
         resolve()
@@ -83,11 +100,20 @@ export class UrlTransport implements Transport {
           const meta = { ...message.params?._meta, [STREAM_KEY]: options.relatedRequestId }
           return this.onmessage?.({ ...message, params: { ...message.params, _meta: meta } })
         }
+        // The SDK would give a response with another id to another call.
+        const isAnswer = !('method' in message)
+        if (isAnswer && String(message.id) !== String(call.id)) return takeJunk(JSON.stringify(message))
         this.onmessage?.(message)
-        if ('id' in message && message.id === call.id) resolve()
+        if (isAnswer) resolve()
       }
-      const onRequestStreamEnd = () => reject(new Error('its stream ended with no answer'))
-      stream.send(call, { ...rest, onRequestStreamEnd }).catch(reject)
+      const onRequestStreamEnd = () =>
+        reject(new Error(`its stream ended with no answer${junk && `, after "${junk}"`}`))
+      const rejectWhole = () =>
+        whole && reject(new Error(`it gave no answer, but ${whole.status} and "${excerptOf(whole.text)}"`))
+      stream
+        .send(call, { ...rest, onRequestStreamEnd })
+        .finally(rejectWhole)
+        .catch(reject)
     }).finally(() => this.streams.delete(call.id))
   }
 }
