@@ -144,7 +144,12 @@ export function agentFolder(invite: string, { home }: { home?: string } = {}): s
 
 /** A store like a node's, for what a program keeps beside it. Give it a folder of its own. */
 export async function openStore(folder: string) {
-  return (await import('./store/level-store.ts')).openLevelStore(folder)
+  const [{ openLevelStore }, { Journal }] = await Promise.all([
+    import('./store/level-store.ts'),
+    import('./protocol/journal.ts')
+  ])
+  // Writers share each sync.
+  return new Journal(await openLevelStore(folder))
 }
 
 /** The teams that have nodes running from a home. */

@@ -13,15 +13,12 @@ import { z } from 'zod'
 import { isReachError, messageOf } from '../failure.ts'
 import { check } from '../provide/messages.ts'
 import type { Intake } from './intake.ts'
-import type { Entry } from './register.ts'
+import { pageOf } from './listing.ts'
 import type { TrackedTask, View } from './tracked-task.ts'
-import { isForgotten, type Tracker } from './tracker.ts'
+import { isForgotten, unlessForgotten, type Tracker } from './tracker.ts'
 import { idSchema, isInterrupted, isTerminal, messageSchema, metadataSchema, STATES } from './wire.ts'
 
 const CLIENTS_FAULTS = ['INVALID_INPUT', 'INVALID_OPTION', 'KEY_CONFLICT', 'TOO_LARGE']
-
-/** The node keeps an ended task for longer, so a list need not ask after each. */
-const SURELY_KEPT_MS = 23 * 3_600_000
 
 const historyLength = z.int().min(0).optional()
 const sendSchema = z.object({
@@ -73,8 +70,6 @@ function rethrow(error: unknown): never {
 }
 
 const noPush = () => Promise.reject(new PushNotificationNotSupportedError('This agent sends no push notifications.'))
-/** Sorts by the time of the last update. */
-const placeOf = ({ updatedAt, id }: Entry) => `${String(updatedAt).padStart(15, '0')}.${id}`
 
 export interface Surroundings {
   capability: string
@@ -146,34 +141,21 @@ export class Handler implements A2ARequestHandler {
   private async list(params: a2a.ListTasksRequest): Promise<a2a.ListTasksResponse> {
     const { capability, tracker } = this.around
     const asked = read(listSchema, a2a.ListTasksRequest.toJSON(params))
-    const { contextId, status, pageSize, pageToken } = asked
-    const since = asked.statusTimestampAfter === undefined ? 0 : Date.parse(asked.statusTimestampAfter)
-    const unlessForgotten = (error: unknown) => (isForgotten(error) ? undefined : rethrow(error))
-    const fitting: Array<{ place: string; tracked: TrackedTask }> = []
-    for await (const stored of tracker.register.entries(capability)) {
-      if ((contextId ?? stored.contextId) !== stored.contextId) continue
-      const tracked = tracker.of(stored)
-      const isFinal = isTerminal(stored.state) && Date.now() - stored.updatedAt < SURELY_KEPT_MS
-      const state = isFinal ? stored.state : await tracked.state().catch(unlessForgotten)
-      if (state && (status ?? state) === state && tracked.entry.updatedAt >= since)
-        fitting.push({ place: placeOf(tracked.entry), tracked })
-    }
-    const rest = fitting.filter(({ place }) => pageToken === undefined || place < pageToken)
-    const page = rest.toSorted((a, b) => (a.place < b.place ? 1 : -1)).slice(0, pageSize)
+    const { ids, ...paging } = await pageOf(tracker, capability, asked)
     const tasks: a2a.Task[] = []
-    for (const { tracked } of page) {
+    for (const id of ids) {
+      const tracked = await tracker.find(capability, id)
+      if (!tracked) continue
       const view = await tracked.view().catch(unlessForgotten)
-      if (!view) continue
-      tasks.push(
-        await this.show(tracked, asked.includeArtifacts ? view : { ...view, artifacts: [] }, asked.historyLength)
-      )
+      if (!view) {
+        await tracker.register.remove(tracked.entry)
+        paging.totalSize--
+      } else if ((asked.status ?? view.status.state) === view.status.state) {
+        const shown = asked.includeArtifacts ? view : { ...view, artifacts: [] }
+        tasks.push(await this.show(tracked, shown, asked.historyLength))
+      }
     }
-    return {
-      tasks,
-      pageSize,
-      totalSize: fitting.length,
-      nextPageToken: rest.length > pageSize ? page.at(-1)!.place : ''
-    }
+    return { tasks, pageSize: asked.pageSize, ...paging }
   }
 
   private async *stream(

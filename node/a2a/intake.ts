@@ -4,7 +4,7 @@ import { RequestMalformedError, TaskNotFoundError, UnsupportedOperationError } f
 import { ReachError, type ProviderView } from 'agent-reach'
 import { isReachError } from '../failure.ts'
 import { inputFor, type Descriptions } from './card.ts'
-import { digestOf, type Receipt } from './register.ts'
+import { digestOf, type Entry, type Receipt } from './register.ts'
 import type { TrackedTask } from './tracked-task.ts'
 import type { Tracker } from './tracker.ts'
 import { A2A_TAG, isTerminal, saidSchema, STATES, valueOf, type Message } from './wire.ts'
@@ -15,13 +15,19 @@ export interface Sent {
   configuration?: { acceptedOutputModes?: string[] | undefined } | undefined
 }
 
-const MAX_UNFINISHED = 10_000
 /** As long as a call waits for a provider. */
 const PROVIDER_WAIT = { ms: 2000, everyMs: 50 }
 
 const fingerprintOf = ({ parts, taskId }: Message) => digestOf([parts, taskId ?? null])
 
-export const noSuchTask = (id: string) =>
+function checkContext({ contextId }: Message, entry: Entry): void {
+  if ((contextId ?? entry.contextId) !== entry.contextId)
+    throw new RequestMalformedError(
+      `This message belongs to the task ${entry.id}, in another context. Give its contextId, or none.`
+    )
+}
+
+const noSuchTask = (id: string) =>
   new TaskNotFoundError(`This agent has no task ${JSON.stringify(id)}. A result is kept for 24 hours.`)
 
 export class Intake {
@@ -38,7 +44,7 @@ export class Intake {
   take(sent: Sent): Promise<TrackedTask> {
     const { capability, tracker } = this
     const { messageId, taskId } = sent.message
-    return tracker.inTurn(`${capability} ${taskId ?? messageId}`, async () => {
+    return tracker.turns.run(`${capability} ${taskId ?? messageId}`, async () => {
       const receipt = await tracker.register.receipt(capability, messageId)
       if (receipt) return this.repeat(sent, receipt)
       return taskId === undefined ? this.begin(sent) : this.followUp(sent, await this.taskOf(taskId))
@@ -55,6 +61,7 @@ export class Intake {
     if (fingerprint !== fingerprintOf(sent.message))
       throw new RequestMalformedError('This messageId was used for another message. Give each message its own.')
     const tracked = await this.taskOf(id)
+    checkContext(sent.message, tracked.entry)
     // The sidecar may have stopped between the receipt and the answer.
     if (question !== undefined) await this.answer(tracked, sent, question)
     return tracked
@@ -63,10 +70,6 @@ export class Intake {
   private async begin(sent: Sent): Promise<TrackedTask> {
     const { capability, tracker } = this
     const { message } = sent
-    if (tracker.unfinishedCount >= MAX_UNFINISHED) {
-      const words = `This sidecar has its limit of ${MAX_UNFINISHED} unfinished A2A tasks. Try again later.`
-      throw new ReachError('BUSY', words, { outcome: 'not-run' })
-    }
     // The same for a repeat that comes after a crash, or to another sidecar.
     const key = digestOf(['a2a', capability, message.messageId])
     const contextId = message.contextId ?? key.slice(0, 32)
@@ -76,19 +79,21 @@ export class Intake {
       ? await this.forAgent(sent, contextId)
       : await inputFor(message.parts, () => this.descriptions.of(capability))
     const to = isBridged && message.contextId ? await this.keeperOf(contextId, providers) : undefined
-    const { id } = await tracker.node.send(capability, input, { key, to })
-    const entry = { id, capability, contextId, isBridged, state: STATES.submitted, updatedAt: Date.now() }
-    const receipt = { id, fingerprint: fingerprintOf(message) }
-    await tracker.register.noteMessage(entry, message.messageId, receipt, [{ ...message, taskId: id, contextId }])
-    return tracker.track(entry)
+    const tracked = await tracker.admit(async () => {
+      const { id } = await tracker.node.send(capability, input, { key, to })
+      return { id, capability, contextId, isBridged, state: STATES.submitted, updatedAt: Date.now() }
+    })
+    const { entry } = tracked
+    const receipt = { id: entry.id, fingerprint: fingerprintOf(message) }
+    await tracker.register.noteMessage(entry, message.messageId, receipt, [{ ...message, taskId: entry.id, contextId }])
+    return tracked
   }
 
   private async followUp(sent: Sent, tracked: TrackedTask): Promise<TrackedTask> {
     const { message } = sent
     const { entry } = tracked
     const { id, contextId } = entry
-    if ((message.contextId ?? contextId) !== contextId)
-      throw new RequestMalformedError(`The task ${id} is in another context. Give its contextId, or none.`)
+    checkContext(message, entry)
     const { question, status } = await tracked.view()
     if (question === undefined) {
       const fault = isTerminal(status.state) ? 'has ended' : 'takes a message only while it needs input'
@@ -102,11 +107,13 @@ export class Intake {
     return tracked
   }
 
-  private async answer({ entry, task }: TrackedTask, sent: Sent, question: string): Promise<void> {
+  private async answer(tracked: TrackedTask, sent: Sent, question: string): Promise<void> {
+    const { entry, task } = tracked
     const value = entry.isBridged ? await this.forAgent(sent, entry.contextId) : valueOf(sent.message.parts)
     await task.answer(value, { question }).catch((error: unknown) => {
       if (!isReachError(error) || error.code !== 'NO_QUESTION') throw error
     })
+    await tracked.state()
   }
 
   /** A task for a mistyped name would keep its client waiting for a day. */
@@ -123,7 +130,7 @@ export class Intake {
   /** The instance that remembers a conversation, unless it has gone. */
   private async keeperOf(contextId: string, providers: ProviderView[]): Promise<string | undefined> {
     const { node, register } = this.tracker
-    const latest = await register.latestIn(this.capability, contextId)
+    const { value: latest } = await register.idsIn(this.capability, contextId).next()
     const status =
       latest === undefined
         ? undefined

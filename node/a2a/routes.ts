@@ -19,14 +19,17 @@ function urlOf(request: Request, capability: string): string {
   return `${scheme}://${request.headers.host}/a2a/${capability.split('/').map(encodeURIComponent).join('/')}/`
 }
 
-export async function a2aRoutes(api: HttpApi): Promise<void> {
+export async function a2aRoutes(api: HttpApi, maxUnfinished = 10_000): Promise<void> {
   const { app, node } = api
   const folder = join(node.dir!, 'a2a')
   const descriptions = new Descriptions(node)
   let opening: Promise<A2aServer> | undefined
   function open(): Promise<A2aServer> {
     api.closing.throwIfAborted()
-    opening ??= import('./server.ts').then(({ A2aServer }) => A2aServer.open(api, folder, descriptions))
+    opening ??= Promise.all([import('./server.ts'), import('./tracker.ts')]).then(
+      async ([{ A2aServer }, { Tracker }]) =>
+        new A2aServer(await Tracker.open(api, folder, maxUnfinished), descriptions)
+    )
     opening.catch(() => (opening = undefined))
     return opening
   }

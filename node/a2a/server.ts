@@ -3,7 +3,7 @@ import { A2A_ERROR_CODE, toJsonRpcError, VersionNotSupportedError } from '@a2a-j
 import { JsonRpcTransportHandler, ServerCallContext } from '@a2a-js/sdk/server'
 import type { FastifyReply } from 'fastify'
 import { z } from 'zod'
-import type { HttpApi, Request } from '../http/api.ts'
+import type { Request } from '../http/api.ts'
 import { sendJson } from '../http/body.ts'
 import { clientGone, headerOf } from '../http/requests.ts'
 import { EventStream } from '../http/sse.ts'
@@ -11,7 +11,7 @@ import { formatJson } from '../json.ts'
 import type { Descriptions } from './card.ts'
 import { asA2aError, Handler, read } from './handler.ts'
 import { Intake } from './intake.ts'
-import { Tracker } from './tracker.ts'
+import type { Tracker } from './tracker.ts'
 import { A2A_VERSION, base64Schema } from './wire.ts'
 
 const envelopeSchema = z.looseObject({
@@ -42,13 +42,9 @@ export class A2aServer {
   private readonly tracker: Tracker
   private readonly descriptions: Descriptions
 
-  private constructor(tracker: Tracker, descriptions: Descriptions) {
+  constructor(tracker: Tracker, descriptions: Descriptions) {
     this.tracker = tracker
     this.descriptions = descriptions
-  }
-
-  static async open(api: HttpApi, folder: string, descriptions: Descriptions): Promise<A2aServer> {
-    return new A2aServer(await Tracker.open(api, folder), descriptions)
   }
 
   async serve(capability: string, card: () => Promise<object>, request: Request, reply: FastifyReply): Promise<void> {

@@ -1,7 +1,8 @@
 /** One of the node's tasks, as A2A shows it. The node stays the authority on its state. */
+import { EventEmitter } from 'node:events'
 import type { Task, TaskStatus, TaskStreamEvent } from 'agent-reach'
 import { problemOf } from '../http/problems.ts'
-import { endingOf, hasEnded } from '../http/task-views.ts'
+import { endingOf } from '../http/task-views.ts'
 import type { Entry, Register } from './register.ts'
 import {
   Artifacts,
@@ -26,6 +27,8 @@ export interface View {
   after: string | undefined
 }
 
+type Standing = Pick<TaskStatus, 'state' | 'asks' | 'error'>
+
 export type Update = Pick<Said, 'statusUpdate' | 'artifactUpdate'>
 
 const RESTARTED = 'The work has started again. The updates so far belong to a run that will not finish.'
@@ -33,7 +36,13 @@ const RESTARTED = 'The work has started again. The updates so far belong to a ru
 export class TrackedTask {
   readonly entry: Entry
   readonly task: Task
+  /** The write of its latest state. No client waits for it. */
+  saved: Promise<void> | undefined
   private readonly register: Register
+  private readonly news = new EventEmitter().setMaxListeners(0)
+  private following: Promise<void> | undefined
+  /** Kept as it arrives, since the node would read an ended task from its disk for each look. */
+  private done: { result: unknown } | undefined
   private artifacts = new Artifacts()
   private lastWords: Message | undefined
   private after: string | undefined
@@ -45,29 +54,19 @@ export class TrackedTask {
   }
 
   /** Keeps up with the task until it ends, so that its times are right even if no client is looking. */
-  async follow(): Promise<void> {
-    for await (const event of this.task.events()) {
-      const { statusUpdate, artifactUpdate } = this.updateFor(event)
-      if (event.type === 'restart') this.artifacts = new Artifacts()
-      if (artifactUpdate) this.artifacts.add(artifactUpdate)
-      if (statusUpdate) this.lastWords = statusUpdate.status.message
-      if (event.type === 'ask') this.lastWords = undefined
-      this.after = event.id
-      if (event.type === 'ask') await this.state()
-      else if (statusUpdate && !isTerminal(this.entry.state)) this.entry.updatedAt = Date.now()
-    }
-    await this.state()
+  follow(): Promise<void> {
+    return (this.following ??= this.readEvents().finally(() => (this.following = undefined)))
   }
 
   async state(): Promise<string> {
-    return this.note(await this.task.status())
+    return this.note(await this.standing())
   }
 
   async view(): Promise<View> {
     // Before the status, so that a stream which goes on from here misses nothing.
     const soFar = { artifacts: this.artifacts.all, after: this.after }
-    const status = await this.task.status()
-    const state = await this.note(status)
+    const status = await this.standing()
+    const state = this.note(status)
     const timestamp = new Date(this.entry.updatedAt).toISOString()
     const statusWith = (message: Message | undefined) => ({ state, message, timestamp })
     if (status.asks) {
@@ -77,8 +76,8 @@ export class TrackedTask {
       const artifacts = task?.artifacts ?? soFar.artifacts
       return { ...soFar, artifacts, question: id, status: statusWith(this.own(message, id)) }
     }
-    const ending = hasEnded(status) ? await endingOf(this.task) : undefined
-    if (!ending) return { ...soFar, status: statusWith(this.lastWords) }
+    const ending = this.done ?? (isTerminal(state) ? await endingOf(this.task) : undefined)
+    if (!ending || !isTerminal(state)) return { ...soFar, status: statusWith(this.lastWords) }
     if ('error' in ending) {
       const { detail, code, outcome, traceId, details } = problemOf(ending.error)
       const { task } = this.saidIn(details)
@@ -118,8 +117,49 @@ export class TrackedTask {
 
   /** Resolves once the task has a question or has ended. */
   async settled(signal: AbortSignal): Promise<void> {
-    for await (const { type } of this.task.events({ signal }))
-      if (type === 'ask' && isInterrupted(await this.state())) return
+    let wake!: () => void
+    const onNews = () => wake()
+    this.news.on('news', onNews)
+    signal.addEventListener('abort', onNews)
+    try {
+      for (;;) {
+        const woken = new Promise<void>((resolve) => (wake = resolve))
+        signal.throwIfAborted()
+        const state = await this.state()
+        if (isTerminal(state) || isInterrupted(state)) return
+        await Promise.race([woken, this.follow()])
+      }
+    } finally {
+      this.news.off('news', onNews)
+    }
+  }
+
+  private async readEvents(): Promise<void> {
+    const keep = (result: unknown) => {
+      this.done = { result }
+      this.news.emit('news')
+    }
+    // Any other ending is read below.
+    const ended = this.task.result().then(keep, () => {})
+    for await (const event of this.task.events({ after: this.after })) {
+      const { statusUpdate, artifactUpdate } = this.updateFor(event)
+      if (event.type === 'restart') this.artifacts = new Artifacts()
+      if (artifactUpdate) this.artifacts.add(artifactUpdate)
+      if (statusUpdate) this.lastWords = statusUpdate.status.message
+      if (event.type === 'ask') this.lastWords = undefined
+      this.after = event.id
+      if (event.type === 'ask') {
+        await this.state()
+        this.news.emit('news')
+      } else if (statusUpdate && !isTerminal(this.entry.state)) this.entry.updatedAt = Date.now()
+    }
+    await ended
+    await this.state()
+  }
+
+  private async standing(): Promise<Standing> {
+    const status = this.done ? undefined : await this.task.status()
+    return status && !this.done ? status : { state: 'done' }
   }
 
   private updateFor(event: TaskStreamEvent): Update {
@@ -128,7 +168,8 @@ export class TrackedTask {
     const { artifactUpdate, statusUpdate } = this.saidIn(value)
     if (artifactUpdate) return { artifactUpdate }
     const message = this.own(statusUpdate ? statusUpdate.status.message : { parts: partsOf(value) }, event.id)
-    const status = { state: STATES.working, message, timestamp: new Date().toISOString() }
+    // With no time, since an event has none and every stream must get the same.
+    const status = { state: STATES.working, message }
     return { statusUpdate: { status, metadata: statusUpdate?.metadata } }
   }
 
@@ -145,7 +186,7 @@ export class TrackedTask {
     return { ...message, messageId, taskId: id, contextId, role: 'ROLE_AGENT', referenceTaskIds: undefined }
   }
 
-  private stateOf({ state, asks, error }: TaskStatus): string {
+  private stateOf({ state, asks, error }: Standing): string {
     if (state === 'done') return STATES.completed
     if (state === 'canceled') return STATES.canceled
     if (error) return error.outcome === 'not-run' || error.code === 'REJECTED' ? STATES.rejected : STATES.failed
@@ -159,14 +200,15 @@ export class TrackedTask {
       : STATES.submitted
   }
 
-  private async note(status: TaskStatus): Promise<string> {
+  private note(status: Standing): string {
     const { entry } = this
     const state = this.stateOf(status)
     if (state === entry.state) return state
     // No event marks the start, which is seen only when someone looks. That must not reorder a list.
     if (entry.state !== STATES.submitted || state !== STATES.working) entry.updatedAt = Date.now()
     entry.state = state
-    await this.register.update(entry)
+    this.saved = this.register.update(entry)
+    this.saved.catch(() => {})
     return state
   }
 }

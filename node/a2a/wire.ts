@@ -89,7 +89,7 @@ export const STATES = {
   canceled: 'TASK_STATE_CANCELED'
 } as const
 
-const TERMINAL: string[] = [STATES.completed, STATES.failed, STATES.rejected, STATES.canceled]
+export const TERMINAL: string[] = [STATES.completed, STATES.failed, STATES.rejected, STATES.canceled]
 export const isTerminal = (state: string) => TERMINAL.includes(state)
 export const isInterrupted = (state: string) => state === STATES.inputRequired || state === STATES.authRequired
 

@@ -96,6 +96,7 @@ describe('the A2A endpoint, with the SDK as its client', () => {
     const tasks = await Promise.all([1, 2, 3].map(() => agent.send('pay', { messageId: 'm' })))
     assert.equal(new Set(tasks.map(({ id, contextId }) => id + contextId)).size, 1)
     await assert.rejects(agent.send('pay twice', { messageId: 'm' }), { envelopeCode: -32602 })
+    await assert.rejects(agent.send('pay', { messageId: 'm', contextId: 'another' }), { envelopeCode: -32602 })
     assert.deepEqual(agent.runs, ['pay'])
   })
 
@@ -120,8 +121,9 @@ describe('the A2A endpoint, with the SDK as its client', () => {
       assert.equal(textOf((await subscriber.next()).value.task.status.message), 'one')
     await leaver.return()
     gate.resolve()
-    for (const stream of [first, stayer])
-      assert.deepEqual((await all(stream)).map(gist), ['two', 'done', state('COMPLETED')])
+    const events = await all(first)
+    assert.deepEqual(events.map(gist), ['two', 'done', state('COMPLETED')])
+    assert.deepEqual(await all(stayer), events)
     await assert.rejects(all(agent.subscribe(task.id)), { envelopeCode: -32004 })
   })
 
