@@ -1,4 +1,5 @@
 /** A real team whose nodes cannot dial each other: each announces a port that leads nowhere. */
+import { randomInt } from 'node:crypto'
 import { once } from 'node:events'
 import { connect, createServer } from 'node:net'
 import { join } from 'node:path'
@@ -16,10 +17,15 @@ export const answers = (caller, capability, options) =>
     () => false
   )
 
+/** Below those that the system hands out, so that no other socket is given it while it lies unused. */
 export async function freePort() {
-  const server = createServer()
-  await once(server.listen(0, '127.0.0.1'), 'listening')
-  const { port } = server.address()
+  const [server, port] = [createServer(), randomInt(20_000, 32_000)]
+  try {
+    await once(server.listen(port, '127.0.0.1'), 'listening')
+  } catch (error) {
+    if (error.code === 'EADDRINUSE') return freePort()
+    throw error
+  }
   await once(server.close(), 'close')
   return port
 }

@@ -238,14 +238,12 @@ describe('relays that come and go', () => {
   afterEach(() => team.remove())
 
   it('are reserved at within 15 s, if down at the start and after a restart', async () => {
-    let relay = await team.relayOnly()
-    const seed = `127.0.0.1:${portOf(relay)}`
-    await relay.close()
+    const seed = `127.0.0.1:${await freePort()}`
     const [billing, client] = await Promise.all([team.hidden('billing', seed), team.hidden('client', seed)])
     billing.provide('ping', () => 'pong')
     for (const _ of ['start', 'restart']) {
       assert.equal(await answers(client, 'ping', { timeoutMs: 100 }), false)
-      relay = await team.relayOnly(seed)
+      const relay = await team.relayOnly(seed)
       const returnedAt = performance.now()
       await eventually(() => answers(client, 'ping'))
       assert.ok(performance.now() - returnedAt < 15_000)
