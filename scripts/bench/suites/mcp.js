@@ -1,4 +1,5 @@
 // An MCP client and server-everything: directly, and through `reach mcp` and `reach bridge mcp`.
+import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
@@ -42,7 +43,7 @@ async function compare(sides, { seconds, rounds }) {
 }
 
 /** Each call takes 20 ms at the server, so the kill finds some under way. */
-async function callsAround(kill, user) {
+async function callsAround(kill, copy, user) {
   const counts = { calls: 0, failed: 0, longestMs: 0 }
   let isOver = false
   const loop = async () => {
@@ -55,11 +56,15 @@ async function callsAround(kill, user) {
     }
   }
   const loops = Promise.all(Array.from({ length: IN_FLIGHT }, loop))
-  await delay(1000)
+  await delay(900)
+  const earlier = copy.callsTaken()
+  await delay(100)
+  const wasBusy = copy.callsTaken() > earlier
   kill()
   await delay(2000)
   isOver = true
   await loops
+  if (!wasBusy) throw new Error('The copy that was killed was taking no calls, so nothing had to fail over.')
   return counts
 }
 
@@ -69,9 +74,16 @@ export const mcp = {
   async measure(lab, options) {
     const { connect, EVERYTHING } = await import('../../../test/mcp/team.js')
     const { TOKEN } = await import('../../../test/provide/sidecar.js')
-    const bridge = async (name) => {
+    /** `isWatched` copies the server's input to a file, which would slow a timed call. */
+    const bridge = async (name, isWatched = false) => {
       const pidFile = join(lab.dir, `${name}.pid`)
-      const server = ['sh', '-c', 'echo $$ > "$0"; exec "$@"', pidFile, ...EVERYTHING]
+      const server = [
+        'bash',
+        '-c',
+        `echo $$ > "$0"; exec "$@"${isWatched ? ' < <(tee "$0.in")' : ''}`,
+        pidFile,
+        ...EVERYTHING
+      ]
       const { child } = await firstLineOf(lab, [
         PROGRAM,
         'bridge',
@@ -82,7 +94,8 @@ export const mcp = {
         '--',
         ...server
       ])
-      return { child, killServer: () => process.kill(Number(readFileSync(pidFile, 'utf8')), 'SIGKILL') }
+      const callsTaken = () => readFileSync(`${pidFile}.in`, 'utf8').split('"tools/call"').length - 1
+      return { child, callsTaken, killServer: () => process.kill(Number(readFileSync(pidFile, 'utf8')), 'SIGKILL') }
     }
     const front = [PROGRAM, 'mcp', '--no-config', '--tool', 'all.*']
     const program = (args) => ({ command: process.execPath, args, env: lab.env })
@@ -105,17 +118,22 @@ export const mcp = {
       }
     }
 
-    const first = await bridge('first')
+    const timed = await bridge('timed')
     if (options.cases.includes('mcp-stdio')) await measureOver('stdio', [program(EVERYTHING.slice(1)), program(front)])
     if (options.cases.includes('mcp-http')) {
       const { line } = await firstLineOf(lab, [...front, '--http', '0', '--json'], { REACH_TOKEN: TOKEN })
       await measureOver('HTTP', [(await firstLineOf(lab, [OVER_HTTP])).line, JSON.parse(line).mcp])
     }
     if (options.cases.includes('mcp-failover')) {
-      const second = await bridge('second')
+      timed.child.kill()
+      const [first, second] = await Promise.all([
+        bridge('first', true),
+        bridge('second', true),
+        once(timed.child, 'exit')
+      ])
       await using('2.x', [program(front)], async (user) => {
-        results.failover['a server'] = await callsAround(first.killServer, user)
-        results.failover['a bridge'] = await callsAround(() => second.child.kill('SIGKILL'), user)
+        results.failover['a server'] = await callsAround(first.killServer, first, user)
+        results.failover['a bridge'] = await callsAround(() => second.child.kill('SIGKILL'), second, user)
       })
     }
     return results
