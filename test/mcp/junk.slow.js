@@ -56,6 +56,7 @@ describe('reach bridge mcp, given junk', () => {
       const { method: verb, url, headers } = request
       const login = atob(headers.authorization?.slice('Basic '.length) ?? '')
       const echo = `${url} ${decodeURIComponent(url)} ${headers.authorization} ${login}`
+      if (url.startsWith('/login')) return response.end(`<h1>Log in</h1> ${echo}`)
       if (login !== `ada:${PASSWORD}` || url !== `/mcp?key=${KEY}`) return response.writeHead(404).end(`No ${echo}`)
       if (verb !== 'POST') return response.writeHead(405).end()
       const { id, method, params } = await json(request)
@@ -95,11 +96,16 @@ describe('reach bridge mcp, given junk', () => {
       })
     }
 
-    it('keeps the keys in its URL out of a refusal', async () => {
-      const bridges = team.bridgesOn(team.node)
-      await team.apply({ wrong: { url: urlOf(`/other?key=${KEY}`), required: true } }, bridges)
-      await assert.rejects(bridges.started(), /404: No \/other/)
-      await bridges.started().catch((error) => hasNoKey(error.message))
-    })
+    for (const [path, message] of [
+      ['/other', /404: No \/other/],
+      ['/login', /not MCP: "<h1>Log in/]
+    ]) {
+      it(`fails to start with the words of ${path}, less the keys in its URL`, async () => {
+        const bridges = team.bridgesOn(team.node)
+        await team.apply({ wrong: { url: urlOf(`${path}?key=${KEY}`), required: true } }, bridges)
+        await assert.rejects(bridges.started(), message)
+        await bridges.started().catch((error) => hasNoKey(error.message))
+      })
+    }
   })
 })

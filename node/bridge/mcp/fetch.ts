@@ -5,6 +5,7 @@ import { MAX_MESSAGE_BYTES, OVER_THE_LIMIT } from '../../provide/messages.ts'
 
 /** A shorter value is no key, and hiding it would garble the text round it. */
 const SHORTEST_KEY = 8
+const EXCERPT_LENGTH = 300
 const LINE_FEED = 10
 
 export const isStream = ({ headers }: Response) => /^text\/event-stream/i.test(headers.get('content-type') ?? '')
@@ -43,8 +44,12 @@ export class Fetcher {
   }
 
   /** Servers repeat the request in their errors, and those go to the log and to callers. */
-  withoutKeys(text: string): string {
+  private withoutKeys(text: string): string {
     return this.keys.reduce((rest, key) => rest.replaceAll(key, '(hidden)'), text)
+  }
+
+  excerptOf(text: string): string {
+    return this.withoutKeys(text).replaceAll(/\s+/g, ' ').slice(0, EXCERPT_LENGTH)
   }
 
   readonly fetch = async (target: string | URL, init?: object): Promise<Response> => {

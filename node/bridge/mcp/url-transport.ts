@@ -3,6 +3,7 @@
  * question or log message comes down a stream, and when a stream has ended with no answer.
  */
 import {
+  isJSONRPCRequest,
   StreamableHTTPClientTransport,
   type FetchLike,
   type JSONRPCMessage,
@@ -28,7 +29,7 @@ export class UrlTransport implements Transport {
 
   constructor(url: string, headers: Record<string, string> = {}) {
     this.fetcher = new Fetcher(url, headers)
-    this.main = this.transportOver(this.fetcher.fetch)
+    this.main = this.transportOver((target, init) => this.fetchMcp(target, init))
     this.main.onmessage = (message) => this.onmessage?.(message)
   }
 
@@ -60,6 +61,16 @@ export class UrlTransport implements Transport {
     await this.fetcher.close()
   }
 
+  /** For a login page or another API, the SDK's own error would not show what came. */
+  private async fetchMcp(target: string | URL, init?: RequestInit): Promise<Response> {
+    const response = await this.fetcher.fetch(target, init)
+    const isRequest = typeof init?.body === 'string' && isJSONRPCRequest(JSON.parse(init.body))
+    if (!isRequest || response.status !== 200 || isStream(response)) return response
+    const text = await response.text()
+    if (text.includes('"jsonrpc"')) return new Response(text, response)
+    throw new Error(`it answered with what is not MCP: "${this.fetcher.excerptOf(text)}"`)
+  }
+
   private transportOver(fetch: FetchLike, session: object = {}): StreamableHTTPClientTransport {
     const { url, headers } = this.fetcher
     return new StreamableHTTPClientTransport(url, { fetch, requestInit: { headers }, ...session })
@@ -77,16 +88,16 @@ export class UrlTransport implements Transport {
       return new Response(whole.text || null, response)
     }
     const stream = this.transportOver(fetch, { sessionId, protocolVersion })
-    const excerptOf = (text: string) => this.fetcher.withoutKeys(text).replaceAll(/\s+/g, ' ').slice(0, 300)
     const { requestSignal, ...rest } = options
     await stream.start()
     await new Promise<void>((resolve, reject) => {
       let junk = ''
-      const takeJunk = (text: string) => this.onJunk?.((junk = excerptOf(text)), String(options.relatedRequestId))
+      const takeJunk = (text: string) =>
+        this.onJunk?.((junk = this.fetcher.excerptOf(text)), String(options.relatedRequestId))
       stream.onerror = (error) => {
         // After any other error the stream ends, or is resumed.
         if (['SyntaxError', 'ZodError'].includes(error.name)) takeJunk(error.message)
-        else junk = excerptOf(error.message)
+        else junk = this.fetcher.excerptOf(error.message)
       }
       const end = () => {
         void stream.close()
@@ -109,7 +120,7 @@ export class UrlTransport implements Transport {
       const onRequestStreamEnd = () =>
         reject(new Error(`its stream ended with no answer${junk && `, after "${junk}"`}`))
       const rejectWhole = () =>
-        whole && reject(new Error(`it gave no answer, but ${whole.status} and "${excerptOf(whole.text)}"`))
+        whole && reject(new Error(`it gave no answer, but ${whole.status} and "${this.fetcher.excerptOf(whole.text)}"`))
       stream
         .send(call, { ...rest, onRequestStreamEnd })
         .finally(rejectWhole)
