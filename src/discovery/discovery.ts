@@ -5,7 +5,7 @@ import type { NodeContext } from '../protocol/context.ts'
 import { libraryError, type ReachError } from '../protocol/errors.ts'
 import { SECOND } from '../protocol/limits.ts'
 import { namesOf } from '../protocol/offers.ts'
-import type { PeerHint } from '../protocol/ports.ts'
+import type { DialFailure, PeerHint } from '../protocol/ports.ts'
 import type { openRecord } from '../trust/signed-records.ts'
 import { Advertiser } from './advertiser.ts'
 import { CatalogArchive } from './catalog-archive.ts'
@@ -13,7 +13,7 @@ import { Catalog, type Entry } from './catalog.ts'
 import { Neighbours } from './neighbours.ts'
 import { Presence, type PresenceOptions } from './presence.ts'
 import { Reconciler } from './reconciler.ts'
-import { Seeds } from './seeds.ts'
+import { DIAL_EXPLANATIONS, Seeds } from './seeds.ts'
 
 /** A node whose seeds are silent starts anyway, and joins when it can. */
 const JOIN_WAIT_MS = 2 * SECOND
@@ -23,6 +23,8 @@ const MEET_LOCALS_EVERY_MS = 3 * SECOND
 const REMEMBERED_PEERS = 16
 /** Advertising takes several handshakes, and a whole team sees itself double at once. About this many go at each tick. */
 const ADVERTISERS = 4
+/** A newcomer that is one too many refuses the instance that runs, too, for the moment until it has given up. */
+const SURPLUS_REFUSALS_BELIEVED = 3
 
 export interface DiscoveryOptions extends Omit<PresenceOptions, 'published'> {
   seeds: string[]
@@ -42,6 +44,9 @@ export class Discovery {
   private readonly seeds: Seeds
   private readonly advertiser: Advertiser
   private hasExpired = false
+  private hasJoined = false
+  /** How often this node has been called an instance too many, since it last had a neighbour. */
+  private surplusRefusals = 0
   private remembered: PeerHint[] = []
   /** The team's size when this node last advertised. The DHT's nearest peers change as the team grows. */
   private advertisedAmong = 0
@@ -55,7 +60,8 @@ export class Discovery {
     this.reconciler = new Reconciler(node, this.catalog, options.openRecord, () => this.neighbours.all)
     this.neighbours = new Neighbours(node, this.catalog, this.reconciler, {
       suspect: (entry, atOnce) => this.suspect(entry, atOnce),
-      isSeed: (id) => this.seeds.isSeed(id)
+      isSeed: (id) => this.seeds.isSeed(id),
+      dialFailed: (reason) => this.onDialFailed(reason)
     })
     this.seeds = new Seeds(node, this.catalog, this.neighbours, options.seeds)
     this.advertiser = new Advertiser(node, () => options.offers().flatMap(namesOf))
@@ -93,6 +99,7 @@ export class Discovery {
       return neighbours.isAlone ? !neighbours.isDialling : [...neighbours.all].some(({ isLevel }) => isLevel)
     })
     if (seeds.hasAnswered) await until(this.node.clock, OTHER_SEEDS_WAIT_MS, () => !seeds.isDialling)
+    if (neighbours.isAlone && this.surplusRefusals > 0) refusal ??= this.surplusError()
     if (refusal) {
       // Those who answered have listed this node already.
       this.presence.leave()
@@ -100,6 +107,7 @@ export class Discovery {
     }
 
     seeds.onRefused = reportLater
+    this.hasJoined = true
     this.chores.every(SECOND, () => this.tick())
     if (this.options.meetLocals) this.chores.every(MEET_LOCALS_EVERY_MS, () => void this.meetLocals())
   }
@@ -134,6 +142,17 @@ export class Discovery {
     return `This node's invite expired at ${new Date(expiresAt).toISOString()}, so its team refuses it. ${advice}`
   }
 
+  private onDialFailed(reason: DialFailure): void {
+    this.node.membership.onDialFailed(reason)
+    if (reason !== 'surplus' || !this.neighbours.isAlone) return
+    if (++this.surplusRefusals === SURPLUS_REFUSALS_BELIEVED && this.hasJoined)
+      this.node.events.problem(this.surplusError())
+  }
+
+  private surplusError(): ReachError {
+    return libraryError('TOO_MANY_INSTANCES', `A member of "${this.node.self.teamName}" ${DIAL_EXPLANATIONS.surplus}.`)
+  }
+
   private tick(): void {
     this.catalog.lateness.tick(SECOND)
     const hadExpired = this.hasExpired
@@ -141,6 +160,7 @@ export class Discovery {
     if (this.hasExpired && !hadExpired) this.node.events.problem(libraryError('INVALID_INVITE', this.describeExpiry()))
     this.seeds.tick()
     this.neighbours.tick()
+    if (!this.neighbours.isAlone) this.surplusRefusals = 0
     if (this.neighbours.isAlone) this.advertisedAmong = 0
     else if (this.catalog.size > 2 * this.advertisedAmong && this.drawsAdvertising()) {
       this.advertisedAmong = this.catalog.size

@@ -31,6 +31,8 @@ export interface NeighboursOptions {
   /** With `atOnce`, this node does not wait for a refutation. */
   suspect(entry: Entry, atOnce: boolean): void
   isSeed(id: string): boolean
+  /** For a peer that was dialled by its ID. A seed's refusal is reported with its address. */
+  dialFailed(reason: DialFailure): void
 }
 
 export class Neighbours {
@@ -181,8 +183,7 @@ export class Neighbours {
       this.accept(channel, true)
       return channel.peer
     } catch (error) {
-      // A seed's refusal is reported with its address.
-      if (target.id !== undefined) this.node.membership.onDialFailed(reasonOf(error))
+      if (target.id !== undefined) this.options.dialFailed(reasonOf(error))
       return reasonOf(error)
     }
   }

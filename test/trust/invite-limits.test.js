@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict'
 import { sharedVerifiers } from '../../dist/src/testing/shared-verifiers.js'
 import { SECOND } from '../delivery/team.js'
-import { startAdministeredTeam } from './team.js'
+import { codesOf, startAdministeredTeam } from './team.js'
 
 describe("an invite's limits", () => {
   const limits = { provide: ['ocr.*', 'page.read'], call: ['ledger.lookup', 'job.*'] }
@@ -81,5 +81,37 @@ describe("an invite's instances", () => {
     await team.close(first)
     await team.start('d', { invite })
     assert.deepEqual(await team.listedBy(team.caller), ['operator', 'pair', 'pair'])
+  })
+
+  describe('that meet through their home', () => {
+    let team, first, options, isHomeShared
+
+    beforeEach(async () => {
+      team = await startAdministeredTeam({ workers: 0 })
+      const invite = team.world.invite('single', { limits: { instances: 1 } })
+      const cards = new Map()
+      const meetLocals = async (self) =>
+        isHomeShared ? [...cards.set(self.id, self).values()].filter(({ id }) => id !== self.id) : []
+      isHomeShared = true
+      options = { invite, seeds: [], meetLocals }
+      first = await team.start('first', options)
+    })
+
+    it('are capped too, and the one that runs is left in peace', async () => {
+      await assert.rejects(team.start('second', options), { code: 'TOO_MANY_INSTANCES' })
+      await team.world.advance(30 * SECOND)
+      assert.deepEqual(codesOf(first), [])
+    })
+
+    it('are told once, if they meet only after starting', async () => {
+      isHomeShared = false
+      const second = await team.start('second', options)
+      isHomeShared = true
+      await team.world.advance(30 * SECOND)
+      assert.deepEqual(
+        second.problems.map(({ code }) => code),
+        ['TOO_MANY_INSTANCES']
+      )
+    })
   })
 })
