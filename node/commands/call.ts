@@ -1,3 +1,4 @@
+import { enclosingJob } from '../enclosing-job.ts'
 import { UsageError } from '../failure.ts'
 import { visit, type JoinOptions } from '../join.ts'
 import { jsonLines } from '../json.ts'
@@ -32,8 +33,7 @@ export async function call(capability: string, argument: string | undefined, opt
     const ask = () => askUser(question, over.signal)
     return (asking = asking.then(ask, ask))
   }
-  // Set for a program that a sidecar runs, whose calls belong to its job.
-  const parent = process.env.REACH_JOB_PARENT || undefined
+  const parent = enclosingJob()
   const settings = { to, key, timeoutMs, attempts, waitForProvider, parent, signal, ...routingOf(options) }
   await visit(options, async (node) => {
     const name = options.intent ? await nameFor(node, capability, settings) : capability

@@ -1,4 +1,5 @@
 import type { SendOptions } from 'agent-reach'
+import { enclosingJob } from '../enclosing-job.ts'
 import { UsageError } from '../failure.ts'
 import { visit, type JoinOptions } from '../join.ts'
 import { nameFor } from '../steering/intent.ts'
@@ -24,7 +25,17 @@ export async function send(capability: string, argument: string | undefined, fla
     throw new UsageError(`"${capability}" is an operator action. Use \`reach call\`.`)
   const input = argument === undefined ? undefined : await readInput(argument)
   const { to, key, timeout: timeoutMs, attempts, priority, delay: delayMs, affinity } = flags
-  const options = { to, key, timeoutMs, attempts, priority, delayMs, affinity, ...routingOf(flags) }
+  const options = {
+    to,
+    key,
+    timeoutMs,
+    attempts,
+    priority,
+    delayMs,
+    affinity,
+    parent: enclosingJob(),
+    ...routingOf(flags)
+  }
   const stop = stopSignal()
   await visit(flags, async (node, { isOperator }) => {
     const name = flags.intent ? await nameFor(node, capability, { to, key, signal: stop }) : capability

@@ -46,6 +46,22 @@ describe('reach provide', () => {
     }
   })
 
+  it("gives a job's trace to a task of `reach send`", async () => {
+    const node = await createNode({ name: 'worker', home: sandbox.home })
+    try {
+      const child = new Promise((resolve) => node.provide('child', (_, { traceId }) => resolve(traceId)))
+      node.provide('job', async (_, { parent, traceId }) => {
+        const sent = await sandbox.run(['send', 'child'], { env: { REACH_JOB_PARENT: parent } })
+        return { ...sent, traceId }
+      })
+      const { code, stderr, traceId } = await node.call('job', null, { timeoutMs: 25_000 })
+      assert.equal(code, 0, stderr)
+      assert.equal(await child, traceId)
+    } finally {
+      await node.close()
+    }
+  })
+
   it('refuses a program that is missing', async () => {
     const { code, stderr } = await sandbox.run(['provide', 'count', '--', 'wc -w'])
     assert.equal(code, 2)
