@@ -116,14 +116,26 @@ describe('the MQTT bridge, with mosquitto', function () {
     const acknowledged = broker.log.match(/Received PUBACK from reach-/g).length
     assert.ok(acknowledged < 12)
 
+    // It must start though its store is still full, or nothing could ever empty that.
+    const run = await up('scans', { feeds, startTimeout: '5s' }, { maxStoredBytes: '100kB' })
     const inputs = record('scan.file')
-    const run = await up('scans', { feeds })
     await eventually(() => inputs.length >= 12)
     assert.deepEqual(
       inputs.map(({ n }) => n).toSorted((a, b) => a - b),
       count(12)
     )
     await end(run)
+  })
+
+  it('is not held up by a repeat that comes after its settings have changed', async () => {
+    const inputs = record('door.log')
+    for (const [n, flags] of [[], ['--with-topic']].entries()) {
+      const run = await bridge('doors', '--feed', 'doors=door.log', '--key-field', 'n', ...flags)
+      for (const sent of count(n + 1)) await publish('doors', JSON.stringify({ n: sent }))
+      await eventually(() => inputs.length > n)
+      await end(run)
+    }
+    assert.deepEqual(inputs, [{ n: 0 }, { topic: 'doors', payload: { n: 1 } }])
   })
 
   it('serves a capability by a worker, and waits while there is none', async () => {

@@ -58,15 +58,19 @@ export class Feed {
   private async open(): Promise<void> {
     this.session.signal.throwIfAborted()
     const connection = (this.connection = new Connection(this.url, this.options))
+    let onMessage!: () => void
+    const hasMessage = new Promise<void>((resolve) => (onMessage = resolve))
     // The client reads no further packet, and sends no acknowledgement, until it is called back.
     connection.client.handleMessage = (packet, done) => {
+      onMessage()
       this.storing = this.store(packet, connection).then(
         () => done(),
         (error: Error) => done(error)
       )
     }
     await connection.opened
-    await connection.subscribe(this.feed.topic)
+    // A message shows that the session has the subscription. While the store is full, it holds up the broker's word.
+    await Promise.race([connection.subscribe(this.feed.topic), hasMessage])
   }
 
   private async keepOpen(): Promise<void> {
@@ -111,6 +115,8 @@ export class Feed {
         if (fault) this.complain(`A message on ${this.feed.topic} is not ${format}, and was passed on as ${reading}.`)
         return
       } catch (error) {
+        // The key covers the payload, so this is a repeat that was first stored under other settings.
+        if (isReachError(error) && error.code === 'KEY_CONFLICT') return
         if (isReachError(error) && !UNCARRIABLE.includes(error.code)) throw error
         fault = error
       }
