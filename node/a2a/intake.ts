@@ -15,6 +15,10 @@ export interface Sent {
   configuration?: { acceptedOutputModes?: string[] | undefined } | undefined
 }
 
+type Provider = ProviderView & { constraint?: string }
+
+/** A task that is tied to an instance left out for one of these might wait for a day. */
+const AWAY = ['reachable', 'ready']
 /** As long as a call waits for a provider. */
 const PROVIDER_WAIT = { ms: 2000, everyMs: 50 }
 
@@ -117,7 +121,7 @@ export class Intake {
   }
 
   /** A task for a mistyped name would keep its client waiting for a day. */
-  private async providers(): Promise<ProviderView[]> {
+  private async providers(): Promise<Provider[]> {
     for (let waited = 0; waited <= PROVIDER_WAIT.ms; waited += PROVIDER_WAIT.everyMs) {
       const { candidates, leftOut } = await this.tracker.node.explain(this.capability)
       if (candidates.length + leftOut.length > 0) return [...candidates, ...leftOut]
@@ -128,7 +132,7 @@ export class Intake {
   }
 
   /** The instance that remembers a conversation, unless it has gone. */
-  private async keeperOf(contextId: string, providers: ProviderView[]): Promise<string | undefined> {
+  private async keeperOf(contextId: string, providers: Provider[]): Promise<string | undefined> {
     const { node, register } = this.tracker
     const { value: latest } = await register.idsIn(this.capability, contextId).next()
     const status =
@@ -138,7 +142,7 @@ export class Intake {
             .task(latest)
             .status()
             .catch(() => undefined)
-    return providers.find(({ id }) => id === status?.provider?.id)?.id
+    return providers.find(({ id, constraint = '' }) => id === status?.provider?.id && !AWAY.includes(constraint))?.id
   }
 
   /** The agent knows its tasks by ids of its own. */

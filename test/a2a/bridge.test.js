@@ -13,6 +13,7 @@ async function travel(text, { begin, status, artifact, reply, isFollowUp, messag
   if (text === '') return reply(message.parts)
   begin()
   if (text === 'ask') return status('INPUT_REQUIRED', 'Where to?')
+  if (text === 'login') return status('AUTH_REQUIRED', 'Sign in.')
   if (text === 'fail') return status('FAILED', 'No seats left.')
   if (text === 'reject') return status('REJECTED', 'Not my job.')
   status('WORKING', 'Looking.')
@@ -97,6 +98,13 @@ describe("the A2A bridge, with the SDK's server behind it", () => {
     assert.equal(agent.heard.length, 1)
   })
 
+  it('gives the result of a task that ends while its question is open', async () => {
+    const agent = await bridged(travel, { card: { capabilities: {} } })
+    const complete = () => agent.complete(agent.heard.at(-1).taskId, 'Booked.')
+    assert.equal(await agent.call('ask', { onAsk: () => complete().then(() => 'Too late') }), 'Booked.')
+    assert.equal(await agent.call('login', { onAsk: () => complete().then(() => never) }), 'Booked.')
+  })
+
   it("keeps a task's follow-ups, and a context's tasks, with one of two instances", async () => {
     const agents = []
     for (const node of hosts) agents.push(await bridged(travel, {}, { prefix: 'pair', node }))
@@ -116,6 +124,18 @@ describe("the A2A bridge, with the SDK's server behind it", () => {
     }
     await Promise.all(Array.from({ length: 6 }, converse))
     while (agents.some(({ heard }) => heard.length === 0)) await converse()
+
+    const { contextId } = await client.send('Oslo')
+    const keeper = hosts[agents.findIndex(({ heard }) => heard.at(-1).contextId === contextId)]
+    keeper.setReady(false)
+    try {
+      await eventually(async () =>
+        (await served.node.explain('pair.book')).leftOut.some(({ constraint }) => constraint === 'ready')
+      )
+      assert.equal((await client.send('Rome', { contextId })).status.state, state('COMPLETED'))
+    } finally {
+      keeper.setReady(true)
+    }
   })
 
   it("streams an agent's artifacts through both bridges, each piece once", async () => {

@@ -3,7 +3,13 @@ import { randomUUID } from 'node:crypto'
 import { once } from 'node:events'
 import * as a2a from '@a2a-js/sdk'
 import { ClientFactory } from '@a2a-js/sdk/client'
-import { AgentEvent, DefaultRequestHandler, InMemoryTaskStore } from '@a2a-js/sdk/server'
+import {
+  AgentEvent,
+  DefaultRequestHandler,
+  InMemoryTaskStore,
+  ServerCallContext,
+  UnauthenticatedUser
+} from '@a2a-js/sdk/server'
 import { agentCardHandler, jsonRpcHandler, restHandler, UserBuilder } from '@a2a-js/sdk/server/express'
 import express from 'express'
 import { TOKEN } from '../http/client.js'
@@ -94,17 +100,23 @@ export async function serveAgent(act, { card: given, binding = 'JSONRPC', versio
       bus.publish(AgentEvent.statusUpdate(event))
     }
   }
-  const requestHandler = new DefaultRequestHandler(
-    a2a.AgentCard.fromJSON(agent.card),
-    new InMemoryTaskStore(),
-    executor
-  )
+  const tasks = new InMemoryTaskStore()
+  const requestHandler = new DefaultRequestHandler(a2a.AgentCard.fromJSON(agent.card), tasks, executor)
   const legacyCompat = { enabled: version === '0.3' }
   if (before) app.use(before)
   const agentCardProvider = async () => a2a.AgentCard.fromJSON(agent.card)
   app.use(`/${a2a.AGENT_CARD_PATH}`, agentCardHandler({ agentCardProvider }))
   const handler = binding === 'JSONRPC' ? jsonRpcHandler : restHandler
   app.use('/rpc', handler({ requestHandler, userBuilder: UserBuilder.noAuthentication, legacyCompat }))
+  /** As a task ends with no further message. */
+  agent.complete = async (id, text) => {
+    const context = new ServerCallContext({ user: new UnauthenticatedUser() })
+    const { status, artifacts } = a2a.Task.fromJSON({
+      status: { state: state('COMPLETED') },
+      artifacts: [{ artifactId: 'plan', parts: [{ text }] }]
+    })
+    await tasks.save({ ...(await tasks.load(id, context)), status, artifacts }, context)
+  }
   agent.stop = () => new Promise((closed) => server.close(closed).closeAllConnections())
   return agent
 }

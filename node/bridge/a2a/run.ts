@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto'
 import { setTimeout as delay } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
-import { SendMessageRequest, StreamResponse, type Message, type Task } from '@a2a-js/sdk'
+import { SendMessageRequest, StreamResponse, taskStateToJSON, type Message, type Task } from '@a2a-js/sdk'
 import type { Client } from '@a2a-js/sdk/client'
 import { A2AError } from '@a2a-js/sdk/errors'
 import { ReachError } from 'agent-reach'
@@ -18,7 +18,8 @@ import { isWhole, outgoingFor, plainOf, type Outgoing } from './values.ts'
 
 const POLL_MS = { first: 5, most: 1000 }
 const REATTACH = { tries: 4, everyMs: 250 }
-const CANCEL_MS = 10_000
+/** For a request that starts no work. */
+const PATIENCE_MS = 10_000
 /** The errors with which an agent turns a message away before it starts on it. */
 const REFUSALS = [
   'INVALID_PARAMS',
@@ -79,14 +80,40 @@ export class Run {
 
   private async converse(first: Outgoing): Promise<void> {
     for (let outgoing = first; !this.job.isEnded;) {
-      await this.send(outgoing)
+      await this.send(outgoing).catch(async (error: unknown) => {
+        // The task may have ended while its question was open, and its end is then the outcome.
+        if (!this.task || error instanceof Oversized || !(await this.hasEnded())) throw error
+      })
       await this.reattach()
       if (this.reply || isTerminal(this.task!.status.state)) return this.conclude()
       const { status } = this.task!
-      outgoing = outgoingFor(await this.job.ask(this.isWhole ? this.said : plainOf(this.said, true)))
+      const answer = await this.ask()
+      if (!answer) return this.conclude()
+      outgoing = answer
       // A status with nothing of its own cannot be told from the next question's.
       this.answered = (status.message ?? status.timestamp) ? status : undefined
     }
+  }
+
+  /** Gives nothing if the task ends first, as one does whose credentials reach the agent some other way. */
+  private async ask(): Promise<Outgoing | undefined> {
+    const answer = this.job.ask(this.isWhole ? this.said : plainOf(this.said, true)).then(outgoingFor)
+    if (this.task!.status.state !== STATES.authRequired) return answer
+    const asking = new AbortController()
+    const watch = async () => {
+      do await delay(POLL_MS.most, undefined, { signal: asking.signal })
+      while (!(await this.hasEnded()))
+      return undefined
+    }
+    return Promise.race([answer, watch()]).finally(() => asking.abort())
+  }
+
+  private async hasEnded(): Promise<boolean> {
+    const request = { tenant: '', id: this.task!.id, historyLength: 0 }
+    const task = await this.client.getTask(request, { signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => {})
+    if (!task?.status || !isTerminal(taskStateToJSON(task.status.state))) return false
+    await this.take(asEvent(task))
+    return true
   }
 
   private async send({ message, metadata, configuration }: Outgoing): Promise<void> {
@@ -193,7 +220,7 @@ export class Run {
     if (!this.task) return
     const request = { tenant: '', id: this.task.id, metadata: undefined }
     try {
-      await this.client.cancelTask(request, { signal: AbortSignal.timeout(CANCEL_MS) })
+      await this.client.cancelTask(request, { signal: AbortSignal.timeout(PATIENCE_MS) })
       this.job.lose('was canceled')
     } catch {
       // It goes on, and keeps its slot until it ends or its grace does.
