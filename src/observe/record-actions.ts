@@ -16,6 +16,7 @@ const ASKED_AT_ONCE = 16
 /** Neighbours pass a record on far quicker than one node can dial them all, so that is left to go first. */
 const HEAD_START_MS = 100
 const PER_NODE_MS = 5 * SECOND
+const LATE = 'It did not answer in time.'
 
 const recordsSchema = z.strictObject({ records: z.array(bytesSchema) })
 const publishSchema = recordsSchema.extend({
@@ -67,14 +68,16 @@ export function provideRecordActions({ node, capabilities }: TaskHost, discovery
       for (let entry = waiting.pop(); entry; entry = waiting.pop()) {
         const timeoutMs = Math.min(PER_NODE_MS, end - clock.now())
         if (timeoutMs <= 0) return
+        // A slow node's dial may have timed out since. One that refused at once is gone, and is not waited for.
+        const waitForProvider = misses.get(entry) === LATE && timeoutMs
         try {
-          const options = { to: entry.id, timeoutMs, signal: ctx.signal, waitForProvider: false }
+          const options = { to: entry.id, timeoutMs, signal: ctx.signal, waitForProvider }
           await caller.call('reach.records.put', { records }, options)
           misses.delete(entry)
           report.confirmed++
         } catch (error) {
           const isLate = error instanceof ReachError && error.code === 'DEADLINE'
-          misses.set(entry, isLate ? 'It did not answer in time.' : messageOf(error))
+          misses.set(entry, isLate ? LATE : messageOf(error))
         }
       }
     }

@@ -92,7 +92,7 @@ describe('a signed record', () => {
     const [busy, , frozen] = team.workers
     for (const machine of [busy, frozen]) machine.freeze()
     const publishing = team.admin.set(NOTE, 'a', 'hello')
-    await team.world.advance(5500)
+    await team.world.advance(8000)
     busy.thaw()
     const { confirmed, unconfirmed } = await team.run(publishing)
     assert.deepEqual([confirmed, unconfirmed.map(({ agent }) => agent)], [3, ['worker3']])
