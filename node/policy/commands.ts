@@ -63,9 +63,10 @@ async function rolesOf(node: ReachNode, agent: string, given: string[] | undefin
   )
   const instances = members.filter((member) => member.agent === agent)
   const roles = instances[0]?.roles ?? []
-  if (instances.length === 0)
+  if (instances.length === 0) {
     note(`"${agent}" is not among the team's running agents, so it is taken to have no role but --role.`)
-  else if (instances.some((other) => String(other.roles) !== String(roles)))
+    if (!prefix) note(`If it is a partner, name one of its agents, as in --agent ${agent}/shop.`)
+  } else if (instances.some((other) => String(other.roles) !== String(roles)))
     note(`The instances of "${agent}" differ in their roles. This is for: ${roles.join(', ') || 'none'}.`)
   return roles
 }

@@ -5,7 +5,7 @@ import { CURRENT_POLICY, POLICY, ruleSchema, signedPolicySchema } from '../polic
 import { teamNamesOf } from '../policy/signing.ts'
 import type { Warden } from '../policy/warden.ts'
 import { quote, ReachError } from '../protocol/errors.ts'
-import { CAPABILITY_NAME, isBuiltIn, partnerIn } from '../protocol/names.ts'
+import { CAPABILITY_NAME, isBuiltIn, isQualified, partnerIn, SHORT_NAME } from '../protocol/names.ts'
 import { GRANT } from '../federation/records.ts'
 import type { TaskHost } from './task-actions.ts'
 
@@ -17,7 +17,12 @@ const questionSchema = z.strictObject({
     .regex(CAPABILITY_NAME, "expected one of this team's capabilities")
     .refine((name) => !isBuiltIn(name), 'is an operator action, which no policy decides'),
   /** A partner's is "partner/agent". */
-  agent: z.string(),
+  agent: z
+    .string()
+    .refine(
+      (name) => SHORT_NAME.test(name) || isQualified(SHORT_NAME, name),
+      'expected a name such as "billing" or "partner/billing"'
+    ),
   roles: z.array(z.string()).max(32).default([]),
   /** Milliseconds since 1970. Defaults to now. */
   at: z.number().min(0).max(8.64e15).optional(),

@@ -55,6 +55,7 @@ describe('reach policy, approvals and audit', () => {
     const allowed = await reach('policy', 'check', 'pay', '--agent', 'clerk')
     assert.match(allowed.stdout, /^Allowed once an operator approves, by rule 1:\n {2}name: payments/)
     assert.equal(allowed.code, 0)
+    assert.match((await reach('policy', 'check', 'pay', '--agent', 'a, b')).stderr, /expected a name such as/)
     sandbox.write('draft.yaml', POLICY.replace('mon-sun', 'sat'))
     const draft = ['--file', 'draft.yaml', '--at', '2027-03-06T23:30Z']
     const denied = await reach('policy', 'check', 'pay', '--agent', 'new', '--role', 'finance', ...draft)
