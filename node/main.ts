@@ -1,6 +1,8 @@
 #!/usr/bin/env node
-import { run } from './run.ts'
 import { note } from './terminal.ts'
+
+/** Their code is listed in scripts/bundle.js. */
+const SHORT_LIVED = /^(?:call|send|tasks?|dead|ls|find|peers|trace|explain)$/
 
 for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error: NodeJS.ErrnoException) => {
@@ -14,5 +16,8 @@ for (const stream of [process.stdout, process.stderr]) {
 // A node's problems come as warnings, also while it starts. Node's own printer would pass a peer's text on unescaped.
 process.removeAllListeners('warning').on('warning', (warning) => note(`warning: ${warning.message}`))
 
+const args = process.argv.slice(2)
+const isShortLived = SHORT_LIVED.test(args[0] ?? '') && !args.includes('--help')
+const { run } = await (isShortLived ? import('./run-short.ts') : import('./run.ts'))
 // The process ends by itself, since `process.exit` would cut off output that a pipe has yet to take.
-await run(process.argv.slice(2))
+await run(args)

@@ -1,14 +1,33 @@
 // Compiles src/net once more, with the libp2p stack joined into a few files. As the hundreds of modules that it is
 // published in, the stack takes half a second to load. The compiler's own output runs as well, but starts that slowly.
-// Then bundles the dashboard's page, for browsers.
+// Then joins all that a short-lived command loads into one file, and bundles the dashboard's page, for browsers.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { join, relative, sep } from 'node:path'
 import { build } from 'esbuild'
 
 const ROOT = join(import.meta.dirname, '..')
 const OUT = join(ROOT, 'dist/src/net')
 const VENDOR = join(OUT, 'vendor')
 const PAGE = 'node/dashboard/page'
+const PROGRAM = join(ROOT, 'dist/node')
+/** What the commands that node/main.ts calls short-lived load as they go. */
+const SHORT_LIVED =
+  /^(?:commands\/(?:call|send|tasks?|dead|ls|peers)|trace\/command|routing\/explain|config\/(?:joining|yaml-file)|failure)\.js$/
+
+/** For the CommonJS packages, which require Node's own modules. A bundle of bundles needs another `name` than theirs. */
+const withRequire = (name) => ({
+  js: `import { createRequire as ${name} } from 'node:module'\nconst require = ${name}(import.meta.url);`
+})
+
+const forNode = {
+  absWorkingDir: ROOT,
+  bundle: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20.19',
+  metafile: true,
+  logLevel: 'warning'
+}
 
 /** Our own modules keep their files, and zod and ws their packages, so that each class exists once in a process. */
 const onlyTheStack = {
@@ -17,6 +36,19 @@ const onlyTheStack = {
     onResolve({ filter: /^(zod|ws)$|^\..*\.ts$/ }, ({ kind, path }) =>
       kind === 'entry-point' ? undefined : { path: path.replace(/\.ts$/, '.js'), external: true }
     )
+  }
+}
+
+/** Leaves out the other commands, native code, and the terminal's state, which node/main.ts shares. */
+const onlyShortLived = {
+  name: 'only-short-lived',
+  setup({ onResolve }) {
+    onResolve({ filter: /^\.\/binding$/ }, () => ({ path: 'classic-level/binding.js', external: true }))
+    onResolve({ filter: /^\..*\.js$/ }, ({ kind, path, resolveDir }) => {
+      const file = relative(PROGRAM, join(resolveDir, path)).replaceAll(sep, '/')
+      const isOtherCommand = kind === 'dynamic-import' && !file.startsWith('..') && !SHORT_LIVED.test(file)
+      return isOtherCommand || file === 'terminal.js' ? { path: `./${file}`, external: true } : undefined
+    })
   }
 }
 
@@ -37,24 +69,29 @@ function writeLicences({ inputs }, source, out) {
 
 rmSync(VENDOR, { recursive: true, force: true })
 const { metafile } = await build({
-  absWorkingDir: ROOT,
+  ...forNode,
   entryPoints: ['src/net/**/*.ts'],
   outdir: OUT,
   chunkNames: 'vendor/[hash]',
-  bundle: true,
   splitting: true,
-  format: 'esm',
-  platform: 'node',
-  target: 'node20.19',
-  // For the CommonJS packages in the stack, which require Node's own modules.
-  banner: {
-    js: "import { createRequire as requireAt } from 'node:module'\nconst require = requireAt(import.meta.url);"
-  },
-  plugins: [onlyTheStack],
-  metafile: true,
-  logLevel: 'warning'
+  banner: withRequire('requireAt'),
+  plugins: [onlyTheStack]
 })
 writeLicences(metafile, 'src/net', VENDOR)
+
+const short = await build({
+  ...forNode,
+  entryPoints: ['dist/node/run.js'],
+  outfile: join(PROGRAM, 'run-short.js'),
+  banner: withRequire('requireHere'),
+  external: ['msgpackr', 'pino', 'ws'],
+  // Its paths lead to the sources, and this is made of the output.
+  tsconfigRaw: {},
+  minifyWhitespace: true,
+  lineLimit: 200,
+  plugins: [onlyShortLived]
+})
+writeLicences(short.metafile, 'node/run-short.js, besides those of src/net', PROGRAM)
 
 const page = await build({
   absWorkingDir: ROOT,
