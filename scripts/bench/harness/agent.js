@@ -39,6 +39,11 @@ const actions = {
 
   inspect: ({ what, ...args }) => endpoint[what](args),
 
+  cpuMs() {
+    const { user, system: kernel } = process.cpuUsage()
+    return (user + kernel) / 1000
+  },
+
   memory() {
     const rss = process.memoryUsage.rss()
     globalThis.gc?.() // only where a suite asks for --expose-gc

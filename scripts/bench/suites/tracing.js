@@ -3,44 +3,75 @@ import { randomBytes } from 'node:crypto'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { promisify } from 'node:util'
-import { median } from 'simple-statistics'
+import { mean, median, sampleStandardDeviation, sum } from 'simple-statistics'
+import { PROGRAM } from '../harness/lab.js'
 import { smallLoad } from './echo.js'
 import { atMost, figure, table, verdict } from './format.js'
 
-const PROGRAM = join(import.meta.dirname, '../../../dist/node/main.js')
 const NODES = 50
 const AGENTS = 8
+const WITHOUT_SPANS = ['--import', new URL('../harness/without-spans.js', import.meta.url).href]
 /** Many short turns, since a machine's speed drifts by more than the difference that is looked for. */
-const TURNS = 6
-const TURN_SECONDS = 0.3
-/** Two processes with the same code differ too, for as long as they run. */
-const FRESH_STARTS = 5
+const TURNS = 16
+const TURN_SECONDS = 0.1
+const WARM_UP_SECONDS = 2
+/** Two processes with the same code differ too, for as long as they run. So each fresh start is one sample. */
+const FRESH_STARTS = 8
+
+const cpuMsOf = async ({ client, server }) => sum(await Promise.all([client.ask('cpuMs'), server.ask('cpuMs')]))
+
+/** Totals over the turns, since their median would leave out the collector's pauses. */
+async function compareFreshPairs(lab, start) {
+  const pairWith = (isOn) =>
+    lab.pair('reach', {
+      execArgv: () => (isOn ? [] : WITHOUT_SPANS),
+      settings: () => ({ options: { tracing: isOn, home: join(lab.dir, `home-${start}-${isOn}`) } })
+    })
+  const pairs = await Promise.all([pairWith(true), pairWith(false)])
+  const drive = ({ client }, seconds) => client.ask('drive', { ...smallLoad, seconds })
+  await Promise.all(pairs.map((pair) => drive(pair, WARM_UP_SECONDS)))
+  const sides = await Promise.all(pairs.map(async (pair) => ({ pair, cpuBefore: await cpuMsOf(pair), turns: [] })))
+  for (let turn = 0; turn < TURNS; turn++) {
+    for (const { pair, turns } of (start + turn) % 2 ? sides : sides.toReversed())
+      turns.push(await drive(pair, TURN_SECONDS))
+  }
+  const [on, off] = await Promise.all(
+    sides.map(async ({ pair, cpuBefore, turns }) => {
+      const calls = sum(turns.map((turn) => turn.calls))
+      const seconds = sum(turns.map((turn) => turn.calls / turn.perSecond))
+      return { perSecond: calls / seconds, perCpuSecond: (1000 * calls) / ((await cpuMsOf(pair)) - cpuBefore) }
+    })
+  )
+  await Promise.all(pairs.flatMap(({ client, server }) => [client.stop(), server.stop()]))
+  return { on, off }
+}
+
+function costIn(starts, rate) {
+  const costs = starts.map(({ on, off }) => 100 * (1 - on[rate] / off[rate]))
+  return { percent: mean(costs), standardError: sampleStandardDeviation(costs) / Math.sqrt(costs.length) }
+}
 
 export const tracing = {
   async measure(lab) {
-    const pairWith = (isOn) =>
-      lab.pair('reach', { settings: () => ({ options: { tracing: isOn, home: join(lab.dir, `home-${isOn}`) } }) })
-    const rateOf = async ({ client }, seconds) => (await client.ask('drive', { ...smallLoad, seconds })).perSecond
-    const turns = []
-    for (let start = 0; start < FRESH_STARTS; start++) {
-      const [on, off] = await Promise.all([pairWith(true), pairWith(false)])
-      await Promise.all([on, off].map((pair) => rateOf(pair, 2)))
-      for (let turn = 0; turn < TURNS; turn++) {
-        const rates = new Map()
-        for (const pair of turn % 2 ? [on, off] : [off, on]) rates.set(pair, await rateOf(pair, TURN_SECONDS))
-        turns.push({ on: rates.get(on), off: rates.get(off) })
-      }
-      await Promise.all([on, off].flatMap(({ client, server }) => [client.stop(), server.stop()]))
-    }
-    const costPercent = 100 * (1 - median(turns.map((turn) => turn.on / turn.off)))
-    return { turns, costPercent, must: { text: 'under 10%', met: costPercent < 10 } }
+    const starts = []
+    for (let start = 0; start < FRESH_STARTS; start++) starts.push(await compareFreshPairs(lab, start))
+    const [cost, cpuCost] = [costIn(starts, 'perSecond'), costIn(starts, 'perCpuSecond')]
+    return { starts, cost, cpuCost, must: { text: 'under 10%', met: cost.percent < 10 } }
   },
 
-  render({ turns, costPercent, must }) {
-    const rate = (side) => figure(median(turns.map((turn) => turn[side])))
+  render({ starts, cost, cpuCost, must }) {
+    const row = (what, rate, { percent, standardError }, target) => [
+      what,
+      ...['on', 'off'].map((side) => figure(mean(starts.map((start) => start[side][rate])))),
+      `${percent.toFixed(1)}% ± ${standardError.toFixed(1)}`,
+      target
+    ]
     return table(
-      ['256 B x 64', 'by default, per s', 'with `tracing: false`', 'cost', 'must reach'],
-      [['tracing and metrics', rate('on'), rate('off'), `${figure(costPercent)}%`, verdict(must)]]
+      ['tracing and metrics, 256 B x 64', 'by default', 'with no spans', 'cost ± standard error', 'must reach'],
+      [
+        row('calls a second', 'perSecond', cost, verdict(must)),
+        row('calls a second of CPU time', 'perCpuSecond', cpuCost)
+      ]
     )
   }
 }
