@@ -122,11 +122,15 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
   // A copy, since a new invite changes it.
   const self = { ...verifiers.createIdentity(invite, seed) }
   const { id, team } = self.principal
-  const events = new EventStream((cause) =>
-    parts.onProblem?.(
-      libraryError('LISTENER_FAILED', `A listener given to \`observe\` threw: ${messageOf(cause)}`, { cause })
-    )
-  )
+  const events = new EventStream((cause) => {
+    const error = libraryError('LISTENER_FAILED', `A listener given to \`observe\` threw: ${messageOf(cause)}`, {
+      cause
+    })
+    // Not as an event, at which the listener could throw again.
+    parts.onProblem?.(error)
+    logProblem?.(error)
+  })
+  let logProblem: ((error: ReachError) => void) | undefined
   events.onProblem = parts.onProblem
   if (parts.observe) events.subscribe(parts.observe)
   const roster = new Roster(self.principal, store, events)
@@ -153,7 +157,7 @@ export async function assembleNode(parts: Parts): Promise<ReachNode> {
     tracer,
     incarnation
   }
-  if (settings.logger) logTo(settings.logger, node)
+  if (settings.logger) logProblem = logTo(settings.logger, node)
 
   const capabilities = new Capabilities(clock, settings)
   const retained = new Retained(node, settings.maxStoredBytes)

@@ -63,8 +63,8 @@ export async function createNode(options: NodeOptions = {}): Promise<ReachNode> 
     meetLocals: addressBook?.meet.bind(addressBook),
     afterClose: addressBook?.leave.bind(addressBook),
     onProblem: ({ code, message }) => {
-      // A logger hears of the rest as events.
-      if (!checked.logger || code === 'LISTENER_FAILED') process.emitWarning(message, { type: 'ReachWarning', code })
+      // The one break in the library's silence: a node that is shut out, or cannot write, must not look healthy.
+      if (!checked.logger) process.emitWarning(message, { type: 'ReachWarning', code })
     }
   })
   return Object.assign(node, { dir: resolve(dir) })

@@ -1,6 +1,7 @@
 /** Structured logs, for a node that was given a logger. They hold what traces hold: no input, result or handler's words. */
 import type { Logger } from '../api.ts'
 import type { NodeContext } from '../protocol/context.ts'
+import type { ReachError } from '../protocol/errors.ts'
 import type { ReachEvent } from '../protocol/events.ts'
 import { limits, SECOND } from '../protocol/limits.ts'
 import { TokenBucket } from '../protocol/token-bucket.ts'
@@ -62,7 +63,8 @@ function lineForSpan(span: Span, level: Level): Line {
   return [level, fields, `The ${kind} ${capability} ${ending}`]
 }
 
-export function logTo(logger: Logger, { clock, events, tracer }: NodeContext): void {
+/** Returns the way to log a problem that is no event. */
+export function logTo(logger: Logger, { clock, events, tracer }: NodeContext): (error: ReachError) => void {
   const rate = { calls: limits.logLinesPerSecond, perMs: SECOND }
   // One each, so that a flood of failed calls does not hide that the node is cut off.
   const writers = new Map<Level, { bucket: TokenBucket; dropped: number }>()
@@ -95,4 +97,5 @@ export function logTo(logger: Logger, { clock, events, tracer }: NodeContext): v
     if (!isRoutine) write(lineForSpan(span, failure && !isCallersMistake({ code: failure.code! }) ? 'warn' : 'info'))
     else if (logger.isLevelEnabled?.('debug')) write(lineForSpan(span, 'debug'))
   }
+  return (error) => hear({ type: 'problem', error })
 }

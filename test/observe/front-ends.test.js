@@ -2,6 +2,7 @@ import assert from 'node:assert/strict'
 import { once } from 'node:events'
 import { writeFileSync } from 'node:fs'
 import { createServer } from 'node:http'
+import { createRequire } from 'node:module'
 import { join } from 'node:path'
 import { buffer } from 'node:stream/consumers'
 import { Sandbox } from '../cli/sandbox.js'
@@ -26,6 +27,30 @@ describe('OpenTelemetry', () => {
     assert.deepEqual(failed, { 'call bad': null, 'job bad': 'call bad' })
     assert.equal(said.filter(({ status }) => status.message === 'HANDLER_FAILED').length, 2)
     assert.ok(!output.includes('hunter2'))
+  })
+})
+
+describe('a sidecar without the OpenTelemetry SDK', () => {
+  const sandbox = new Sandbox()
+  const env = { NODE_OPTIONS: `--import=${new URL('without-sdk.js', import.meta.url)}` }
+  const { peerDependencies } = createRequire(import.meta.url)('agent-reach/package.json')
+  after(() => sandbox.remove())
+
+  it('says what to install: as an error for --otlp, and as a warning for the variable alone', async () => {
+    const ambient = sandbox.start(['up', '--name', 'desk', '--json'], {
+      ...env,
+      OTEL_EXPORTER_OTLP_ENDPOINT: 'http://127.0.0.1:4318'
+    })
+    const { code, stderr } = await sandbox.run(['up', '--name', 'desk', '--otlp', 'http://127.0.0.1:4318'], { env })
+    assert.equal(code, 2)
+    const named = /^error: Exporting spans needs the OpenTelemetry SDK\. Run: npm install (.*)\n$/.exec(stderr)[1]
+    const needed = Object.entries(peerDependencies).filter(([name]) => name.startsWith('@opentelemetry/'))
+    assert.deepEqual(
+      named.split(' ').toSorted(),
+      needed.map(([name, range]) => `${name}@${/0\.\d+|\d+/.exec(range)}`).toSorted()
+    )
+    await ambient.shows('stderr', /warning: Exporting spans needs the OpenTelemetry SDK/)
+    await ambient.shows('stdout', /"desk"/)
   })
 })
 
@@ -84,7 +109,7 @@ describe('a sidecar that is watched', () => {
   })
 
   it('is drawn whole by `reach trace`, which also lists, and explains an unknown id', async () => {
-    const drawn = await sandbox.runHere(['trace', `00-${TRACE}-${PARENT}-01`])
+    const drawn = await sandbox.run(['trace', `00-${TRACE}-${PARENT}-01`])
     assert.match(
       drawn.stdout,
       /0 +desk +called verify\n[^]*1 +billing +│ │ │ started the handler\n[^]*\nStopped at billing \(\w+\), in ledger, hop 1/

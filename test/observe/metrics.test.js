@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict'
+import { mock } from 'node:test'
 import { ReachError } from 'agent-reach'
 import { registerMetrics } from 'agent-reach/prometheus'
 import { Registry } from 'prom-client'
 import { errorOf, limits, never, SECOND, startTeam, times } from '../delivery/team.js'
+import { RealTeam } from '../helpers/real-team.js'
 
 const SECRET = 'hunter2-4111'
 
@@ -123,6 +125,37 @@ describe('metrics', () => {
 })
 
 describe('logs', () => {
+  it('are not written without a logger, and only a problem is raised as a warning', async () => {
+    const real = new RealTeam()
+    const warn = mock.method(process, 'emitWarning', () => {})
+    const errors = []
+    const logger = { debug() {}, info() {}, warn() {}, error: ({ code }) => errors.push(code) }
+    try {
+      const [logged, silent] = await Promise.all([real.create({ name: 'a', logger }), real.create({ name: 'b' })])
+      silent.provide('bad', () => assert.fail())
+      const writes = [process.stdout, process.stderr].map((stream) => mock.method(stream, 'write', () => true))
+      await errorOf(silent.send('bad').then((task) => task.result()))
+      for (const write of writes) write.mock.restore()
+      assert.deepEqual(
+        [...writes, warn].flatMap((spy) => spy.mock.calls),
+        []
+      )
+
+      for (const node of [logged, silent]) {
+        const stop = node.observe(() => (stop(), assert.fail()))
+        await errorOf(node.call('bad'))
+      }
+      assert.deepEqual(errors, ['LISTENER_FAILED'])
+      assert.deepEqual(
+        warn.mock.calls.map((call) => call.arguments[1]),
+        [{ type: 'ReachWarning', code: 'LISTENER_FAILED' }]
+      )
+    } finally {
+      mock.restoreAll()
+      await real.remove()
+    }
+  })
+
   it('carry the trace id and no values, and are bounded in a flood', async () => {
     const lines = []
     const at = (level) => (fields, message) => lines.push({ level, ...fields, message })
