@@ -72,6 +72,7 @@ export class Approvals {
     return new Promise((resolve) => {
       const settle: Pending['settle'] = (verdict, receipt) => {
         leave()
+        if (verdict.approve) job.span.note(this.node.clock.now(), { type: 'approved', agent: verdict.by })
         // Unsynced, but the record of the start that follows it is.
         if (receipt && verdict.approve)
           job.beforeStart = () => void this.retained.delete(FOLDER + id, receipt, { sync: false }).catch(() => {})
@@ -125,6 +126,7 @@ export class Approvals {
       job.acknowledge()
     }
     pending.stage = 'open'
+    job.span.note(this.node.clock.now(), { type: 'held', text: id })
     if (!job.isRestored) this.audit.add('approval', 'approval.asked', { ...aboutJob(job), detail: id })
   }
 

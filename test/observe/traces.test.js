@@ -108,7 +108,10 @@ describe('traces', () => {
       Promise.all([['stuk'], ['stuck'], ['stuck', 0, { delayMs: HOUR }]].map((task) => team.caller.node.send(...task)))
     )
     await team.world.advance(3 * SECOND)
-    assert.match((await team.trace(lost.id)).verdict, /^Waiting at caller .* No agent provides "stuk".*"stuck"/)
+    assert.match(
+      (await team.trace(lost.id)).verdict,
+      /^Waiting at caller .* No agent provides "stuk".*"stuck"\. It goes on once/
+    )
     assert.match((await team.trace(stuck.id)).verdict, /^Running at worker1 .*stuck, hop 0, for 3/)
     assert.match((await team.trace(later.id)).verdict, /^Waiting at caller .*(delay|due)/)
 
@@ -129,6 +132,39 @@ describe('traces', () => {
       ['worker1 started', 'worker1 interrupted', 'caller dead-lettered']
     )
     assert.match(whole.verdict, /^Stopped at worker1 .*"worker1" stopped while it ran this work/)
+  })
+
+  it('says that a task waits for approval, also after its provider restarts, and then who gave it', async () => {
+    const team = await watchedTeam()
+    const offer = () => team.provide(team.worker, 'pay', { approval: true }, () => 1)
+    await offer()
+    const task = await team.run(team.caller.node.send('pay'))
+    await team.world.advance(SECOND)
+    const waiting = /^Waiting for approval at worker1 .*`reach approve (\w+)`/
+    assert.match((await team.trace(task.id)).verdict, waiting)
+
+    team.worker.crash()
+    await team.run(team.worker.restart())
+    await offer()
+    await team.world.advance(10 * SECOND)
+    const held = await team.trace(task.id)
+    assert.match(held.verdict, waiting)
+    assert.ok(!story(held).includes('worker1 finished'))
+    assert.equal(story(held).includes('worker1 duplicate'), true)
+
+    const { node } = await team.start('boss', { roles: ['operator'] })
+    const decision = { id: waiting.exec(held.verdict)[1], approve: true }
+    await team.run(node.call('reach.approvals.decide', decision, { to: team.worker.node.id }))
+    await team.run(task.result())
+    assert.equal(textOf(await team.trace(task.id), 'approved'), 'approved by the operator boss')
+  })
+
+  it('names the sender of a task that has shut down with it, and does not call the id wrong', async () => {
+    const team = await watchedTeam()
+    const task = await team.run(team.caller.node.send('nobody'))
+    await team.run(team.caller.node.close({ graceMs: 0 }))
+    await team.world.advance(SECOND)
+    await assert.rejects(team.trace(task.id), { message: /It began at "caller".*"caller" \(it has shut down\)/ })
   })
 
   it("finds a nested task's trace by either id, through its replay", async () => {

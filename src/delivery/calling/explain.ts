@@ -28,9 +28,12 @@ export function isRuledOut({ chooser, links, table }: Viewer, want: Want): boole
   )
 }
 
-export function explainNoRoute(viewer: Viewer, want: Want, isByAffinity: boolean, isTask: boolean): Failure {
+/** The advice differs for a call that has failed, a task that has, and work that still waits. */
+export type Plight = 'call' | 'task' | 'waiting'
+
+export function explainNoRoute(viewer: Viewer, want: Want, isByAffinity: boolean, plight: Plight): Failure {
   const [first, ...fallbacks] = tiersOf(want)
-  const failed = explainTier(viewer, first!, isByAffinity, isTask)
+  const failed = explainTier(viewer, first!, isByAffinity, plight)
   if (fallbacks.length === 0 || want.holder !== undefined) return failed
   const others = fallbacks.map((tier) => {
     const [last] = lastRuledOut(survey(viewer, tier))
@@ -43,7 +46,8 @@ export function explainNoRoute(viewer: Viewer, want: Want, isByAffinity: boolean
 
 const describe = ({ route, bar }: Barred) => `"${route.agent}" ${bar.reason}`
 
-function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, isTask: boolean): Failure {
+function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, plight: Plight): Failure {
+  const [isTask, isWaiting] = [plight === 'task', plight === 'waiting']
   const { capability, to, holder } = want
   const { discovery, federation } = viewer
   const ofPartner = federation.explain(capability)
@@ -57,13 +61,18 @@ function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, isTask: 
     // One provider stands for all that have the same reason.
     const reasons = [...new Map(last.map((barred) => [barred.bar.reason, barred])).values()].slice(0, NAMES_SHOWN)
     const more = last.length > reasons.length ? `; and ${last.length - reasons.length} more` : ''
-    const advice = constraint === 'ready' ? `Wait for it with ${patience}.` : (ADVICE[constraint] ?? '')
+    const advice = constraint === 'ready' && !isWaiting ? `Wait for it with ${patience}.` : (ADVICE[constraint] ?? '')
     const fault = `No provider of "${capability}" is left after the constraint \`${constraint}\``
     return refusal('NO_PROVIDER', `${fault}: ${reasons.map(describe).join('; ')}${more}. ${advice}`.trim(), details())
   }
   if (holder !== undefined) {
     const agent = federation.directory.get(holder)?.manifest.author.agent
     const where = agent ? `"${agent}" (${holder})` : holder
+    if (isWaiting)
+      return refusal(
+        'UNREACHABLE',
+        sentences(`It is tied to ${where}, which cannot be reached.`, 'It goes on once that instance is back.')
+      )
     const what = isByAffinity ? 'Work with this `affinity` goes' : 'This key went'
     const advice = isByAffinity
       ? `It moves once that instance has left; wait for that with ${patience}.`
@@ -102,7 +111,9 @@ function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, isTask: 
       : names.length > 0
         ? `The nearest names are ${listOf(names)}.`
         : `The names on offer include ${listOf(some)}.`
-  const advice = `Start an agent that does${isTask ? ' and replay the task' : ''}, or wait for one with ${patience}.`
+  const advice = isWaiting
+    ? 'It goes on once an agent does.'
+    : `Start an agent that does${isTask ? ' and replay the task' : ''}, or wait for one with ${patience}.`
   const message = sentences(`No agent provides "${capability}".`, known.size > 0 ? `${hint} ${advice}` : advice)
   return refusal('NO_PROVIDER', message, details({ nearest: [...new Set([...spellings, ...names])] }))
 }

@@ -41,7 +41,7 @@ export function explain(viewer: Viewer, capability: string, options: unknown = {
   const candidates = free.map((bid) => ({ ...bid.toCandidate(now), share: shares.get(bid)! }))
   const notes = [...notesOn(pool, want, chosen), ...warningsAbout(capability, viewer.federation.directory)]
   if (free.length === 0)
-    notes.push(wouldWait ? 'A call would wait for a provider.' : explainNoRoute(viewer, want, false, false).message)
+    notes.push(wouldWait ? 'A call would wait for a provider.' : explainNoRoute(viewer, want, false, 'call').message)
   const { agent, id } = node.self.principal
   return {
     capability,

@@ -77,7 +77,7 @@ export abstract class Search implements Seeker {
     if (this.lastFailure && (this.ran !== 'not-run' || this.lastFailure.code === 'INVALID_INPUT'))
       return this.fail(this.lastFailure)
     const isByAffinity = this.placed !== undefined && !this.isRepeat
-    this.fail(explainNoRoute(this.host, this.want(), isByAffinity, this.order.task !== undefined))
+    this.fail(explainNoRoute(this.host, this.want(), isByAffinity, this.order.task === undefined ? 'call' : 'task'))
   }
 
   /** Why it is getting nowhere, for a trace. Nothing, if it is with a provider that answers. */
@@ -87,7 +87,7 @@ export abstract class Search implements Seeker {
       return this.legs.some(({ link }) => link.state === 'up') ? undefined : 'Its provider is silent or out of reach.'
     if (!this.place) return this.hasBeenSent ? 'It pauses before its next attempt.' : 'It is not due yet.'
     if (this.hasOther(undefined)) return 'No provider has a free slot.'
-    return reasonFor(explainNoRoute(this.host, this.want(), false, this.order.task !== undefined)).text
+    return reasonFor(explainNoRoute(this.host, this.want(), false, 'waiting')).text
   }
 
   leaveTurn(): void {

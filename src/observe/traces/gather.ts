@@ -61,7 +61,7 @@ export class Gathering {
     }
     // With nothing to go on, any node that is away may be the one.
     const isUnknown = this.records().length === 0
-    if (isUnknown) this.add(this.team())
+    if (isUnknown) this.add(this.team().filter(({ hasLeft }) => !hasLeft))
     await this.askAll()
     if (isUnknown && this.records().length === 0) throw this.noSuchTrace()
     const isInvolved = (node: Who) => Number(this.involved.has(node.id))
@@ -71,15 +71,14 @@ export class Gathering {
     )
   }
 
-  private team(): Array<Who & { isListed: boolean; incarnation: string }> {
-    return [...this.caller.discovery.catalog.all()]
-      .filter(({ manifest }) => !manifest.body.left)
-      .map(({ id, listed, manifest: { author, body } }) => ({
-        id,
-        agent: author.agent,
-        isListed: listed,
-        incarnation: body.incarnation
-      }))
+  private team(): Array<Who & { isListed: boolean; hasLeft: boolean; incarnation: string }> {
+    return [...this.caller.discovery.catalog.all()].map(({ id, listed, manifest: { author, body } }) => ({
+      id,
+      agent: author.agent,
+      isListed: listed && !body.left,
+      hasLeft: Boolean(body.left),
+      incarnation: body.incarnation
+    }))
   }
 
   /** A call's id ends in its caller's incarnation, and a task's begins with a hash of its sender. */
@@ -165,9 +164,13 @@ export class Gathering {
     const busiest = shortestMs === Infinity ? '' : `, which on the busiest is ${formatMs(shortestMs)} of them`
     const names = unasked.slice(0, NAMES_SHOWN).map(({ agent, reason }) => `"${agent}" (${reason})`)
     const more = unasked.length > NAMES_SHOWN ? `, and ${unasked.length - NAMES_SHOWN} more` : ''
+    const origin = unasked.find((node) => this.originsOf(this.search.id).some(({ id }) => id === node.id))
+    const why = origin
+      ? `It began at "${origin.agent}", whose data folder holds its tasks: start that again, or reach it. Otherwise`
+      : 'The id is wrong, or'
     const message =
       `No trace or task ${this.search.id} is known to the ${parts.length} ${parts.length === 1 ? 'node' : 'nodes'} asked. ` +
-      `The id is wrong, or it has expired: a node keeps its last ${recent} successful calls until it stops${busiest}, ` +
+      `${why} it has expired: a node keeps its last ${recent} successful calls until it stops${busiest}, ` +
       `and its last ${shelved} failures and ${shelved} tasks for up to ${keptMs / DAY} days.` +
       (names.length > 0 ? ` Could not ask ${names.join(', ')}${more}.` : '')
     return new ReachError('NO_SUCH_TRACE', message, { final: true, outcome: 'not-run' })

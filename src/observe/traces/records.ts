@@ -16,6 +16,8 @@ export const stepTypeSchema = z.enum([
   'received',
   'resumed',
   'replayed',
+  'held',
+  'approved',
   'queued',
   'routed',
   'sent',

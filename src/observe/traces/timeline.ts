@@ -52,6 +52,9 @@ function branchesOf(told: Told): Branch[] {
   return Array.from(groups.values(), (runs) => branchOf(runs, told))
 }
 
+/** A repeated request, which ran nothing and shares the answer of the first. */
+const isDuplicate = ({ steps }: Branch) => steps.some(({ type }) => type === 'duplicate')
+
 /** A job lies midway between its request and its answer, where both are known. */
 function attachJob(job: Branch, call: Branch): void {
   const isTo = (step: Step) => step.type === 'sent' && step.peer === job.node.id
@@ -64,7 +67,7 @@ function attachJob(job: Branch, call: Branch): void {
   const isAnswer = reply !== undefined && ['finished', 'failed', 'retried'].includes(reply.type)
   const isAlike = isAnswer && job.state !== 'open' && job.state !== 'interrupted' && reply.code === job.record.code
   const ms = sentMs + (isAlike ? Math.max(0, (reply.ms - sentMs - job.durationMs) / 2) : 0)
-  const earlier = call.children.findLast((child) => child.after === after)
+  const earlier = isDuplicate(job) ? undefined : call.children.findLast((child) => child.after === after)
   call.children.push({ after, ms: Math.max(ms, earlier ? earlier.ms + earlier.branch.durationMs : 0), branch: job })
   job.parent = call
 }
@@ -122,7 +125,9 @@ const endingOf = (steps: Step[]) => steps.findLast(({ type }) => ['failed', 'ref
 
 /** The deepest span on the path of the failure or the wait. */
 function culpritUnder(branch: Branch): Branch {
-  const children = branch.children.map((child) => child.branch)
+  const children = branch.children
+    .map((child) => child.branch)
+    .filter((child) => child.state !== 'ok' || !isDuplicate(child))
   const candidates = branch.record.kind === 'job' ? children : children.slice(-1)
   const isAtFault = ({ state, record }: Branch) =>
     state !== 'ok' && (branch.state === 'failed' || state !== 'failed') && record.code !== 'CANCELED'
@@ -146,6 +151,8 @@ function verdictOn(branch: Branch, unasked: Trace['unasked']): string {
   }
   const { type, text } = steps.findLast((step) => step.type !== 'delegated')!
   const since = `for ${formatMs(durationMs)}`
+  if (type === 'held')
+    return `Waiting for approval at ${here}: ${what}, ${since}. Decide with \`reach approve ${text}\` or \`reach refuse\`.`
   if (record.kind === 'job') return `${type === 'started' ? 'Running' : 'Queued'} at ${here}: ${what}, ${since}.`
   return `Waiting at ${here}: ${what}, ${since}.${type === 'waiting' && text ? ` ${text}` : ''}${whither}`
 }
@@ -172,7 +179,7 @@ export function timelineOf(parts: Told[], unasked: Trace['unasked']): Trace {
     const span = spans.push({ ...spanOf(branch), depth, startMs, ...(parent !== undefined && { parent }) }) - 1
     const children = depth < DEEPEST ? branch.children.toSorted((a, b) => a.after - b.after || a.ms - b.ms) : []
     const told = branch.steps.flatMap((step, at) => [
-      ...(step.type === 'delegated'
+      ...(step.type === 'delegated' || (step.type === 'finished' && isDuplicate(branch))
         ? []
         : [{ span, atMs: startMs + step.ms, type: step.type, text: wordsFor(step, branch.record) }]),
       ...children

@@ -54,6 +54,10 @@ export function wordsFor(step: Step, { capability, caller, kind }: SpanRecord): 
       return 'took it up again after a restart'
     case 'replayed':
       return 'replayed the dead letter'
+    case 'held':
+      return `held for an operator's approval, ${step.text}`
+    case 'approved':
+      return `approved by the operator ${step.agent}`
     case 'queued':
       return kind === 'job' ? `queued behind ${step.count ?? 0} others` : 'queued until a provider can take it'
     case 'routed':
