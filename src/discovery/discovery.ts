@@ -20,6 +20,9 @@ const JOIN_WAIT_MS = 2 * SECOND
 /** Once one seed has answered, how long the others get to show that they belong to another team. */
 const OTHER_SEEDS_WAIT_MS = 200
 const MEET_LOCALS_EVERY_MS = 3 * SECOND
+/** How many nodes of its home a starting node dials, and how long they have before it tries more. */
+const FIRST_LOCALS = 2
+const FIRST_LOCALS_WAIT_MS = 500
 const REMEMBERED_PEERS = 16
 /** Advertising takes several handshakes, and a whole team sees itself double at once. About this many go at each tick. */
 const ADVERTISERS = 4
@@ -48,6 +51,8 @@ export class Discovery {
   /** How often this node has been called an instance too many, since it last had a neighbour. */
   private surplusRefusals = 0
   private remembered: PeerHint[] = []
+  /** The nodes of its home that it had not heard of at its last look. */
+  private strangers = new Set<string>()
   /** The team's size when this node last advertised. The DHT's nearest peers change as the team grows. */
   private advertisedAmong = 0
 
@@ -89,9 +94,9 @@ export class Discovery {
 
     this.presence.publish()
     seeds.tick()
-    await this.meetLocals()
+    const locals = await this.readLocals()
     for (const peer of this.remembered) neighbours.lost.remember(peer)
-    neighbours.meet(this.remembered)
+    await this.meetFirst(locals)
     await until(this.node.clock, JOIN_WAIT_MS, () => {
       if (refusal) return true
       // A seed of another team must be refused, even if a local or remembered peer answers first.
@@ -172,13 +177,33 @@ export class Discovery {
     return this.advertisedAmong === 0 || this.node.random.fraction() * this.catalog.size < ADVERTISERS
   }
 
+  /** Each neighbour costs a handshake and a round of reconciling, and one is enough to join by. */
+  private async meetFirst(locals: PeerHint[]): Promise<void> {
+    const { neighbours, remembered } = this
+    if (locals.length > FIRST_LOCALS) {
+      neighbours.meet(sample(this.node.random, locals, FIRST_LOCALS))
+      neighbours.meet(remembered.filter(({ id }) => !locals.some((local) => local.id === id)))
+      await until(this.node.clock, FIRST_LOCALS_WAIT_MS, () => !neighbours.isAlone || !neighbours.isDialling)
+      if (!neighbours.isAlone) return
+    }
+    neighbours.meet(locals)
+    neighbours.meet(remembered)
+  }
+
+  /** A newcomer dials by itself, and is soon heard of. Otherwise a whole home would dial each command as it starts. */
   private async meetLocals(): Promise<void> {
+    const locals = await this.readLocals()
+    this.neighbours.meet(this.neighbours.isAlone ? locals : locals.filter(({ id }) => this.strangers.has(id)))
+    this.strangers = new Set(locals.map(({ id }) => id))
+  }
+
+  private async readLocals(): Promise<PeerHint[]> {
     const { network, self } = this.node
     const locals = await this.options.meetLocals?.(
       { id: self.principal.id, addresses: network.addresses() },
       (id) => this.catalog.get(id)?.listed === true
     )
-    this.neighbours.meet(locals ?? [])
+    return locals ?? []
   }
 
   private suspect(entry: Entry, atOnce: boolean): void {

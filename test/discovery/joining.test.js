@@ -16,6 +16,33 @@ describe('joining', () => {
     assert.ok(world.now - began < 2 * SECOND)
   })
 
+  it('joins a crowded home with two handshakes, and by more if those nodes are gone', async () => {
+    const hints = (await team.startMany(8)).map(({ node }) => ({ id: node.id, addresses: node.addresses }))
+    await world.advance(MINUTE)
+    const startAmong = (name, locals) =>
+      team.start(name, { seeds: [], meetLocals: async (_self, isKnown) => locals.filter(({ id }) => !isKnown(id)) })
+    assert.equal((await startAmong('visitor', hints)).traffic.dials, 2)
+
+    const stale = hints.slice(1, 4).map(({ id }, at) => ({ id, addresses: [`/ip4/127.0.0.1/tcp/${9000 + at}`] }))
+    for (const name of ['a', 'b', 'c', 'd']) {
+      const { node } = await startAmong(name, [hints[0], ...stale])
+      assert.equal(await world.run(node.call('agent2', null, { waitForProvider: false })), 'agent2')
+    }
+  })
+
+  it('dials a stranger in its home only once that has had time to dial by itself', async () => {
+    let locals = []
+    await team.startMany(2)
+    const { node } = await team.start('resident', { meetLocals: async () => locals })
+    const apart = await team.start('apart', { seeds: [] })
+    locals = [{ id: apart.node.id, addresses: apart.node.addresses }]
+    const knows = async () => (await world.run(node.call('reach.peers'))).peers.some(({ id }) => id === apart.node.id)
+    await world.advance(4 * SECOND)
+    assert.equal(await knows(), false)
+    await world.advance(3 * SECOND)
+    assert.equal(await knows(), true)
+  })
+
   it('starts before its seed, says why it is alone, and joins when the seed appears', async () => {
     const early = await team.start('early', { port: 5000, seeds: [4001] })
     await assert.rejects(world.run(early.node.call('seed')), { code: 'NO_PROVIDER', message: /4001 has no node/ })
