@@ -15,8 +15,7 @@ interface Flags extends JoinOptions {
 
 export function dashboard(flags: Flags): Promise<void> {
   const { http: listen, origin: origins = [], tokenFile, json } = flags
-  const stop = stopSignal()
-  const stopped = once(stop, 'abort')
+  const stopped = once(stopSignal(), 'abort')
   return during(flags, async (stay) => {
     if (!stay.isOperator) {
       const advice = 'Run it where the team key is, or with an invite from `reach invite <name> --role operator`.'
@@ -25,7 +24,7 @@ export function dashboard(flags: Flags): Promise<void> {
     const node = await stay.openAny()
     const hosts = origins.flatMap((origin) => URL.parse(origin)?.host || [])
     const served = await serveDashboard(node, { listen, hosts, origins, tokenFile })
-    announce(served, node.team.name, stop, json)
+    announce(served, node.team.name, json)
     await stopped
     await served.close()
   })

@@ -16,7 +16,7 @@ const query = z.strictObject({
   capability: z.string().max(300).optional().describe("Plot this capability, in place of the team's total.")
 })
 
-export function liveRoute({ app, closing, node, onClose, route, warn }: HttpApi): void {
+export function liveRoute({ admit, app, closing, node, onClose, route, warn }: HttpApi): void {
   const poller = new Poller(node, (error) => warn(`The dashboard could not read the team: ${messageOf(error)}`))
   const frames = new WeakMap<TeamView, string>()
   const streams = new Set<EventStream>()
@@ -47,6 +47,8 @@ export function liveRoute({ app, closing, node, onClose, route, warn }: HttpApi)
       const stream = new EventStream(reply)
       let backlog: Promise<unknown> | undefined
       const show = (view: TeamView, detail: Detail) => {
+        // A stream must not outlast its token.
+        admit(request.headers).catch(() => stream.drop())
         // Each view is whole, so a slow page just misses some.
         if (backlog) return
         if (!frames.has(view)) frames.set(view, frameOf('team', view))

@@ -12,6 +12,9 @@ export type Asker = Pick<ReachNode, 'id' | 'name' | 'team' | 'call'>
 const ANSWER_MS = 4000
 /** To list tasks by state, a node reads all that it has. A list rests for this many times as long as it took. */
 const REST = 10
+/** Over less, the traffic of agents that call now and then would flicker. */
+const WINDOW_MS = 10_000
+const MOST_READINGS = 12
 const SILENCES = new Set(['UNREACHABLE', 'DEADLINE', 'NO_PROVIDER'])
 const approvalsSchema = z.object({ approvals: z.array(approvalSchema) })
 
@@ -27,6 +30,8 @@ export class Probe {
   /** One that could not be had has no rows. */
   lists = new Map<ListName, { rows: Row[] | undefined; restsUntil: number }>()
 
+  private readings: NodeMetrics[] = []
+
   constructor({ id, agent }: Instance) {
     this.instance = { id, agent }
   }
@@ -37,8 +42,7 @@ export class Probe {
     try {
       // A node does not get to say who it is.
       const metrics = { ...metricsSchema.parse(await ask('reach.metrics')), ...this.instance }
-      this.activity = this.metrics && activityBetween(this.metrics, metrics)
-      this.metrics = metrics
+      this.take(metrics)
       this.fault = undefined
       await this.readApprovals(ask)
       for (const name of this.lists.keys()) if (!wanted.has(name)) this.lists.delete(name)
@@ -52,9 +56,20 @@ export class Probe {
 
   forget(): void {
     this.metrics = this.activity = this.fault = undefined
+    this.readings = []
     this.approvals = []
     this.approvalCount = 0
     this.lists = new Map()
+  }
+
+  private take(metrics: NodeMetrics): void {
+    const recent = this.readings.filter(
+      ({ incarnation, uptimeMs }) => incarnation === metrics.incarnation && metrics.uptimeMs - uptimeMs < WINDOW_MS
+    )
+    const earlier = recent[0] ?? this.metrics
+    this.activity = earlier && activityBetween(earlier, metrics)
+    this.metrics = metrics
+    this.readings = [...recent, metrics].slice(-MOST_READINGS)
   }
 
   private async readList(name: ListName, ask: Ask, metrics: NodeMetrics): Promise<void> {
@@ -66,10 +81,12 @@ export class Probe {
 
   private async readApprovals(ask: Ask): Promise<void> {
     const { approvals } = approvalsSchema.parse(await ask('reach.approvals.list'))
+    const known = new Map(this.approvals.map(({ id, since }) => [id, since]))
     this.approvalCount = approvals.length
     this.approvals = approvals.slice(0, MOST_ROWS).map(({ input, ...approval }) => ({
       ...approval,
       node: this.instance,
+      since: known.get(approval.id) ?? performance.now() - approval.waitedMs,
       input: input === undefined ? undefined : formatJson(input, 2)
     }))
   }

@@ -88,7 +88,7 @@ export function teamViewOf(node: Asker, known: NodePeers, byId: ReadonlyMap<stri
     flows,
     breaks: split.breaks.slice(0, MOST_BREAKS),
     ...capabilitiesOf(probes, byId.get(node.id)?.metrics?.latencyBoundsMs ?? []),
-    approvals: approvals.toSorted((a, b) => b.waitedMs - a.waitedMs).slice(0, MOST_ROWS),
+    approvals: approvals.toSorted((a, b) => a.since - b.since).slice(0, MOST_ROWS),
     approvalCount: sum(probes, ({ approvalCount }) => approvalCount)
   }
 }

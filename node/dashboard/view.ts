@@ -50,8 +50,8 @@ export interface Held {
   node: Instance
 }
 
-/** `input` is JSON text, so that no digit is lost on the way to the one who approves. */
-export type ApprovalRow = Omit<Approval, 'input'> & Held & { input?: string }
+/** `input` is JSON text, so that no digit is lost. `since` is fixed when it is first seen, to give a steady order. */
+export type ApprovalRow = Omit<Approval, 'input'> & Held & { input?: string; since: number }
 export type TaskRow = Omit<TaskStatus, 'asks'> & Held & { isAsking: boolean }
 export type TraceRow = TraceSummary & Held
 

@@ -53,7 +53,7 @@ export async function encore(crew: Crew, editor: ReachNode, run: Run, signal: Ab
   try {
     const dashboard = await serveDashboard(operator, { listen: 0, home })
     if (!json) print(['', 'The agents go on working until Ctrl-C. Each minute, one is killed and started again.'])
-    announce(dashboard, operator.team.name, signal, json)
+    announce(dashboard, operator.team.name, json)
     await Promise.all([analyse(), publish(), casualty && crash(casualty.analyst)]).finally(() => dashboard.close())
   } catch (error) {
     if (!signal.aborted) throw error

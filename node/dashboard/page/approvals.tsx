@@ -1,7 +1,7 @@
 /** Work that waits for an operator's word. */
 import { useRef, useState } from 'preact/hooks'
 import type { ApprovalRow } from '../view.ts'
-import { indented, operate, operateAsText } from './api.ts'
+import { indented, operate, operateAsText, unmasked } from './api.ts'
 import { counted, duration } from './format.ts'
 import { Action, CapabilityLink, Card, Code, Empty, TraceLink, Unasked, Who, type ViewProps } from './parts.tsx'
 
@@ -12,6 +12,9 @@ function Request({ approval }: { approval: ApprovalRow }) {
   const decide = (approve: boolean) =>
     operate('approvals.decide', { id, approve, reason: reason.current!.value.trim() || undefined }, node.id)
   const fetchInput = async () => setInput(indented(await operateAsText('approvals.input', { id }, node.id)))
+  // The list may have moved under the pointer, so the question says which one was hit.
+  const question = (verb: string) =>
+    `${verb} ${approval.capability} for ${caller.agent}?\n\n${unmasked(input?.slice(0, 400) ?? '')}`
   const times = (
     <small>
       Has waited {duration(approval.waitedMs)}, and ends in {duration(approval.timeLeftMs)}
@@ -32,10 +35,10 @@ function Request({ approval }: { approval: ApprovalRow }) {
       )}
       <div class="row">
         <input ref={reason} class="grows" aria-label="Reason" placeholder="Reason (optional)" />
-        <Action kind="primary" act={() => decide(true)}>
+        <Action kind="primary" question={question('Approve')} act={() => decide(true)}>
           Approve
         </Action>
-        <Action kind="danger" act={() => decide(false)}>
+        <Action kind="danger" question={question('Refuse')} act={() => decide(false)}>
           Refuse
         </Action>
       </div>

@@ -36,7 +36,7 @@ const TITLE = 40
 const MOST_IN_RING = 12
 const NARROWEST = 230
 const CELL = { width: 88, height: 48 }
-const RING_HEIGHT = 350
+const RING_HEIGHT = 400
 const LETTER_WIDTH = 6.4
 
 function agentsOf({ members }: Group): Array<[string, string[]]> {
@@ -65,7 +65,7 @@ function spotOf(at: number, count: number, { x, y, width, height }: Omit<Island,
       labelLength
     }
   }
-  const angle = (2 * Math.PI * at) / count - (count === 2 ? Math.PI : Math.PI / 2)
+  const angle = (2 * Math.PI * at) / count - (count === 2 ? 0.7 : 0.5) * Math.PI
   const reach = count === 1 ? 0 : 1
   const rise = reach * Math.sin(angle)
   return {
@@ -120,14 +120,16 @@ export function edgesOf({ flows, breaks }: TeamView, vertices: Vertex[]): Edge[]
 }
 
 /** Bowed to one side, so that the two directions between a pair lie apart. */
-export function curveOf({ from, to }: Edge): { path: string; middle: { x: number; y: number } } {
-  const bend = { x: (from.x + to.x) / 2 - (to.y - from.y) * 0.11, y: (from.y + to.y) / 2 + (to.x - from.x) * 0.11 }
+export function curveOf({ from, to }: Edge): { path: string; labelAt: { x: number; y: number } } {
+  const bend = { x: (from.x + to.x) / 2 - (to.y - from.y) * 0.08, y: (from.y + to.y) / 2 + (to.x - from.x) * 0.08 }
+  // Two fifths of the way, which keeps the labels of the two directions apart too.
+  const along = (axis: 'x' | 'y') => 0.36 * from[axis] + 0.48 * bend[axis] + 0.16 * to[axis]
   const rim = ({ x, y, radius }: Vertex, margin: number) => {
     const share = (radius + margin) / Math.hypot(bend.x - x, bend.y - y)
     return `${x + (bend.x - x) * share} ${y + (bend.y - y) * share}`
   }
   return {
     path: `M${rim(from, 3)} Q${bend.x} ${bend.y} ${rim(to, 11)}`,
-    middle: { x: (from.x + to.x) / 4 + bend.x / 2, y: (from.y + to.y) / 4 + bend.y / 2 }
+    labelAt: { x: along('x'), y: along('y') }
   }
 }

@@ -1,15 +1,14 @@
 /** The agents and their traffic. Nodes that cannot reach each other lie on separate islands. */
 import { useMemo, useState } from 'preact/hooks'
 import type { NodeView, TeamView } from '../view.ts'
-import { counted, perSecond } from './format.ts'
+import { counted, percent, perSecond } from './format.ts'
 import { linkTo, useWidth } from './hooks.ts'
 import { curveOf, edgesOf, islandsOf, type Edge, type Island, type Vertex } from './layout.ts'
-import { toneOf } from './parts.tsx'
+import { FAILING, toneOf } from './parts.tsx'
 
 const MOST_EDGES = 40
 const MOST_LABELLED_EDGES = 14
-/** From this share of failures on, traffic is drawn as failing. */
-const FAILING = 0.05
+
 const STEPS: Record<string, [number, number]> = {
   ArrowLeft: [-1, 0],
   ArrowRight: [1, 0],
@@ -35,13 +34,19 @@ function Shore({ island, number, isSplit }: { island: Island; number: number; is
 }
 
 function Traffic({ edge, busiest, isLabelled }: { edge: Edge; busiest: number; isLabelled: boolean }) {
-  const { path, middle } = curveOf(edge)
+  const { path, labelAt } = curveOf(edge)
   const tone = edge.isBroken ? 'broken' : edge.failedRate > FAILING * edge.rate ? 'failing' : 'flowing'
-  const failures = edge.failedRate > 0 ? `, ${perSecond(edge.failedRate)} fail` : ''
+  const label = perSecond(edge.rate) + (edge.failedRate > 0 ? `, ${percent(edge.failedRate / edge.rate)} fail` : '')
+  const width = 12 + 6.8 * label.length
   return (
     <g class={`edge ${tone}`}>
       <path d={path} stroke-width={1.25 + 2 * Math.sqrt(edge.rate / busiest)} marker-end={`url(#${tone})`} />
-      {isLabelled && !edge.isBroken && <text {...middle}>{perSecond(edge.rate) + failures}</text>}
+      {isLabelled && edge.rate > 0 && (
+        <>
+          <rect x={labelAt.x - width / 2} y={labelAt.y - 9} width={width} height={18} rx={9} />
+          <text {...labelAt}>{label}</text>
+        </>
+      )}
     </g>
   )
 }

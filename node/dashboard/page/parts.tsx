@@ -44,6 +44,9 @@ const TONES = new Map([
   ...['lost', 'failed', 'dead'].map((state) => [state, 'bad'] as const)
 ])
 
+/** From this share of failures on, work is drawn as failing. */
+export const FAILING = 0.05
+
 export const toneOf = (state: string) => TONES.get(state) ?? 'info'
 
 export function State({ state, children }: Parent & { state: string }) {
@@ -60,9 +63,10 @@ export function Who({ agent, id }: Instance) {
 
 export const CapabilityLink = ({ name }: { name: string }) => <a href={linkTo('capabilities', name)}>{name}</a>
 
+/** Whole, as one node's ids differ only in the middle. */
 export const TraceLink = ({ id }: { id: string }) => (
-  <a class="mono" href={linkTo('trace', id)} title={id}>
-    {id.slice(-8)}
+  <a class="mono" href={linkTo('trace', id)}>
+    {id}
   </a>
 )
 

@@ -4,6 +4,7 @@ import uPlot from 'uplot'
 import type { Figures, Point } from '../view.ts'
 import { duration, moment, number, percent, perSecond } from './format.ts'
 import { useWidth } from './hooks.ts'
+import { FAILING } from './parts.tsx'
 
 const HEIGHT = 132
 const SHORTEST_SPAN_S = 60
@@ -70,7 +71,8 @@ function optionsOf(
     axes: [
       {
         ...axis,
-        size: 22,
+        size: 26,
+        gap: 9,
         space: 80,
         grid: { show: false },
         values: (_plot, all) => all.map((at) => moment(at * 1000))
@@ -91,6 +93,7 @@ function Plot({ kind, history }: { kind: Kind; history: Point[] }) {
   const [element, width] = useWidth()
   const readout = useRef<HTMLElement>(null)
   const plot = useRef<uPlot>()
+  const isFailing = (history.at(-1)?.success ?? 1) < 1 - FAILING
   useEffect(() => {
     const made = new uPlot(optionsOf(kind, element.current!, readout.current!), dataOf([], kind), element.current!)
     const repaint = () => made.redraw(false, true)
@@ -113,7 +116,7 @@ function Plot({ kind, history }: { kind: Kind; history: Point[] }) {
       </header>
       <p class="headline">
         {kind.lines.map(({ key, label, colour }) => (
-          <span>
+          <span class={key === 'success' && isFailing ? 'alarming' : undefined}>
             {kind.format(history.at(-1)?.[key])} {label && <small class={colour}>{label}</small>}
           </span>
         ))}

@@ -26,6 +26,9 @@ import {
 
 const act = (action: string, { id, node }: TaskRow, more = {}) => operate(action, { id, ...more }, node.id)
 
+/** The list may have moved under the pointer, so each question says which task was hit. */
+const nameOf = ({ id, capability }: TaskRow) => `the task ${id} of ${capability}`
+
 function Cause({ task }: { task: TaskRow }) {
   const [input, setInput] = useState<string>()
   const inspect = async () => {
@@ -51,15 +54,19 @@ function Cause({ task }: { task: TaskRow }) {
 
 function Remedies({ task }: { task: TaskRow }) {
   const force = task.error?.outcome === 'unknown'
-  const risk = force ? 'This task may have run already. Replay it, at the risk that it runs twice?' : undefined
+  const risk = force ? ' It may have run already, and would then run twice.' : ''
   return (
     <div class="row">
-      <Action kind="primary" question={risk} act={() => act('dead.replay', task, { force })}>
+      <Action
+        kind="primary"
+        question={`Replay ${nameOf(task)}?${risk}`}
+        act={() => act('dead.replay', task, { force })}
+      >
         Replay
       </Action>
       <Action
         kind="danger"
-        question="Delete this dead letter and its input for good?"
+        question={`Delete ${nameOf(task)}, and its input, for good?`}
         act={() => act('dead.discard', task)}
       >
         Discard
@@ -69,7 +76,11 @@ function Remedies({ task }: { task: TaskRow }) {
 }
 
 const SHARED = [
-  text<TaskRow>('Task', ({ id }) => <TraceLink id={id} />),
+  text<TaskRow>('Task', ({ id }) => (
+    <span class="folded">
+      <TraceLink id={id} />
+    </span>
+  )),
   text<TaskRow>('Sent', ({ sentAt }) => moment(sentAt)),
   text<TaskRow>('Capability', ({ capability }) => <CapabilityLink name={capability} />),
   text<TaskRow>('Sender', ({ node }) => <Who {...node} />)
@@ -81,7 +92,7 @@ const UNFINISHED = [
   text<TaskRow>('State', ({ state, isAsking }) => <State state={state}>{isAsking ? 'asks a question' : state}</State>),
   figure<TaskRow>('Attempts', ({ attempts }) => attempts),
   figure<TaskRow>('Action', (task) => (
-    <Action kind="danger" question={`Cancel this task of ${task.capability}?`} act={() => act('task.cancel', task)}>
+    <Action kind="danger" question={`Cancel ${nameOf(task)}?`} act={() => act('task.cancel', task)}>
       Cancel
     </Action>
   ))

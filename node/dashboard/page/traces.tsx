@@ -82,7 +82,7 @@ export function Traces({ detail, place: [name] }: ViewProps) {
       {list?.rows.length ? (
         <SteadyTable key={name} rows={list.rows} />
       ) : (
-        <Empty title={list && list.unasked === 0 ? 'No traces yet' : 'No traces so far'} />
+        <Empty title={list ? 'No traces so far' : 'Asking the nodes…'} />
       )}
     </Card>
   )
