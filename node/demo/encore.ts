@@ -11,6 +11,7 @@ import type { Run } from './editor.ts'
 
 const CALLS_EVERY_MS = 200
 const PUBLISH_EVERY_MS = 45_000
+const FIRST_APPROVAL_MS = 20_000
 const APPROVAL_MS = 120_000
 const KILL_EVERY_MS = 60_000
 const DOWN_MS = 15_000
@@ -30,10 +31,14 @@ export async function encore(crew: Crew, editor: ReachNode, run: Run, signal: Ab
   }
 
   async function publish(): Promise<never> {
-    // Nobody can approve the first in time, so there is a dead letter to replay from the start.
+    // The first is given little time, so that there is soon a dead letter to replay.
     for (let turn = 0; ; turn++) {
       const { file, keywords } = report[turn % report.length]!
-      await editor.send('report.publish', { file, keywords }, { timeoutMs: turn === 0 ? 5000 : APPROVAL_MS })
+      await editor.send(
+        'report.publish',
+        { file, keywords },
+        { timeoutMs: turn === 0 ? FIRST_APPROVAL_MS : APPROVAL_MS }
+      )
       if (turn > 0) await pause(PUBLISH_EVERY_MS)
     }
   }

@@ -26,11 +26,11 @@ export class Guard {
   /** Refuses what a web page of someone else's could have made a browser send. */
   checkSource({ host = '', origin }: IncomingHttpHeaders): HttpProblem | undefined {
     if (!this.hosts.has(withoutPort(host))) {
-      const advice = 'Use 127.0.0.1, or add the name to the setting `http.hosts`.'
+      const advice = 'Use 127.0.0.1, or add the name to the setting `http.hosts` (for a dashboard, `--origin`).'
       return new HttpProblem(403, 'UNKNOWN_HOST', `This API does not answer to the Host ${shown(host)}. ${advice}`)
     }
     if (origin === undefined || origin === `http://${host}` || this.origins.has(origin)) return undefined
-    const advice = 'Add it to the setting `http.origins`.'
+    const advice = 'Add it to the setting `http.origins` (for a dashboard, `--origin`).'
     return new HttpProblem(403, 'UNKNOWN_ORIGIN', `Pages from ${shown(origin)} may not use this API. ${advice}`)
   }
 

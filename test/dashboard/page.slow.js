@@ -384,7 +384,7 @@ describe('the dashboard in a browser', function () {
       await press('Sign in')
       await page.locator('.edge text').nth(4).waitFor()
       await shows('1 dead')
-      await shows('1 waiting')
+      await shows(/\d waiting/)
       await photograph(page, 'demo')
       await page.context().close()
       run.child.kill('SIGINT')

@@ -160,7 +160,7 @@ export function Choices({ choices, chosen }: { choices: Array<[label: string, li
 /** A list with a part missing must not pass for the whole. */
 export function Unasked({ count }: { count: number | undefined }) {
   return count ? (
-    <p class="note">Nothing is listed of {counted(count, 'node')}, from which no answer has come.</p>
+    <p class="note">No answer so far from {counted(count, 'node')}, so this list may be incomplete.</p>
   ) : null
 }
 
