@@ -1,5 +1,4 @@
 // The page in Chromium, against real nodes. With SCREENSHOTS set to a folder, it leaves pictures there.
-/* global document, getComputedStyle, requestAnimationFrame */
 import assert from 'node:assert/strict'
 import { readFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
