@@ -8,7 +8,7 @@ import { LostPeers } from './lost-peers.ts'
 import { Neighbour } from './neighbour.ts'
 import type { Reconciler } from './reconciler.ts'
 import { Successor } from './successor.ts'
-import { isOfManifest, versionOf, type Version } from './versions.ts'
+import { Unreached } from './unreached.ts'
 
 /** They make the paths between members short. As many again choose this node. */
 const RANDOM_NEIGHBOURS = 3
@@ -46,8 +46,7 @@ export class Neighbours {
   private readonly successor: Successor
   private readonly dials = new Map<string, Promise<Meeting>>()
   private readonly checking = new Set<string>()
-  /** The version at which a peer could not be reached. It may be fine, and merely out of this node's reach. */
-  private readonly unreached = new WeakMap<Entry, Version>()
+  private readonly unreached = new Unreached()
   /** Spares a node with nobody left to choose from searching its catalog at each tick. */
   private mayHaveCandidates = true
   private ticks = 0
@@ -64,8 +63,9 @@ export class Neighbours {
       const { addresses, left } = entry.manifest.body
       if (entry.listed || left) this.lost.forget(entry.id)
       else if (before) this.lost.remember({ id: entry.id, addresses })
-      this.mayHaveCandidates ||= entry.listed
-      this.successor.consider(entry)
+      this.unreached.follow(entry)
+      this.consider(entry)
+      if (before && !entry.listed) for (const doubted of this.unreached.doubtHearsay()) this.consider(doubted)
     })
   }
 
@@ -123,19 +123,15 @@ export class Neighbours {
     if (this.has(id) || this.chores.stopped) return
     this.mayHaveCandidates = true
     if (entry.manifest !== manifest || entry.beat !== beat) return
-    // Once until the peer is reached or restarts, or one that is only out of this node's reach would refute for ever.
-    const isNews = this.unreached.get(entry)?.[1] !== manifest.body.incarnation
-    this.unreached.set(entry, versionOf(entry))
-    if (!isNews) return
-    // Silence may be the fault of one path, and then the refutation comes by another.
-    this.options.suspect(entry, met !== 'silent' || this.isAlone)
+    const failure = this.unreached.add(entry)
+    if (failure === 'known') return
+    // Silence may be the fault of one path, and then the refutation comes by another, as it has for one in doubt.
+    this.options.suspect(entry, (met !== 'silent' && failure === 'news') || this.isAlone)
     if (entry.suspected) this.lost.remember(peer)
   }
 
-  /** A later manifest or a refutation, as after a partition, earns the peer another try. */
   isUnreached(entry: Entry): boolean {
-    const version = this.unreached.get(entry)
-    return version !== undefined && isOfManifest(version, entry.manifest.body) && version[2] === entry.beat
+    return this.unreached.has(entry)
   }
 
   /** Whether this node should now redial what the whole team has lost. `shares` multiplies those who do. */
@@ -164,6 +160,11 @@ export class Neighbours {
   stop(): void {
     this.chores.stop()
     for (const neighbour of this.all) neighbour.drop()
+  }
+
+  private consider(entry: Entry): void {
+    this.mayHaveCandidates ||= entry.listed
+    this.successor.consider(entry)
   }
 
   private has(id: string): boolean {

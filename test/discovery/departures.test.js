@@ -68,7 +68,33 @@ describe('departures', () => {
     )
     assert.deepEqual(unlistings, [])
     await team.converge([...machines, accuser, accused], 0)
+
+    const leaver = machines.pop()
+    await world.run(leaver.node.close())
+    await world.advance(MINUTE)
+    for (const { events } of [...machines, accuser, accused])
+      assert.ok(events.every(({ type, peer }) => type !== 'peer.unlisted' || peer === leaver.node.id))
   })
+
+  for (const [cutOff, ending] of [
+    [1, 'crashed'],
+    [3, 'crashed'],
+    [3, 'left']
+  ]) {
+    it(`unlists a node that ${cutOff} others heard of only through one that has ${ending}`, async () => {
+      const [bridge, far, ...near] = await team.startMany(2 + cutOff)
+      for (const machine of near) {
+        world.block(machine, far)
+        world.block(far, machine)
+      }
+      await world.advance(2 * MINUTE)
+      await team.converge([bridge, far, ...near], 0)
+      if (ending === 'left') await world.run(bridge.node.close())
+      else bridge.crash()
+      await team.converge(near, 30 * SECOND)
+      await team.converge([far], 30 * SECOND)
+    })
+  }
 
   it('keeps a suspected node listed, and its work running, where a link to it is live', async () => {
     // The worker takes links but no neighbours, so it never hears of the suspicion.
