@@ -42,6 +42,15 @@ describe('the log of batches, on a real disk', () => {
     assert.deepEqual([await roundIn(folder), await roundIn(folder)], [3, 3])
   })
 
+  it('opens the folder that version 1 left in a crash', async () => {
+    const folder = join(root, 'fixture')
+    await cp(new URL('../fixtures/store-v1/crashed', import.meta.url), folder, { recursive: true })
+    const store = await openLevelStore(folder)
+    const entries = await store.range({ from: '', before: 'l' })
+    await store.close()
+    assert.deepEqual(new Map(entries), new Map([...batchOf(1).slice(1), ['k/é', Buffer.from('new')]]))
+  })
+
   it('drops a last batch that was torn', async () => {
     assert.equal(await roundIn(await crashed([true, true, true], tear(3))), 2)
   })
