@@ -123,8 +123,8 @@ export class Approvals {
       if (job.stage !== 'admitting') return
       if (earlier) return pending.settle(earlier.value, earlier.receipt)
       await this.inbox().add(job)
-      job.acknowledge()
     }
+    job.acknowledge()
     pending.stage = 'open'
     job.span.note(this.node.clock.now(), { type: 'held', text: id })
     if (!job.isRestored) this.audit.add('approval', 'approval.asked', { ...aboutJob(job), detail: id })

@@ -143,6 +143,8 @@ export const controlSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('welcome'), session: token }),
   z.object({ kind: z.literal('manifest'), record: bytesSchema, leaseMs: z.number() }),
   z.object({ kind: z.literal('cancel'), id: counter, expired: z.boolean() }),
+  /** The work waits for an operator's approval, until the next `accepted`. */
+  z.object({ kind: z.literal('held'), id: counter }),
   /** Hand the work back if it has not started. */
   z.object({ kind: z.literal('recall'), id: counter }),
   /** The caller has taken this many of the run's updates, so more may come. */

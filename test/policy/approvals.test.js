@@ -95,11 +95,23 @@ describe('approvals', () => {
     const [canceled] = await sendAndList(1)
     await team.cancel(canceled)
     const [late] = await sendAndList(2, { timeoutMs: 5 * SECOND })
-    await team.fails(team.task(late).result(), 'DEADLINE', 'not-run')
+    await team.fails(team.task(late).result(), 'DEADLINE', 'not-run', /approval at "worker1" after 5000 ms/)
     const [denied] = await sendAndList(3)
     await team.apply([{ deny: 'echo' }])
     await team.fails(team.task(denied).result(), 'DENIED', 'not-run')
     assert.deepEqual([await team.waiting(), team.runs, foldersOf(team.worker)], [[], [], []])
+  })
+
+  it('are named by a timeout only while they wait', async () => {
+    const options = { timeoutMs: 5 * SECOND }
+    const call = () => errorOf(team.caller.node.call('echo', 1, options))
+    assert.match((await team.run(call())).message, /waiting for an operator's approval/)
+    team.handle.withdraw()
+    await team.provideEcho({ concurrency: 2 }, MINUTE, team.worker)
+    const [calling, id] = [call(), await team.send('echo', 2, options)]
+    for (const approval of await team.waiting()) await decide(approval, true)
+    for (const error of [calling, errorOf(team.task(id).result())])
+      assert.match((await team.run(error)).message, /gave no result/)
   })
 
   it('stay at one provider, though another is idle', async () => {

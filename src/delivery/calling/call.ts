@@ -90,11 +90,16 @@ export class Call extends Search implements LegOwner, ReaderHost {
     if (queued) leg.startedAt = NaN
     else if (Number.isNaN(leg.startedAt)) leg.startedAt = this.host.node.clock.now()
     if (leg.isAbandoned) return
+    this.heldAt = undefined
     this.host.node.events.emitWork?.({ type: 'call.accepted', ...this.about(), peer: leg.link.peer, queued })
     this.noteAt(leg.route, { type: 'accepted', isQueued: queued })
     this.reader?.onAccepted(leg)
     if (queued && this.isMovableWhileQueued) this.host.rebalancer.add(leg, this.want())
     else this.host.rebalancer.remove(leg)
+  }
+
+  onHeld({ route }: Leg): void {
+    this.heldAt = route.agent
   }
 
   onUpdate(leg: Leg, update: Update): void {
@@ -125,6 +130,7 @@ export class Call extends Search implements LegOwner, ReaderHost {
     if (leg.isAbandoned) return node.events.emitWork?.({ type: 'call.late', ...this.about(), peer: route.peer })
     this.legs = this.legs.length === 1 ? [] : this.legs.filter((other) => other !== leg)
     const isResult = answer instanceof Uint8Array
+    if (isResult || answer.code !== 'DEADLINE') this.heldAt = undefined
     if (!this.reader) return isResult ? this.succeed(answer, route.peer) : this.onFailure(route, answer)
     // The updates that came before it are read first.
     if (isResult || this.legs.length === 0) this.stopSeeking()

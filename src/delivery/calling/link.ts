@@ -46,6 +46,7 @@ export interface Leg {
 
 export interface LegOwner {
   onAccepted(leg: Leg, queued: boolean): void
+  onHeld(leg: Leg): void
   onUpdate(leg: Leg, update: Update): void
   onAnswer(leg: Leg, answer: Answer): void
   /** The link has gone silent or broken, or has come back. */
@@ -283,6 +284,10 @@ export class Link {
         const leg = this.legs.get(frame.id)
         leg?.route.reportLoad(frame.load, this.host.node.clock.now())
         return leg?.owner.onAccepted(leg, frame.queued)
+      }
+      case 'held': {
+        const leg = this.legs.get(frame.id)
+        return leg && !leg.isAbandoned ? leg.owner.onHeld(leg) : undefined
       }
       case UPDATE: {
         const leg = this.legs.get(frame.id)

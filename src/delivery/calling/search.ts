@@ -41,6 +41,8 @@ export abstract class Search implements Seeker {
   protected lastFailure: Failure | undefined
   /** The instance that its affinity key has led to. */
   protected placed: string | undefined
+  /** The agent whose last word was that the work waits for approval. */
+  protected heldAt: string | undefined
   private except: string[] | undefined
   private outgrown: Want['outgrown']
   private turn: Turn | undefined
@@ -244,11 +246,17 @@ export abstract class Search implements Seeker {
 
   protected expire(): void {
     const isUnsent = this.legs.length === 0 && this.ran === 'not-run'
-    if (isUnsent && !this.isRepeat && isRuledOut(this.host, this.want())) return this.giveUp()
+    if (isUnsent && !this.isRepeat && !this.heldAt && isRuledOut(this.host, this.want())) return this.giveUp()
     const { capability, settings } = this.order
     const allowedMs = Math.round(this.allowedMs)
     if (allowedMs < 0 && settings.delayMs) {
       return this.fail(refusal('DEADLINE', `The \`delayMs\` of "${capability}" ends after its parent's deadline.`))
+    }
+    if (this.heldAt !== undefined) {
+      const fault = `"${capability}" was still waiting for an operator's approval at "${this.heldAt}" after ${allowedMs} ms.`
+      return this.fail(
+        refusal('DEADLINE', `${fault} \`reach approvals\` lists what waits. Raise \`timeoutMs\` to wait longer.`)
+      )
     }
     const unsent = this.turn?.isWaiting
       ? 'did not get its turn under its `affinity`'

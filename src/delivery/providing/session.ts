@@ -33,7 +33,7 @@ export interface Exchange {
   answer: Answer | undefined
   /** The answer, and the updates that were unread when it came. */
   heldBytes: number
-  acked: 'queued' | 'started' | undefined
+  acked: 'held' | 'queued' | 'started' | undefined
   isCanceled: boolean
   /** A confirmation normally comes before the second review, and then the answer is never written. */
   reviews: number
@@ -169,11 +169,16 @@ export class Session {
   }
 
   accept(exchange: Exchange, job: Job): void {
-    const stage = job.isWaiting ? 'queued' : 'started'
-    const isTaken = job.isTask ? job.isStored : job.stage !== 'admitting'
+    // A partner is told nothing of this team's policy.
+    const isHeld = job.awaitsApproval && job.isWaiting && !this.ofPartner
+    const stage = isHeld ? 'held' : job.isWaiting ? 'queued' : 'started'
+    const isTaken = job.isTask ? job.isStored : isHeld || job.stage !== 'admitting'
     if (!isTaken || exchange.acked === stage || (job.stage === 'ending' && !job.starts)) return
     exchange.acked = stage
-    this.wire?.send({ kind: ACCEPTED, id: exchange.id, queued: stage === 'queued', load: job.capability?.load ?? 0 })
+    const { id } = exchange
+    if (job.isTask || !isHeld)
+      this.wire?.send({ kind: ACCEPTED, id, queued: stage !== 'started', load: job.capability?.load ?? 0 })
+    if (isHeld) this.wire?.send({ kind: 'held', id })
   }
 
   answer(exchange: Exchange, given: Answer, load = 0): void {
