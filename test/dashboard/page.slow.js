@@ -221,6 +221,35 @@ describe('the dashboard in a browser', function () {
       await assert.rejects(endless.result(), { code: 'CANCELED' })
     })
 
+    it('discards a dead letter, but only once that is confirmed', async () => {
+      isPrinterJammed = true
+      const task = await shop.send('print', { page: 13 }, { attempts: 1 })
+      await go('tasks/dead')
+      await page.evaluate(() => void (globalThis.confirm = (question) => !(globalThis.asked = question)))
+      await press('Discard', row(task.id))
+      assert.match(await page.evaluate(() => globalThis.asked), new RegExp(`^Delete the task ${task.id} of print`))
+      await page.reload()
+      assert.equal((await task.status()).state, 'dead')
+      await press('Discard', row(task.id))
+      await shows('No dead letters')
+      await assert.rejects(task.status(), { code: 'NO_SUCH_TASK' })
+    })
+
+    it("resets a caller's open breaker", async () => {
+      const breaker = async () => {
+        const { candidates, leftOut } = await shop.call('reach.explain', { capability: 'print' }, { to: shop.id })
+        return [...candidates, ...leftOut][0].breaker
+      }
+      while ((await breaker()) === 'closed') await assert.rejects(shop.call('print'), /Jammed/)
+      await go('agents')
+      await row('breaker open').getByRole('link', { name: 'shop' }).click()
+      await shows(/It avoids ledger/)
+      await photograph(page, 'breaker')
+      await press('Reset')
+      await page.getByText('breaker open').waitFor({ state: 'detached' })
+      assert.equal(await breaker(), 'closed')
+    })
+
     it('approves and refuses work', async () => {
       const [small, large] = [
         await shop.send('refund', { cents: 5 }),
