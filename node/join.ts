@@ -1,6 +1,6 @@
 /** How a command comes by its node. */
 import type { NodeOptions, NodePeers, ReachNode } from 'agent-reach'
-import { agentFolder, createInvite, inspectInvite, OPERATOR_ROLE, type InviteInfo } from 'agent-reach/admin'
+import { agentFolder, createInvite, inspectInvite, OPERATOR_ROLE } from 'agent-reach/admin'
 import { CommandFolders } from './command-folders.ts'
 import { isReachError, Refusal } from './failure.ts'
 import { readTextFile } from './read-text.ts'
@@ -35,7 +35,6 @@ export class Visit {
   readonly folders: CommandFolders
   readonly isOperator: boolean
   readonly team: ReachNode['team']
-  readonly limits: InviteInfo['limits']
   private readonly options: JoinOptions
   private readonly invite: string
   private readonly nodes: ReachNode[] = []
@@ -48,7 +47,6 @@ export class Visit {
     if (limits.relayOnly) throw new Refusal('This invite is relay-only, so it serves only for `reach up`.')
     this.isOperator = roles.includes(OPERATOR_ROLE)
     this.team = team
-    this.limits = limits
   }
 
   /** Gives nothing while another command has the folder. */

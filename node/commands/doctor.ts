@@ -5,7 +5,7 @@ import { loadConfig, type Config, type ConfigFlags } from '../config/load.ts'
 import { misspeltVariables } from '../config/overrides.ts'
 import { checkCall, type Trial } from '../doctor/call.ts'
 import { findingsOf, type Finding } from '../doctor/findings.ts'
-import { checkFolders, checkInvite, checkOtherTeams, checkPlaces } from '../doctor/local.ts'
+import { checkFolders, checkInvite, checkOtherTeams } from '../doctor/local.ts'
 import { checkPeers, checkSeeds, trySeeds, withoutCommands } from '../doctor/network.ts'
 import { checkTasksOf } from '../doctor/tasks.ts'
 import { ExitCode, isReachError, messageOf, UsageError } from '../failure.ts'
@@ -41,7 +41,7 @@ async function examineTeam(node: ReachNode, stay: Visit, { from, to }: Flags, re
   if (peers.length === 0) {
     const advice = seeds.length > 0 ? '' : ' One on another machine needs an invite, and --bootstrap.'
     report(findingsOf('team').warn(`No other node of the team ${node.team.name} is in sight.${advice}`))
-    if (!asked) report(...checkPlaces(stay.limits), ...(await checkOtherTeams(node.team)))
+    if (!asked) report(...(await checkOtherTeams(node.team)))
   }
   const hasSeedElsewhere = seeds.some(({ addresses }) => !addresses.every(isLoopback))
   const { findings, reached } = await checkPeers(viewpoint, known, { to, hasSeedElsewhere })

@@ -14,14 +14,6 @@ export function checkInvite(invite: InviteInfo | undefined, team: Team): Finding
   return reminder ? warn(reminder) : ok(`It is for "${invite.agent}" in the team ${team.name}, until ${until}.`)
 }
 
-/** For one who finds nobody: a node on this machine that refuses one instance too many is simply not seen. */
-export function checkPlaces({ instances }: InviteInfo['limits']): Finding[] {
-  if (instances === undefined) return []
-  const advice = 'If they are all running, give commands an invite of their own.'
-  const fact = `It allows ${counted(instances, 'instance')}, and this command counts as one.`
-  return [findingsOf('invite').warn(`${fact} ${advice}`)]
-}
-
 /** For one who finds nobody: the nodes that were meant may be in another team. */
 export async function checkOtherTeams(team: Team): Promise<Finding[]> {
   const others = (await runningTeams()).filter(({ id }) => id !== team.id)

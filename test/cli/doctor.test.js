@@ -81,14 +81,14 @@ describe('reach doctor and reach peers', () => {
     assert.match(await doctor([], { REACH_GRACE: 'soon' }), /^exit 1\nfail settings REACH_GRACE/)
   })
 
-  it('says once that the invite of the node beside it is near expiry, and that it may have no place left', async () => {
+  it('says once that the invite of the node beside it is near expiry, and that it has no place left', async () => {
     const invite = await createInvite('billing', { home, expiresInMs: 3 * DAY })
     const node = await team.create({ invite })
     assert.equal((await doctor([], { REACH_INVITE: invite })).match(/expires in 3d/g).length, 1)
     await node.close()
     const single = await createInvite('solo', { home, instances: 1 })
     await team.create({ invite: single })
-    assert.match(await doctor([], { REACH_INVITE: single }), /warn invite It allows 1 instance, and this command/)
+    assert.match(await doctor([], { REACH_INVITE: single }), /fail team .* has all the instances that it may/)
   })
 
   it('finds stopped nodes with unfinished tasks', async () => {
