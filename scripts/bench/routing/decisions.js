@@ -58,7 +58,8 @@ function microsecondsPerTurn({ inFlight, offer, isUneven, options = {}, provider
     for (let turn = 0; turn < turns; turn++) {
       const route = busy[answered++]
       route.inFlight--
-      learnFrom({ route, startedAt: performance.now() - workMs.get(route.peer) }, RESULT, node)
+      const answeredAt = performance.now()
+      learnFrom({ route, startedAt: answeredAt - workMs.get(route.peer), answeredAt }, RESULT, node)
       dispatcher.onFreed(route)
       call()
     }

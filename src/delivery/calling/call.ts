@@ -29,6 +29,7 @@ export class Call extends Search implements LegOwner, ReaderHost {
   protected isIdempotent = false
   protected reader: UpdateReader | undefined
   protected attempts = 0
+  private resultAt: number | undefined
   private readonly id: number
   private readonly resolve: (result: unknown) => void
   private readonly reject: (error: Error) => void
@@ -131,6 +132,7 @@ export class Call extends Search implements LegOwner, ReaderHost {
     this.legs = this.legs.length === 1 ? [] : this.legs.filter((other) => other !== leg)
     const isResult = answer instanceof Uint8Array
     if (isResult || answer.code !== 'DEADLINE') this.heldAt = undefined
+    if (isResult && !this.reader) this.resultAt = leg.answeredAt
     if (!this.reader) return isResult ? this.succeed(answer, route.peer) : this.onFailure(route, answer)
     // The updates that came before it are read first.
     if (isResult || this.legs.length === 0) this.stopSeeking()
@@ -286,7 +288,7 @@ export class Call extends Search implements LegOwner, ReaderHost {
   }
 
   protected endSpan(answer: Answer): void {
-    this.host.node.tracer.endCall(this.span, answer, this.order.parent?.span)
+    this.host.node.tracer.endCall(this.span, answer, this.order.parent?.span, this.resultAt)
   }
 
   private noteAt({ peer, agent }: Route, step: Omit<Step, 'ms'>): void {

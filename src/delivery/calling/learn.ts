@@ -11,8 +11,8 @@ const ERROR_LENGTH = 120
 /** Without the capability and the agent, beside which it is shown. */
 const gistOf = (message: string) => message.replace(/^"[^"]*" failed at "[^"]*": /, '').slice(0, ERROR_LENGTH)
 
-export function learnFrom({ route, startedAt, isAbandoned, attempt }: Leg, answer: Answer, node: NodeContext): void {
-  const now = node.clock.now()
+export function learnFrom(leg: Leg, answer: Answer, node: NodeContext): void {
+  const { route, startedAt, answeredAt: now, isAbandoned, attempt } = leg
   const isResult = answer instanceof Uint8Array
   // The caller gave up, so an error may be no more than the abort.
   const isFault = !isResult && !isAbandoned && isProvidersFault(answer)

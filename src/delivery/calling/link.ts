@@ -42,6 +42,8 @@ export interface Leg {
   isAbandoned: boolean
   /** When its handler began, as near as this node can tell. Not a number while it is queued. */
   startedAt: number
+  /** Read once, for the score and the trace. */
+  answeredAt: number
 }
 
 export interface LegOwner {
@@ -157,6 +159,7 @@ export class Link {
       isTask: request.task !== undefined,
       owner,
       isAbandoned: false,
+      answeredAt: NaN,
       startedAt: now
     }
     this.legs.set(id, leg)
@@ -330,7 +333,8 @@ export class Link {
   private finish(leg: Leg, answer: Answer, load = 0): void {
     this.legs.delete(leg.id)
     leg.route.inFlight--
-    leg.route.reportLoad(load, this.host.node.clock.now())
+    leg.answeredAt = this.host.node.clock.now()
+    leg.route.reportLoad(load, leg.answeredAt)
     leg.owner.onAnswer(leg, answer)
     this.host.onLegEnded(leg)
   }

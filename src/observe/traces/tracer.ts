@@ -67,10 +67,10 @@ export class Tracer implements ShelfHost {
   }
 
   /** `parent` is the job on this node that made the call. */
-  endCall(span: Span, answer: Answer, parent: Span | undefined): void {
+  endCall(span: Span, answer: Answer, parent: Span | undefined, endedAt?: number): void {
     if (span.number === 0) return
     const failed = answer instanceof Uint8Array ? undefined : answer
-    span.end(this.node.clock.now(), failed)
+    span.end(endedAt ?? this.node.clock.now(), failed)
     // A result from nobody is the end of a fan-out's wait for providers.
     if (failed ?? span.peer) this.meters.countCall(span, failed)
     this.keep(span, failed !== undefined || span.retries > 0)
