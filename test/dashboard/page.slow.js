@@ -224,7 +224,7 @@ describe('the dashboard in a browser', function () {
     it('discards a dead letter, but only once that is confirmed', async () => {
       isPrinterJammed = true
       const task = await shop.send('print', { page: 13 }, { attempts: 1 })
-      await go('tasks/dead')
+      await page.getByRole('link', { name: '1 dead' }).click()
       await page.evaluate(() => void (globalThis.confirm = (question) => !(globalThis.asked = question)))
       await press('Discard', row(task.id))
       assert.match(await page.evaluate(() => globalThis.asked), new RegExp(`^Delete the task ${task.id} of print`))
@@ -255,6 +255,10 @@ describe('the dashboard in a browser', function () {
         await shop.send('refund', { cents: 5 }),
         await shop.send('refund', { cents: 2n ** 64n + 1n })
       ]
+      await shows('2 waiting')
+      await go('tasks')
+      await row(small.id).getByRole('link', { name: 'awaits approval' }).waitFor()
+      await photograph(page, 'tasks')
       await page.getByRole('link', { name: '2 waiting' }).click()
       const card = (text) => page.locator('.card').filter({ hasText: text })
       await card('18446744073709551617').getByLabel('Reason').fill('Too much')
@@ -414,6 +418,8 @@ describe('the dashboard in a browser', function () {
       await shows('1 dead')
       await shows(/\d waiting/)
       await photograph(page, 'demo')
+      await go('tasks/dead')
+      await shows("still waiting for an operator's approval")
       await page.context().close()
       run.child.kill('SIGINT')
       const { code, stderr } = await run.ended

@@ -16,6 +16,9 @@ export const perSecond = (rate: number | undefined) => (rate === undefined ? NON
 export const percent = (share: number | undefined) =>
   share === undefined ? NONE : `${Math.floor(share * 1000 + 1e-9) / 10}%`
 
+/** Rounded up, for the same reason. */
+export const percentFailed = (share: number) => percent(Math.ceil(share * 1000 - 1e-9) / 1000)
+
 export function duration(ms: number | undefined): string {
   if (ms === undefined) return NONE
   const [unit, size] = UNITS.find(([, size]) => ms >= size) ?? ['ms', 1]

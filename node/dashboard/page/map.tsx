@@ -1,7 +1,7 @@
 /** The agents and their traffic. Nodes that cannot reach each other lie on separate islands. */
 import { useMemo, useState } from 'preact/hooks'
 import type { NodeView, TeamView } from '../view.ts'
-import { counted, percent, perSecond } from './format.ts'
+import { counted, percentFailed, perSecond } from './format.ts'
 import { linkTo, useWidth } from './hooks.ts'
 import { curveOf, edgesOf, islandsOf, type Edge, type Island, type Vertex } from './layout.ts'
 import { FAILING, toneOf } from './parts.tsx'
@@ -36,7 +36,8 @@ function Shore({ island, number, isSplit }: { island: Island; number: number; is
 function Traffic({ edge, busiest, isLabelled }: { edge: Edge; busiest: number; isLabelled: boolean }) {
   const { path, labelAt } = curveOf(edge)
   const tone = edge.isBroken ? 'broken' : edge.failedRate > FAILING * edge.rate ? 'failing' : 'flowing'
-  const label = perSecond(edge.rate) + (edge.failedRate > 0 ? `, ${percent(edge.failedRate / edge.rate)} fail` : '')
+  const label =
+    perSecond(edge.rate) + (edge.failedRate > 0 ? `, ${percentFailed(edge.failedRate / edge.rate)} fail` : '')
   const width = 12 + 6.8 * label.length
   return (
     <g class={`edge ${tone}`}>

@@ -46,6 +46,12 @@ function dataOf(history: Point[], { lines }: Kind): uPlot.AlignedData {
   return [points.map(({ at }) => at / 1000), ...lines.map(({ key }) => points.map((point) => point[key] ?? null))]
 }
 
+/** A value with no neighbour makes no line, so it gets a dot. */
+function lonePoints({ data }: uPlot, line: number): number[] {
+  const has = (at: number) => data[line]![at] != null
+  return Array.from(data[0].keys()).filter((at) => has(at) && !has(at - 1) && !has(at + 1))
+}
+
 function optionsOf(
   { lines, format, tick = format, range }: Kind,
   element: HTMLElement,
@@ -85,7 +91,14 @@ function optionsOf(
         values: (_plot, all) => all.map(tick)
       }
     ],
-    series: [{}, ...lines.map((line) => ({ stroke: colour(line.colour), width: 2, points: { show: false, size: 6 } }))]
+    series: [
+      {},
+      ...lines.map((line) => ({
+        stroke: colour(line.colour),
+        width: 2,
+        points: { show: false, filter: lonePoints, size: 6, fill: colour(line.colour) }
+      }))
+    ]
   }
 }
 

@@ -72,8 +72,9 @@ export function Shell({ signOut }: { signOut: (why?: Error) => void }) {
   }
   const tab = (other: Page, at: number) => {
     const [count = 0, state = ''] = badges[other.name] ?? []
+    const link = count > 0 && state === 'dead' ? linkTo(other.name, 'dead') : linkTo(other.name)
     return (
-      <a href={linkTo(other.name)} aria-current={other.title === page.title && 'page'} title={`Key: ${at + 1}`}>
+      <a href={link} aria-current={other.title === page.title && 'page'} title={`Key: ${at + 1}`}>
         {other.title} {count > 0 && <State state={state}>{`${count} ${state}`}</State>}
       </a>
     )
@@ -104,7 +105,7 @@ export function Shell({ signOut }: { signOut: (why?: Error) => void }) {
           </p>
         )}
         {troubles.map(([title, text]) => (
-          <p class="banner">
+          <p class={fault ? 'banner stale' : 'banner'}>
             <strong>{title}</strong> {text}
           </p>
         ))}

@@ -1,7 +1,7 @@
 /** Unfinished tasks, and dead letters. */
 import { parse, stringify } from 'lossless-json'
 import { useState } from 'preact/hooks'
-import type { Detail, TaskRow } from '../view.ts'
+import type { Detail, TaskRow, TeamView } from '../view.ts'
 import { operate, operateAsText } from './api.ts'
 import { counted, matches, moment } from './format.ts'
 import { linkTo } from './hooks.ts'
@@ -86,10 +86,20 @@ const SHARED = [
   text<TaskRow>('Sender', ({ node }) => <Who {...node} />)
 ]
 
-const UNFINISHED = [
+function Progress({ task: { id, state, isAsking }, team }: { task: TaskRow; team: TeamView }) {
+  if (!team.approvals.some(({ call }) => call === id))
+    return <State state={state}>{isAsking ? 'asks a question' : state}</State>
+  return (
+    <a href={linkTo('approvals')}>
+      <State state="waiting">awaits approval</State>
+    </a>
+  )
+}
+
+const unfinishedColumns = (team: TeamView) => [
   ...SHARED,
   text<TaskRow>('Provider', ({ provider }) => (provider ? <Who {...provider} /> : '–')),
-  text<TaskRow>('State', ({ state, isAsking }) => <State state={state}>{isAsking ? 'asks a question' : state}</State>),
+  text<TaskRow>('State', (task) => <Progress task={task} team={team} />),
   figure<TaskRow>('Attempts', ({ attempts }) => attempts),
   figure<TaskRow>('Action', (task) => (
     <Action kind="danger" question={`Cancel ${nameOf(task)}?`} act={() => act('task.cancel', task)}>
@@ -123,7 +133,7 @@ export function Tasks({ team, detail, place: [section] }: ViewProps) {
       aside={<Filter label="Filter tasks" value={filter} onChange={setFilter} />}
     >
       {rows.length > 0 ? (
-        <Table key={section} rows={rows} columns={isDead ? DEAD : UNFINISHED} keyOf={({ id }) => id} />
+        <Table key={section} rows={rows} columns={isDead ? DEAD : unfinishedColumns(team)} keyOf={({ id }) => id} />
       ) : (
         <Empty title={filter ? 'No task matches' : !list || more > 0 ? 'Asking the nodes…' : none} />
       )}
