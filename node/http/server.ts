@@ -52,7 +52,10 @@ interface Loaded {
 
 async function load(given: HttpSettingsInput, host: SecretsHost): Promise<Loaded> {
   const parsed = httpSettingsSchema.safeParse(given)
-  if (!parsed.success) throw new UsageError(`The HTTP settings are wrong. ${z.prettifyError(parsed.error)}`)
+  if (!parsed.success) {
+    const faults = parsed.error.issues.map(({ path, message }) => `${z.core.toDotPath(path)}: ${message}`)
+    throw new UsageError(`The HTTP settings are wrong at ${faults.join('; ')}.`)
+  }
   const settings = parsed.data
   const tokens = await Secrets.tokens(settings, host)
   try {

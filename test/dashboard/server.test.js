@@ -187,6 +187,12 @@ describe('reach dashboard', () => {
     assert.ok(!stdout.includes(token) && !stdout.includes('#code'))
   })
 
+  it('says in one plain line what is wrong with its address', async () => {
+    const { code, stderr } = await sandbox.start(['dashboard', '--http', 'banana']).ended
+    assert.equal(code, 2)
+    assert.match(stderr, /wrong at listen: expected a port[^\\]*$/)
+  })
+
   it('refuses an invite that is no operator', async () => {
     const env = { REACH_INVITE: await createInvite('clerk', { home: sandbox.home }) }
     const { code, stderr } = await sandbox.runHere(['dashboard', '--http', '0'], { env })

@@ -7,6 +7,7 @@ import { useWidth } from './hooks.ts'
 import { FAILING } from './parts.tsx'
 
 const HEIGHT = 132
+const HALF_LABEL_PX = 24
 const SHORTEST_SPAN_S = 60
 
 interface Kind {
@@ -81,7 +82,11 @@ function optionsOf(
         gap: 9,
         space: 80,
         grid: { show: false },
-        values: (_plot, all) => all.map((at) => moment(at * 1000))
+        // A label that the edge cut short would read as another time.
+        values: (plot, all) => {
+          const edge = plot.valToPos(plot.scales.x!.max!, 'x') - HALF_LABEL_PX
+          return all.map((at) => (plot.valToPos(at, 'x') > edge ? null : moment(at * 1000)))
+        }
       },
       {
         ...axis,

@@ -29,6 +29,8 @@ export function TryCall({ capability: { name, input, providers } }: { capability
   }
 
   const outcome = error instanceof Problem ? error.outcome : undefined
+  // No call was made, so there is no trace to link to.
+  const isUnsent = error instanceof Problem && error.code === 'INVALID_JSON'
   return (
     <Card title="Try a call" aside={<small>It really runs, with this dashboard as the caller.</small>}>
       <Form class="stack" onSubmit={(field) => run(() => call(field('input'), field('to')))}>
@@ -63,7 +65,7 @@ export function TryCall({ capability: { name, input, providers } }: { capability
         </div>
       </Form>
       <div role="status" class="stack">
-        {last && (
+        {last && !isUnsent && (
           <p class="facts">
             <State state={error ? 'failed' : 'ok'}>{error ? (outcome ?? 'unknown') : 'ok'}</State>
             <span>{duration(last.tookMs)}</span>
