@@ -13,6 +13,7 @@ import type { InviteLimits } from './protocol/principal.ts'
 import { inviteLimitsSchema } from './trust/invite-limits.ts'
 import { parseInvite } from './trust/invites.ts'
 
+export type { Unprovided } from './home/unprovided.ts'
 export { writePrivateFile } from './home/files.ts'
 export type { RunningTeam, StoppedNode } from './home/survey.ts'
 export { isLoopback, parseAddress } from './net/addresses.ts'

@@ -13,6 +13,7 @@ import { limits } from '../protocol/limits.ts'
 import { checkShortName } from '../protocol/names.ts'
 import { administer, type AdministerOptions } from './administer.ts'
 import { Home } from './home.ts'
+import { unprovidedAmong, type Unprovided } from './unprovided.ts'
 
 export interface CardOptions extends Pick<AdministerOptions, 'home' | 'team'> {
   /** Where partners can dial members that stay up. Defaults to the team's seeds. */
@@ -35,7 +36,7 @@ export interface Grants {
 }
 
 /** `granted` is all that the partner has after the change. */
-export type GrantChange = Confirmation & { granted: Required<Grants> }
+export type GrantChange = Confirmation & Unprovided & { granted: Required<Grants> }
 
 const cardOptions = z.strictObject({
   home: z.string().min(1).optional(),
@@ -106,6 +107,7 @@ async function changeGrants(
   changes.checkNames(names)
   return administer(options, async (admin) => ({
     ...(await admin.publish(change(admin, partner, names))),
+    ...(await unprovidedAmong(admin.node, change === changes.grant ? names.capabilities : [])),
     granted: changes.grantedTo(admin, partner)
   }))
 }

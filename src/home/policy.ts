@@ -2,6 +2,7 @@
 import type { PolicyInput } from '../policy/schema.ts'
 import { publishPolicy, type AppliedPolicy } from '../policy/signing.ts'
 import { administer, type AdministerOptions } from './administer.ts'
+import { unprovidedAmong, type Unprovided } from './unprovided.ts'
 
 export { policySchema, ruleSchema, type PolicyInput } from '../policy/schema.ts'
 export { preparePolicy, type AppliedPolicy } from '../policy/signing.ts'
@@ -13,6 +14,13 @@ export interface PolicyOptions extends AdministerOptions {
 }
 
 /** Replaces the team's policy. One with a mistake is refused, and the old one stays in force. */
-export function applyPolicy(policy: PolicyInput, { source, ...options }: PolicyOptions = {}): Promise<AppliedPolicy> {
-  return administer(options, (admin) => publishPolicy(admin, policy, source))
+export function applyPolicy(
+  policy: PolicyInput,
+  { source, ...options }: PolicyOptions = {}
+): Promise<AppliedPolicy & Unprovided> {
+  return administer(options, async (admin) => {
+    const applied = await publishPolicy(admin, policy, source)
+    const named = policy.rules.flatMap(({ allow, deny }) => allow ?? deny ?? [])
+    return { ...applied, ...(await unprovidedAmong(admin.node, named)) }
+  })
 }

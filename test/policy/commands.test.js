@@ -80,4 +80,14 @@ describe('reach policy, approvals and audit', () => {
       ]
     )
   })
+
+  it('warns of a name that nobody provides, which may be misspelt', async () => {
+    sandbox.write('typo.yaml', `${POLICY}  - deny: [pya, 'p*', 'ledger.*']\n`)
+    const { stderr } = await reach('policy', 'apply', 'typo.yaml')
+    assert.deepEqual(stderr.trim().split('\n'), [
+      'warning: No running node provides "pya". Did you mean "pay"?',
+      'warning: No running node provides "ledger.*".'
+    ])
+    assert.deepEqual((await json('policy', 'apply', 'policy.yaml')).unprovided, [])
+  })
 })
