@@ -2,7 +2,7 @@
 import type { NodeContext } from '../../protocol/context.ts'
 import type { Answer } from '../../protocol/failure.ts'
 import type { Route } from '../../routing/route.ts'
-import type { Leg } from './link.ts'
+import type { Leg } from './leg.ts'
 import { asksForPause, isProvidersFault } from './next-step.ts'
 
 /** Enough to tell one fault from another. */

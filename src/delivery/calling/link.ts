@@ -3,8 +3,8 @@ import type { Federation } from '../../federation/federation.ts'
 import { backoffMs } from '../../protocol/chance.ts'
 import type { Chores } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
-import { ACCEPTED, ANSWER, CONFIRM, RELEASE, UPDATE } from '../../protocol/envelopes.ts'
-import type { Frame, Garbled, Request, Update } from '../../protocol/envelopes.ts'
+import { ACCEPTED, ANSWER, UPDATE } from '../../protocol/envelopes.ts'
+import type { Frame, Garbled, Request } from '../../protocol/envelopes.ts'
 import type { ErrorCode } from '../../protocol/errors.ts'
 import { failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { limits, MINUTE, SECOND } from '../../protocol/limits.ts'
@@ -12,6 +12,8 @@ import { reasonOf, type Bar, type Channel, type DialFailure, type Timer } from '
 import type { Principal } from '../../protocol/principal.ts'
 import type { Route } from '../../routing/route.ts'
 import type { Wire } from '../wire.ts'
+import type { Leg, LegOwner } from './leg.ts'
+import { Receipts } from './receipts.ts'
 
 /** Ticks are counted, not time, so that a pause of this node is not blamed on the other. */
 export const TICK_MS = 250
@@ -24,36 +26,6 @@ const RESTART_GRACE_MS = 5 * SECOND
 const REDIAL = { initialMs: 100, maxMs: SECOND }
 /** A link that nobody has redialled for this long no longer says that its peer is out of reach. */
 const FAILURE_COUNTS_FOR_MS = 3 * SECOND
-/** Confirmations ride on the next request, if one comes by then. */
-const CONFIRM_WITHIN_MS = 10
-
-/** One attempt of a call at one provider. */
-export interface Leg {
-  readonly id: number
-  readonly link: Link
-  readonly route: Route
-  readonly session: string
-  readonly key: string | undefined
-  readonly fingerprint: string | undefined
-  readonly attempt: number
-  readonly isTask: boolean
-  readonly owner: LegOwner
-  /** The call has ended. The leg lasts until its answer, since the provider's slot is taken until then. */
-  isAbandoned: boolean
-  /** When its handler began, as near as this node can tell. Not a number while it is queued. */
-  startedAt: number
-  /** Read once, for the score and the trace. */
-  answeredAt: number
-}
-
-export interface LegOwner {
-  onAccepted(leg: Leg, queued: boolean): void
-  onHeld(leg: Leg): void
-  onUpdate(leg: Leg, update: Update): void
-  onAnswer(leg: Leg, answer: Answer): void
-  /** The link has gone silent or broken, or has come back. */
-  onLinkChanged(): void
-}
 
 export interface LinkHost {
   node: NodeContext
@@ -100,13 +72,12 @@ export class Link {
   private quietTicks = 0
   private unusedTicks = 0
   private expectsReply = false
-  private confirmed: number[] = []
-  private released: string[] = []
-  private isConfirmDue = false
+  private readonly receipts: Receipts
 
   constructor(peer: string, host: LinkHost) {
     this.peer = peer
     this.host = host
+    this.receipts = new Receipts(host.chores, () => this.wire)
   }
 
   get hasRoom(): boolean {
@@ -184,7 +155,7 @@ export class Link {
 
   /** Lets the provider delete its record of a task. If this is lost, the record expires by itself. */
   release(key: string): void {
-    if (this.wire && this.released.push(key) === 1) this.confirmSoon()
+    if (this.wire) this.receipts.release(key)
   }
 
   /** Sends a frame whose loss does no harm. With `expectsReply`, silence counts against the link. */
@@ -226,7 +197,7 @@ export class Link {
   /** Call once no call waits on the link. */
   close(): void {
     this.redial?.cancel()
-    this.sendReceipts('send')
+    this.receipts.flush('send')
     this.wire?.send({ kind: 'bye' })
     this.dropWire('close')
     this.setState('idle')
@@ -260,7 +231,7 @@ export class Link {
         if (this.state === 'silent' && this.session !== undefined) this.setState('up')
       },
       closed: () => this.onClosed(),
-      flushing: () => this.sendReceipts('append')
+      flushing: () => this.receipts.flush('append')
     }))
     // A restarted provider is sent a task afresh, as only the whole request can take it up again.
     const open = Array.from(this.legs.values(), ({ id, session, key, fingerprint, isTask }) => ({
@@ -310,24 +281,9 @@ export class Link {
   }
 
   private onAnswer(id: number, answer: Answer, load: number): void {
-    this.confirmed.push(id)
-    this.confirmSoon()
+    this.receipts.confirm(id)
     const leg = this.legs.get(id)
     if (leg) this.finish(leg, answer, load)
-  }
-
-  private confirmSoon(): void {
-    if (this.isConfirmDue) return
-    this.isConfirmDue = true
-    this.host.chores.after(CONFIRM_WITHIN_MS, () => {
-      this.isConfirmDue = false
-      this.sendReceipts('send')
-    })
-  }
-
-  private sendReceipts(how: 'send' | 'append'): void {
-    if (this.confirmed.length > 0) this.wire?.[how]({ kind: CONFIRM, ids: this.confirmed.splice(0) })
-    if (this.released.length > 0) this.wire?.[how]({ kind: RELEASE, keys: this.released.splice(0) })
   }
 
   private finish(leg: Leg, answer: Answer, load = 0): void {
@@ -388,8 +344,7 @@ export class Link {
   private dropWire(how: 'close' | 'sever'): void {
     this.wire?.[how]()
     this.wire = this.session = undefined
-    this.confirmed = []
-    this.released = []
+    this.receipts.clear()
     for (const leg of this.legs.values()) if (leg.isAbandoned) this.remove(leg)
   }
 

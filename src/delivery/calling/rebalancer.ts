@@ -7,7 +7,8 @@ import type { Route } from '../../routing/route.ts'
 import { finishMs, slowFrom } from '../../routing/scoring.ts'
 import { forCapability, type Want } from '../../routing/want.ts'
 import type { Chooser } from './chooser.ts'
-import type { Leg, Link } from './link.ts'
+import type { Leg } from './leg.ts'
+import type { Link } from './link.ts'
 import type { Links } from './links.ts'
 
 const WATCH_EVERY_MS = 25

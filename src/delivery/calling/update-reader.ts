@@ -6,7 +6,7 @@ import { limits } from '../../protocol/limits.ts'
 import { decodeValue, encodeValue } from '../../protocol/values.ts'
 import { isWithheld, PROGRESS, QUESTION, RESTART, weightOf, type Entry } from '../update-log.ts'
 import type { CallSettings } from './call-options.ts'
-import type { Leg } from './link.ts'
+import type { Leg } from './leg.ts'
 
 const ACK_EVERY = limits.updateWindowBytes / 4
 /** A window, the largest update on top of it, and as much again from an earlier run. */

@@ -1,6 +1,6 @@
 /** What is stored of a task once its call has ended. */
 import { refusal, type Answer, type Failure } from '../../protocol/failure.ts'
-import type { Leg } from '../calling/link.ts'
+import type { Leg } from '../calling/leg.ts'
 import { finisherAt } from './holders.ts'
 import type { TaskRecord } from './task-record.ts'
 
