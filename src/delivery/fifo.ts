@@ -31,7 +31,10 @@ export class Fifo<T> {
   }
 
   /** At most once for each place. */
-  remove({ previous, next }: Place<T>): void {
+  remove(place: Place<T>): void {
+    const { previous, next } = place
+    // Or a place that had grown old would keep every later one from the quick collections.
+    place.previous = place.next = undefined
     if (previous) previous.next = next
     else this.head = next
     if (next) next.previous = previous

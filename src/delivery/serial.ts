@@ -1,6 +1,8 @@
+import { BusyMap } from '../protocol/busy-map.ts'
+
 /** Runs the work given for one name one piece at a time, in the order given. */
 export class Serial {
-  private readonly last = new Map<string, Promise<unknown>>()
+  private readonly last = new BusyMap<string, Promise<unknown>>()
 
   isBusy(name: string): boolean {
     return this.last.has(name)

@@ -1,10 +1,11 @@
+import { BusySet } from './busy-map.ts'
 import type { Clock, Timer } from './ports.ts'
 
 /** A part's background timers, so that stopping the part ends them all. */
 export class Chores {
   stopped = false
   private readonly clock: Clock
-  private readonly timers = new Set<Timer>()
+  private readonly timers = new BusySet<Timer>()
 
   constructor(clock: Clock) {
     this.clock = clock

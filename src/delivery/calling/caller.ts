@@ -1,4 +1,5 @@
 /** The calling side: checks each call, bounds how many are open, and holds the parts that calls share. */
+import { BusyMap, BusySet } from '../../protocol/busy-map.ts'
 import type { CallOptions, NotifyOptions } from '../../api.ts'
 import type { Discovery } from '../../discovery/discovery.ts'
 import type { Federation } from '../../federation/federation.ts'
@@ -45,12 +46,12 @@ export class Caller implements KeyHost {
   readonly budget: RetryBudget
   readonly affinities: Affinities
   readonly parents: ParentTokens
-  readonly claims = new Map<string, Set<KeyClaim>>()
+  readonly claims = new BusyMap<string, Set<KeyClaim>>()
   /** Says why new calls are refused, once they are. */
   closedBecause: (parent: Parent | undefined) => Failure | undefined = () => undefined
   /** This node's id, once any of it has been drained. */
   drained: string | undefined
-  private readonly open = new Set<Call>()
+  private readonly open = new BusySet<Call>()
   private readonly aborts = new AbortWatch<Call>((call, reason) => call.fail(aborted(reason)))
   private openBytes = 0
   private lastId = 0

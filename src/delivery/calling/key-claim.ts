@@ -1,5 +1,6 @@
 /** Where a key's work goes, and this node's memory of that, synced before anything is sent. */
 import { z } from 'zod'
+import type { BusyMap } from '../../protocol/busy-map.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import type { Failure } from '../../protocol/failure.ts'
 import { defaults } from '../../protocol/limits.ts'
@@ -16,7 +17,7 @@ export interface KeyHost {
   links: Links
   retained: Retained
   /** The claims on each key, in order. They take turns. */
-  claims: Map<string, Set<KeyClaim>>
+  claims: BusyMap<string, Set<KeyClaim>>
 }
 
 export class KeyClaim {

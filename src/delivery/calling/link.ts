@@ -1,4 +1,5 @@
 /** This node's link to one provider: its exchanges, its liveness, and resuming them when a connection breaks. */
+import { BusyMap } from '../../protocol/busy-map.ts'
 import type { Federation } from '../../federation/federation.ts'
 import { backoffMs } from '../../protocol/chance.ts'
 import type { Chores } from '../../protocol/chores.ts'
@@ -60,7 +61,7 @@ export class Link {
   principal: Principal | undefined
   badge: string | undefined
   private readonly host: LinkHost
-  private readonly legs = new Map<number, Leg>()
+  private readonly legs = new BusyMap<number, Leg>()
   private wire: Wire | undefined
   /** The provider's token, once it has welcomed this wire. */
   private session: string | undefined

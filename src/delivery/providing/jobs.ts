@@ -1,4 +1,5 @@
 /** The providing state machine: admit, queue, end. The runner has the part between. */
+import { BusySet } from '../../protocol/busy-map.ts'
 import type { Federation } from '../../federation/federation.ts'
 import type { Warden } from '../../policy/warden.ts'
 import { Chores, until } from '../../protocol/chores.ts'
@@ -46,7 +47,7 @@ export class Jobs implements RunnerHost {
   readonly nesting: Nesting
   readonly chores: Chores
   private readonly runner = new Runner(this)
-  private readonly open = new Set<Job>()
+  private readonly open = new BusySet<Job>()
   private isReviewDue = false
   private advancing: Capability | undefined
 

@@ -1,5 +1,6 @@
 /** A provider's memory of keys: which are running now, and on disk, which have started and how each ended. */
 import { z } from 'zod'
+import { BusyMap } from '../../protocol/busy-map.ts'
 import type { Subject } from '../../policy/rulebook.ts'
 import { answerSchema, failure, type Answer, type Failure } from '../../protocol/failure.ts'
 import { defaults } from '../../protocol/limits.ts'
@@ -46,14 +47,14 @@ export const logName = (keyRecord: string, run: number) => `${keyRecord}/${run}`
 export class KeyRecords {
   private readonly retained: Retained
   private readonly agent: string
-  private readonly active = new Map<string, Job>()
+  private readonly active = new BusyMap<string, Job>()
   /** One look-up per key at a time, or two copies could both find it free. */
   private readonly lookups = new Serial()
 
   /** Tasks that a closing node has left in its inbox. Their keys are not free, though no job has them. */
   private readonly shelved = new Set<string>()
   /** Saves reading a record only to delete it, when its sender releases it promptly. */
-  private readonly recent = new Map<string, Receipt>()
+  private readonly recent = new BusyMap<string, Receipt>()
   private readonly inbox: Inbox
   private readonly aliasKeys: (key: string) => string[] | undefined
 

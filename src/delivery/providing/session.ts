@@ -1,4 +1,5 @@
 /** All that a provider remembers of one incarnation of one caller, across its links. */
+import { BusyMap } from '../../protocol/busy-map.ts'
 import type { Subject } from '../../policy/rulebook.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { ACCEPTED, ANSWER, CONFIRM, READS_UPDATES, RELEASE, REPLY, REQUEST } from '../../protocol/envelopes.ts'
@@ -61,7 +62,7 @@ export class Session {
   private readonly jobs: Jobs
   private readonly saved: SavedAnswers
   private readonly onAnswer: (session: Session) => void
-  private readonly exchanges = new Map<number, Exchange>()
+  private readonly exchanges = new BusyMap<number, Exchange>()
   private readonly watching = new Set<Capability>()
 
   constructor(jobs: Jobs, caller: Principal, incarnation: string, token: string, onAnswer: Session['onAnswer']) {

@@ -1,4 +1,5 @@
 /** The tasks in memory. There is never a second copy of one, so every part sees every change. */
+import { BusyMap } from '../../protocol/busy-map.ts'
 import type { Retained } from '../retained.ts'
 import { Serial } from '../serial.ts'
 import { StoredTask, TASKS } from './stored-task.ts'
@@ -7,7 +8,7 @@ import { recordSchema } from './task-record.ts'
 export class HeldTasks {
   private readonly retained: Retained
   private readonly onLoad: (task: StoredTask) => Promise<void> | undefined
-  private readonly held = new Map<string, StoredTask>()
+  private readonly held = new BusyMap<string, StoredTask>()
   /** How many pieces of work are using each, besides its own call. */
   private readonly uses = new Map<string, { count: number; loaded: Promise<unknown> | undefined }>()
   private readonly turns = new Serial()

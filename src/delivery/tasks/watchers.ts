@@ -1,3 +1,4 @@
+import { BusyMap } from '../../protocol/busy-map.ts'
 import type { TaskRecord } from './task-record.ts'
 
 /** Hears the record if the task has ended, and nothing for any other change. */
@@ -5,7 +6,7 @@ type Wake = (ended: TaskRecord | undefined) => void
 
 /** Those who wait for a task to change. */
 export class Watchers {
-  private readonly byTask = new Map<string, Set<Wake>>()
+  private readonly byTask = new BusyMap<string, Set<Wake>>()
 
   /** Begin before looking at the task, so that no change falls between. Always `stop` it. */
   watch(id: string): { changed: Promise<TaskRecord | undefined>; stop(): void } {
