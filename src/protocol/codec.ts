@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { hash } from 'node:crypto'
 import { Packr, RESERVE_START_SPACE, RESET_BUFFER_MODE, Unpackr } from 'msgpackr'
 import { limits } from './limits.ts'
 
@@ -86,10 +86,10 @@ export function asBuffer(bytes: Uint8Array): Buffer {
 }
 
 export function sha256(data: Uint8Array | string): Buffer {
-  return createHash('sha256').update(data).digest()
+  return hash('sha256', data, 'buffer')
 }
 
 /** A 128-bit digest, as text that is safe in store keys and file names. */
 export function digestOf(data: Uint8Array | string): string {
-  return sha256(data).toString('hex', 0, 16)
+  return hash('sha256', data).slice(0, 32)
 }

@@ -11,6 +11,11 @@ import { aloneInThisProcess, isOpenInThisProcess } from './own-lock.ts'
 
 type Level = ClassicLevel<string, Uint8Array>
 
+interface Reading {
+  keys: string[]
+  values: Promise<Array<Uint8Array | undefined>>
+}
+
 const ENCODINGS = { keyEncoding: 'utf8', valueEncoding: 'buffer' }
 /** Not UTF-8, so no key of ours. */
 const UNUSED_KEY = Buffer.of(0xff)
@@ -74,7 +79,8 @@ class LevelStore implements Store {
   private failure: { error: ReachError; keys: string[]; retryAt: number } | undefined
   private recovering: Promise<void> | undefined
   /** Closing would cut these short. */
-  private readonly scans = new Set<Promise<unknown>>()
+  private readonly reads = new Set<Promise<unknown>>()
+  private reading: Reading | undefined
   private closing: Promise<void> | undefined
 
   constructor(level: Level, folder: string) {
@@ -83,7 +89,10 @@ class LevelStore implements Store {
   }
 
   get(key: string): Promise<Uint8Array | undefined> {
-    return this.recovering?.then(() => this.get(key)) ?? this.level.get(key).catch(this.fail)
+    if (this.recovering) return this.recovering.then(() => this.get(key))
+    const { keys, values } = (this.reading ??= this.readSoon())
+    const at = keys.push(key) - 1
+    return values.then((found) => found[at])
   }
 
   async write(changes: readonly Change[], { sync }: { sync: boolean }): Promise<void> {
@@ -105,14 +114,29 @@ class LevelStore implements Store {
   async range(bounds: Parameters<Store['range']>[0]): Promise<Array<[string, Uint8Array]>> {
     while (this.recovering) await this.recovering
     const read = async () => this.level.iterator({ gte: bounds.from, lt: bounds.before, limit: bounds.limit }).all()
-    const scan = read().catch(this.fail)
-    this.scans.add(scan)
-    return scan.finally(() => this.scans.delete(scan))
+    return this.track(read())
   }
 
   close(): Promise<void> {
     const close = () => this.level.close().catch(this.fail)
-    return (this.closing ??= this.recovering?.then(close) ?? close())
+    return (this.closing ??= (this.recovering ?? this.reading?.values)?.then(close, close) ?? close())
+  }
+
+  /** The reads of one turn share a trip to another thread, which costs more than a read does. */
+  private readSoon(): Reading {
+    const keys: string[] = []
+    const read = async () => {
+      await new Promise((resolve) => process.nextTick(resolve))
+      this.reading = undefined
+      return this.level.getMany(keys)
+    }
+    return { keys, values: this.track(read()) }
+  }
+
+  private track<T>(read: Promise<T>): Promise<T> {
+    const explained = read.catch(this.fail)
+    this.reads.add(explained)
+    return explained.finally(() => this.reads.delete(explained))
   }
 
   /** Reopening starts a new log. The old one may hold the failed write whole, so that is undone before anyone reads. */
@@ -127,7 +151,7 @@ class LevelStore implements Store {
       return
     }
     try {
-      await Promise.allSettled(this.scans)
+      await Promise.allSettled(this.reads)
       await aloneInThisProcess(level.location, async () => {
         await level.close()
         const { damage } = await inspect(level.location)

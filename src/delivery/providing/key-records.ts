@@ -167,7 +167,8 @@ export class KeyRecords {
         keepMs: job.isTask ? defaults.uncollectedMs + timeLeftMs : defaults.keyRetentionMs + (answer ? 0 : timeLeftMs),
         sync: true,
         replacing: job.receipt,
-        keepsExpiry: job.isTask
+        keepsExpiry: job.isTask,
+        isFinal: answer !== undefined && !job.isTask
       }
     )
     const recorded = this.retained.staged.then(() => (job.receipt = receipt))
