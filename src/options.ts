@@ -14,7 +14,7 @@ export const addressList = z
 
 export const graceSchema = z.number().min(0).max(limits.timeoutMs)
 
-const embedFunction = z.custom<Embed>((value) => typeof value === 'function', 'expected a function')
+const optionalFunction = <Given>() => z.custom<Given>((value) => typeof value === 'function', 'expected a function').optional()
 
 const isLogger = (value: unknown) =>
   ['debug', 'info', 'warn', 'error'].every((level) => typeof (value as Record<string, unknown>)?.[level] === 'function')
@@ -24,9 +24,9 @@ export const settingsSchema = z.strictObject({
   tags: tagsSchema.default({}),
   weight: weightSchema.default(1),
   ...readinessOptions,
-  embed: embedFunction.optional(),
+  embed: optionalFunction<Embed>(),
   minSimilarity: z.number().min(0).max(1).default(defaults.minSimilarity),
-  scorer: z.custom<Scorer>((value) => typeof value === 'function', 'expected a function').optional(),
+  scorer: optionalFunction<Scorer>(),
   logger: z.custom<Logger>(isLogger, 'expected an object with debug, info, warn and error, such as pino()').optional(),
   tracing: z.boolean().default(true),
   graceMs: graceSchema.default(defaults.graceMs),

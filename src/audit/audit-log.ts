@@ -3,6 +3,7 @@ import { z } from 'zod'
 import type { Job } from '../delivery/providing/job.ts'
 import { Chores, oneAtATime } from '../protocol/chores.ts'
 import { pack, unpack } from '../protocol/codec.ts'
+import { setWithin } from '../protocol/collections.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { libraryError, messageOf } from '../protocol/errors.ts'
 import type { ReachEvent } from '../protocol/events.ts'
@@ -123,8 +124,8 @@ export class AuditLog {
     const name = `${source} ${kind}`
     let pace = this.paces.get(name)
     if (!pace) {
-      if (this.paces.size >= limits.sessions) this.paces.delete(this.paces.keys().next().value!)
-      this.paces.set(name, (pace = { bucket: new TokenBucket(SINGLY, now), folds: new Map(), foldsSince: now }))
+      pace = { bucket: new TokenBucket(SINGLY, now), folds: new Map(), foldsSince: now }
+      setWithin(limits.sessions, this.paces, name, pace)
     }
     if (pace.bucket.take(now)) return this.rowFor(source, kind, type, about)
     const { folds } = pace

@@ -47,7 +47,7 @@ export const OWN_TEAM = '/team'
 const STRANGERS = '/strangers'
 
 /** A partner can give itself any number of agents, and a stranger any number of peer IDs. */
-export function sourceOf(caller: Principal | undefined): string {
+export function sourceOf(caller: Pick<Principal, 'agent' | 'team'> | undefined): string {
   if (!caller) return STRANGERS
   return partnerIn(caller.agent) === undefined ? caller.agent : `${caller.team}/`
 }

@@ -6,6 +6,7 @@ import { HOUR, limits, SECOND } from '../protocol/limits.ts'
 import type { Manifest } from '../protocol/records.ts'
 import type { SignedRecord } from '../trust/signed-records.ts'
 import { Accusations } from './accusations.ts'
+import { ContactCounts } from './contact-counts.ts'
 import { InviteQuota } from './invite-quota.ts'
 import { Lateness } from './lateness.ts'
 import { isProven } from './pulse.ts'
@@ -19,7 +20,7 @@ export const BUCKETS = 128
 
 export interface Entry {
   readonly id: string
-  manifest: SignedRecord<Manifest>
+  manifest: SignedRecord
   /** How many suspicions of this manifest its node has refuted, and the proof of that. */
   beat: number
   proof: string
@@ -67,7 +68,10 @@ export class Catalog {
   private readonly node: NodeContext
   private readonly chores: Chores
   private readonly buckets = Array.from({ length: BUCKETS }, () => new Map<string, Entry>())
-  private readonly contacts = new Map<string, number>()
+  private readonly contacts = new ContactCounts((id) => {
+    const entry = this.get(id)
+    if (entry && entry.listed !== this.shouldList(entry)) this.announce(entry)
+  })
   private readonly listeners: CatalogListener[] = []
   private readonly accusations: Accusations<Entry>
   private bytes = 0
@@ -106,7 +110,7 @@ export class Catalog {
   }
 
   /** Takes a teammate's manifest, whose signature has been checked, and returns whether it or `version` was news. */
-  add(manifest: SignedRecord<Manifest>, leaseMs: number, version?: Version): boolean {
+  add(manifest: SignedRecord, leaseMs: number, version?: Version): boolean {
     const { author, body } = manifest
     const known = this.get(author.id)
     const isNews = !known || isNewer(firstVersion(body), versionOf(known))
@@ -137,7 +141,7 @@ export class Catalog {
     return true
   }
 
-  put(manifest: SignedRecord<Manifest>, leaseMs: number, version?: Version): void {
+  put(manifest: SignedRecord, leaseMs: number, version?: Version): void {
     const { id } = manifest.author
     const expiresAt = this.node.clock.now() + leaseMs
     const known = this.get(id)
@@ -165,15 +169,7 @@ export class Catalog {
 
   /** Marks a peer that this node hears from directly, which no suspicion overrides. Returns the undoing. */
   holdContact(id: string): () => void {
-    const count = (change: number) => {
-      const total = (this.contacts.get(id) ?? 0) + change
-      if (total > 0) this.contacts.set(id, total)
-      else this.contacts.delete(id)
-      const entry = this.get(id)
-      if (entry && entry.listed !== this.shouldList(entry)) this.announce(entry)
-    }
-    count(1)
-    return () => count(-1)
+    return this.contacts.hold(id)
   }
 
   hasContact(id: string): boolean {

@@ -76,7 +76,7 @@ export class Presence {
     const { tags } = this.options
     const events = this.left ? [] : this.options.events()
     this.chain = createChain(random)
-    const record = signRecord<Manifest>(self, {
+    const record = signRecord(self, {
       kind: 'manifest',
       sequence: ++this.sequence,
       incarnation,

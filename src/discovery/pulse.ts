@@ -8,7 +8,7 @@ import type { Random } from '../protocol/ports.ts'
 import type { Version, Versioned } from './versions.ts'
 
 /** A node that has used them up signs a new manifest. */
-export const BEATS = 8
+const BEATS = 8
 
 /** The anchor, and then the proof of each beat. */
 export function createChain(random: Random): string[] {

@@ -7,7 +7,6 @@ import { bytesOf, bytesSchema } from '../protocol/bytes-schema.ts'
 import { pack, unpack } from '../protocol/codec.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { limits, SECOND } from '../protocol/limits.ts'
-import type { Manifest } from '../protocol/records.ts'
 import type { openRecord, SignedRecord } from '../trust/signed-records.ts'
 import { BUCKETS, type Catalog, type Entry } from './catalog.ts'
 import { News } from './news.ts'
@@ -287,7 +286,7 @@ export class Reconciler {
     return this.catalog.add(manifest, leaseMs, version) ? 'news' : 'known'
   }
 
-  private openManifest(id: string, bytes: Uint8Array, held?: SignedRecord<Manifest>): typeof held {
+  private openManifest(id: string, bytes: Uint8Array, held?: SignedRecord): typeof held {
     // Most records arrive more than once, and comparing bytes is far cheaper than checking three signatures.
     const record = held && Buffer.compare(held.bytes, bytes) === 0 ? held : this.open(bytes)
     return record?.author.id === id && record.author.team === this.node.self.principal.team ? record : undefined

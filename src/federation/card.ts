@@ -1,15 +1,14 @@
 /** A card is all that a team makes public: who it is, and where to meet it. */
 import { base32 } from 'multiformats/bases/base32'
 import { z } from 'zod'
-import { bytesSchema } from '../protocol/bytes-schema.ts'
-import { pack, sha256, unpack } from '../protocol/codec.ts'
+import { pack, unpack } from '../protocol/codec.ts'
 import { libraryError, type ReachError } from '../protocol/errors.ts'
 import { SHORT_NAME } from '../protocol/names.ts'
-import { openSeal, seal, sealSchema, type Lineage, type TeamKey } from '../trust/team-key.ts'
+import { withChecksum, withoutChecksum } from '../trust/checksum.ts'
+import { openSeal, seal, sealedSchema, type Lineage, type TeamKey } from '../trust/team-key.ts'
 import { addressesSchema } from './records.ts'
 
 const contentSchema = z.object({ teamName: z.string().regex(SHORT_NAME), addresses: addressesSchema })
-const envelopeSchema = z.tuple([sealSchema, bytesSchema])
 
 export type CardContent = z.infer<typeof contentSchema>
 export type Card = CardContent & { team: string; lineage: Lineage }
@@ -20,16 +19,14 @@ export type Card = CardContent & { team: string; lineage: Lineage }
  */
 const PREFIX = 'reachcard1'
 const CARD = /reachcard1([a-z2-7]*)0/g
-const CHECKSUM_BYTES = 4
 const MOST_CHARACTERS = 256 * 1024
 const CUT_SHORT = 'is cut short or mistyped. Copy the whole of it again.'
 
-const checksumOf = (body: Uint8Array) => sha256(body).subarray(0, CHECKSUM_BYTES)
 
 export function issueCard(key: TeamKey, given: CardContent): string {
   const content = pack(contentSchema.parse(given))
   const body = pack([seal(key, 'card', content), content])
-  return `${PREFIX}${base32.baseEncode(Buffer.concat([body, checksumOf(body)]))}0`
+  return `${PREFIX}${base32.baseEncode(withChecksum(body))}0`
 }
 
 /** No message quotes the text, which may be an invite given by mistake. */
@@ -40,11 +37,10 @@ export function parseCard(text: string): Card {
   const [found, ...others] = new Set(Array.from(compact.matchAll(CARD), ([, body]) => body!))
   if (others.length > 0) throw badCard('holds several cards. Give only the one to add.')
   if (found === undefined) throw badCard(faultOf(text, compact))
-  const bytes = Buffer.from(decode(found))
-  const body = bytes.subarray(0, -CHECKSUM_BYTES)
-  if (!checksumOf(body).equals(bytes.subarray(-CHECKSUM_BYTES))) throw badCard(CUT_SHORT)
+  const body = withoutChecksum(decode(found))
+  if (!body) throw badCard(CUT_SHORT)
   try {
-    const [given, content] = envelopeSchema.parse(unpack(body))
+    const [given, content] = sealedSchema.parse(unpack(body))
     const lineage = openSeal(given, 'card', content)
     return { ...contentSchema.parse(unpack(content)), team: lineage[0]!, lineage }
   } catch {

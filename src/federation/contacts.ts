@@ -2,6 +2,7 @@
 import { z } from 'zod'
 import { Chores } from '../protocol/chores.ts'
 import { pack, unpack } from '../protocol/codec.ts'
+import { setWithin } from '../protocol/collections.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { limits, SECOND } from '../protocol/limits.ts'
 import { PEER_ID } from '../protocol/names.ts'
@@ -40,8 +41,7 @@ export class Contacts {
   remember({ id, addresses }: PeerHint): boolean {
     if (addresses.length === 0 || this.known.get(id)?.join() === addresses.join()) return false
     this.known.delete(id)
-    this.known.set(id, addresses)
-    if (this.known.size > limits.partner.contacts) this.known.delete(this.known.keys().next().value!)
+    setWithin(limits.partner.contacts, this.known, id, addresses)
     if (!this.isSaveDue) this.chores.after(SAVE_AFTER_MS, () => void this.save())
     this.isSaveDue = true
     return true

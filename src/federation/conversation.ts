@@ -12,7 +12,7 @@ import type { Channel, PeerHint } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
 import type { TokenBucket } from '../protocol/token-bucket.ts'
 import { WatchedChannel, type Ending } from '../protocol/watched-channel.ts'
-import { RecordExchange, type ExchangeOptions, type RecordMessage } from '../trust/record-exchange.ts'
+import { kindOf, RecordExchange, type ExchangeOptions, type RecordMessage } from '../trust/record-exchange.ts'
 import { addressesSchema } from './records.ts'
 
 /** These cost a pass over all records, or a write. */
@@ -117,7 +117,7 @@ export class Conversation {
   }
 
   private receive(raw: unknown): void {
-    const isCostly = COSTLY.has((raw as { kind?: unknown } | null | undefined)?.kind)
+    const isCostly = COSTLY.has(kindOf(raw))
     if (isCostly && !this.host.costlyMessages.take(this.host.node.clock.now())) return this.expel('limit')
     const message = this.records.receive(raw) ? undefined : messageSchema.safeParse(raw).data
     if (message?.kind === 'here') this.host.met({ id: this.peer.id, addresses: message.addresses })

@@ -1,4 +1,5 @@
 /** What to expect of a partner's capability for which no provider is in reach, and how to say why. */
+import { listUpTo } from '../protocol/collections.ts'
 import { quote } from '../protocol/errors.ts'
 import { refusal, type Failure } from '../protocol/failure.ts'
 import { unqualified } from '../protocol/names.ts'
@@ -44,8 +45,7 @@ export function explainAbsence(relation: Relation, capability: string): Failure 
     return refusal(code, `Cannot call "${capability}": the partner "${name}" ${fault}.`)
   }
   if (!isDenied(relation, capability)) return undefined
-  const granted = [...received!.capabilities].toSorted()
-  const some = granted.slice(0, NAMES_SHOWN).map(quote).join(', ') + (granted.length > NAMES_SHOWN ? ' and more' : '')
+  const some = listUpTo(NAMES_SHOWN, [...received!.capabilities].toSorted().map(quote))
   const message = `The partner "${name}" has not granted ${quote(unqualified(capability))} to this team.`
   return refusal('DENIED', `${message} It has granted ${some || 'no capability'}.`, { final: true })
 }

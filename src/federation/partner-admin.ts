@@ -6,7 +6,7 @@ import { nearest } from '../protocol/nearest.ts'
 import type { Administrator } from '../trust/administrator.ts'
 import type { TeamRecord } from '../trust/team-record.ts'
 import type { Card } from './card.ts'
-import { GRANT, nameTag, PARTNER, type Terms } from './records.ts'
+import { activePartners, GRANT, nameTag, PARTNER, type Terms } from './records.ts'
 
 export interface Names {
   capabilities: readonly string[]
@@ -16,11 +16,10 @@ export interface Names {
 const NOTHING = { capabilities: [], events: [] }
 const mistake = (message: string): ReachError => libraryError('INVALID_OPTION', message)
 
-const activeIn = ({ records }: Administrator) => [...records.list(PARTNER)].filter(([, { isRemoved }]) => !isRemoved)
 
 /** By its name, or by its id, which tells two of one name apart. */
 function find(admin: Administrator, wanted: string): [id: string, terms: Terms] {
-  const active = activeIn(admin)
+  const active = activePartners(admin.records)
   const [found, ...others] = active.filter(([id, { name }]) => name === wanted || id === wanted)
   if (found && others.length === 0) return found
   if (found) {
@@ -49,7 +48,7 @@ export function checkNames({ capabilities, events }: Names): void {
 }
 
 export function rangesOf(admin: Administrator, team: string): string[] {
-  return activeIn(admin).find(([id]) => id === team)?.[1].ranges ?? []
+  return activePartners(admin.records).find(([id]) => id === team)?.[1].ranges ?? []
 }
 
 /** Adding a partner again takes its new card, and keeps its grants. */
@@ -57,7 +56,7 @@ export function addPartner(admin: Administrator, name: string, card: Card, range
   checkShortName('team', name)
   const { team: id, teamName, lineage, addresses } = card
   if (id === admin.records.team) throw mistake("That is this team's own card. Add the one that the other team printed.")
-  const active = activeIn(admin)
+  const active = activePartners(admin.records)
   const known = active.find(([other]) => other === id)?.[1]
   if (known && known.name !== name)
     throw mistake(`That team is the partner "${known.name}" already. To rename it, remove it first.`)

@@ -1,4 +1,6 @@
 /** The nodes that one partner shows to this team, each by the latest manifest that it has signed for this team. */
+import { ContactCounts } from '../discovery/contact-counts.ts'
+import { firstVersion, isNewer } from '../discovery/versions.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { limits, MINUTE } from '../protocol/limits.ts'
 import type { Manifest } from '../protocol/records.ts'
@@ -18,20 +20,19 @@ export interface PartnerNodesHost {
 }
 
 interface Member extends Known {
-  signed: SignedRecord<Manifest>
+  signed: SignedRecord
   subscriptions: Map<string, string>
 }
-
-/** By the number that each node gives its manifests. Two runs may give the same one. */
-const isLater = (a: Manifest, b: Manifest) =>
-  a.sequence === b.sequence ? a.incarnation > b.incarnation : a.sequence > b.sequence
 
 export class PartnerNodes {
   private readonly host: PartnerNodesHost
   private readonly team: string
   /** Those that are not listed stay while there is room: for their addresses, and to tell a replay. */
   private readonly members = new Map<string, Member>()
-  private readonly links = new Map<string, number>()
+  private readonly links = new ContactCounts((id) => {
+    const member = this.members.get(id)
+    if (member) this.relist(member)
+  })
   private readonly checks: TokenBucket
   /** Those that the partner says are running. Nothing is listed until it has first spoken, or failed to. */
   private vouched: Set<string> | undefined
@@ -63,7 +64,7 @@ export class PartnerNodes {
     if (!this.checks.take(this.host.node.clock.now())) return 'limit'
     const signed = this.host.openForUs(bytes)
     if (signed?.author.id !== id || signed.author.team !== this.team) return 'forged'
-    if (known && !isLater(signed.body, known.signed.body)) return 'taken'
+    if (known && !isNewer(firstVersion(signed.body), firstVersion(known.signed.body))) return 'taken'
     if (!this.makeRoom(bytes.length, known)) return 'limit'
     this.bytes += bytes.length - (known?.signed.bytes.length ?? 0)
     const member = known ?? { id, listed: false, manifest: signed, signed, subscriptions: new Map() }
@@ -92,15 +93,7 @@ export class PartnerNodes {
 
   /** A live link outranks what another node says. Returns the undoing. */
   holdContact(id: string): () => void {
-    const count = (change: number) => {
-      const total = (this.links.get(id) ?? 0) + change
-      if (total > 0) this.links.set(id, total)
-      else this.links.delete(id)
-      const member = this.members.get(id)
-      if (member) this.relist(member)
-    }
-    count(1)
-    return () => count(-1)
+    return this.links.hold(id)
   }
 
   /** Call when either team's records have changed. */

@@ -2,7 +2,7 @@
 import { partnerIn, qualify, unqualified } from '../protocol/names.ts'
 import type { Principal } from '../protocol/principal.ts'
 import type { Roster } from '../trust/roster.ts'
-import { GRANT, nameTag, PARTNER, type Terms } from './records.ts'
+import { activePartners, GRANT, nameTag, PARTNER, type Terms } from './records.ts'
 
 export interface Granted {
   readonly capabilities: ReadonlySet<string>
@@ -78,7 +78,7 @@ export class Partners {
   }
 
   private review(changed: string): void {
-    const active = [...this.roster.own.list(PARTNER)].filter(([, { isRemoved }]) => !isRemoved)
+    const active = activePartners(this.roster.own)
     // Two homes may each have given one name to another team. Then neither counts, as a call could go to the wrong one.
     const isAlone = (name: string) => active.filter(([, terms]) => terms.name === name).length === 1
     const sound = new Map(active.filter(([id, { name }]) => id !== this.roster.own.team && isAlone(name)))

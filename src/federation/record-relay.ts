@@ -1,8 +1,8 @@
 /** Spreads partners' records between two teammates, so that a node honours a revocation that another was told of. */
 import { z } from 'zod'
 import type { NodeContext } from '../protocol/context.ts'
-import { RecordExchange, type RecordMessage, type SharedRecords } from '../trust/record-exchange.ts'
-import { PARTNER } from './records.ts'
+import { kindOf, RecordExchange, type RecordMessage, type SharedRecords } from '../trust/record-exchange.ts'
+import { activePartners, PARTNER } from './records.ts'
 
 const KIND = 'partner-records'
 const relayedSchema = z.object({ team: z.string(), message: z.unknown().optional() })
@@ -36,7 +36,7 @@ export class RecordRelay {
 
   begin(): void {
     const { own } = this.node.roster
-    for (const [team, { isRemoved }] of own.list(PARTNER)) if (!isRemoved) this.beginFor(team)
+    for (const [team] of activePartners(own)) this.beginFor(team)
     this.unwatch = own.watch(PARTNER, (team, terms) => {
       if (!terms || terms.isRemoved || this.exchanges.has(team)) return
       this.send({ kind: KIND, team })
@@ -50,7 +50,7 @@ export class RecordRelay {
 
   /** Returns false for a message that is not the relay's. */
   receive(raw: unknown): boolean {
-    if ((raw as { kind?: unknown } | null | undefined)?.kind !== KIND) return false
+    if (kindOf(raw) !== KIND) return false
     const { team = '', message } = relayedSchema.safeParse(raw).data ?? {}
     if (message !== undefined) this.exchanges.get(team)?.receive(message)
     else if (this.exchanges.has(team)) this.beginFor(team)

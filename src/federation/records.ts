@@ -4,6 +4,7 @@ import { digestOf } from '../protocol/codec.ts'
 import { limits } from '../protocol/limits.ts'
 import { CAPABILITY_NAME, isBuiltIn, SHORT_NAME } from '../protocol/names.ts'
 import type { RecordKind } from '../trust/team-record.ts'
+import type { TeamRecords } from '../trust/team-records.ts'
 
 export const addressesSchema = z.array(z.string().max(512)).max(limits.addressesPerNode)
 
@@ -44,3 +45,8 @@ export const PARTNER: RecordKind<Terms> = { kind: 'partner', schema: termsSchema
 export const GRANT: RecordKind<Grant> = { kind: 'grant', schema: grantSchema }
 
 export const nameTag = (partnerId: string, name: string) => digestOf(`${partnerId} is ${name}`)
+
+/** Those that have been added and not removed, by id. */
+export function activePartners(own: TeamRecords): Array<[id: string, terms: Terms]> {
+  return [...own.list(PARTNER)].filter(([, { isRemoved }]) => !isRemoved)
+}

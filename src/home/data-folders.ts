@@ -1,10 +1,10 @@
 /** Which data folder a node takes. */
-import { readdir } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import { ReachError } from '../protocol/errors.ts'
 import { under } from '../protocol/journal.ts'
 import type { Store } from '../protocol/ports.ts'
 import { openLevelStore } from '../store/level-store.ts'
+import { namesIn } from './files.ts'
 
 /** The inbox, and the outbox's tasks that are due and delayed. */
 const UNFINISHED = { 'inbox/': 'received', 'queue/': 'sent', 'delayed/': 'sent' } as const
@@ -23,7 +23,7 @@ export async function openFolder(dir: string): Promise<DataFolder> {
 
 /** So starting one script twice gives two instances, and each restart gets an earlier one's identity and work back. */
 export async function openFreeFolder(parent: string, team: string): Promise<DataFolder> {
-  const names = await readdir(parent).catch((): string[] => [])
+  const names = await namesIn(parent)
   const numbers = names.filter((name) => /^[1-9]\d*$/.test(name)).map(Number)
   const used = numbers.toSorted((a, b) => a - b).map((number) => join(parent, String(number)))
   if (used.length > 1) {

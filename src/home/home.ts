@@ -1,5 +1,4 @@
 /** A home holds the keys of the teams made on this machine, and the data of the nodes that run here. */
-import { readdir } from 'node:fs/promises'
 import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { z } from 'zod'
@@ -12,7 +11,7 @@ import { SEED_BYTES, SigningKey } from '../trust/keys.ts'
 import { agentTag, REVOKED_AGENT } from '../trust/membership-records.ts'
 import { lineageOf, openSeal, pedigreeOf, pedigreeSchema, seal, teamIdOf, type TeamKey } from '../trust/team-key.ts'
 import { readTeamRecord } from '../trust/team-record.ts'
-import { readIfPresent, writePrivateFile } from './files.ts'
+import { namesIn, readIfPresent, writePrivateFile } from './files.ts'
 import { InviteLedger } from './invite-ledger.ts'
 import { RecordFiles } from './record-files.ts'
 
@@ -73,7 +72,7 @@ export class Home {
 
   /** The teams whose keys it holds. */
   async teamNames(): Promise<string[]> {
-    const files = await readdir(join(this.path, 'teams')).catch(() => [])
+    const files = await namesIn(join(this.path, 'teams'))
     return files.filter((file) => file.endsWith('.json')).map((file) => file.slice(0, -'.json'.length))
   }
 

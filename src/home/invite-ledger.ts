@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import { libraryError } from '../protocol/errors.ts'
 import type { Terms } from '../trust/invites.ts'
 import { issuedSchema, type Issued } from '../trust/issued.ts'
-import { errnoOf, readIfPresent, writePrivateFile } from './files.ts'
+import { readIfPresent, unlessMissing, writePrivateFile } from './files.ts'
 
 export class InviteLedger {
   private readonly folder: string
@@ -19,9 +19,7 @@ export class InviteLedger {
   }
 
   async read(): Promise<Issued[]> {
-    const files = await readdir(this.folder).catch((error: unknown) =>
-      errnoOf(error) === 'ENOENT' ? [] : Promise.reject(error)
-    )
+    const files = (await unlessMissing(readdir(this.folder))) ?? []
     const issued: Issued[] = []
     for (const name of files.filter((file) => /^[0-9a-f]{16}\.json$/.test(file))) {
       const file = join(this.folder, name)

@@ -2,11 +2,11 @@
  * A home's copy of a team's records, a file for each. Every node that starts in the home brings them to the team, so a
  * change that was made while no node was up is not lost.
  */
-import { readdir, readFile, rm } from 'node:fs/promises'
+import { readFile, rm } from 'node:fs/promises'
 import { join } from 'node:path'
 import { digestOf } from '../protocol/codec.ts'
 import { readTeamRecord, supersedes, type TeamRecord } from '../trust/team-record.ts'
-import { errnoOf, writePrivateFile } from './files.ts'
+import { namesIn, unlessMissing, writePrivateFile } from './files.ts'
 
 const RECORD_FILE = /^[0-9a-f]{32}-[0-9a-f]{32}$/
 
@@ -49,13 +49,11 @@ export class RecordFiles {
 
   /** A node with an invite and a folder of its own may have no home that it can read. */
   private async list(): Promise<string[]> {
-    return (await readdir(this.folder).catch((): string[] => [])).filter((file) => RECORD_FILE.test(file))
+    return (await namesIn(this.folder)).filter((file) => RECORD_FILE.test(file))
   }
 
   /** Nothing if another command has just replaced it. */
   private readOne(file: string): Promise<Uint8Array | undefined> {
-    return readFile(join(this.folder, file)).catch((error: unknown) =>
-      errnoOf(error) === 'ENOENT' ? undefined : Promise.reject(error)
-    )
+    return unlessMissing(readFile(join(this.folder, file)))
   }
 }

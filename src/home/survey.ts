@@ -1,10 +1,10 @@
 /** What runs in a home, and what has stopped there with work left. */
 import { existsSync } from 'node:fs'
-import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
 import { messageOf, ReachError } from '../protocol/errors.ts'
 import { AddressBook } from './address-book.ts'
 import { openFolder, unfinishedIn } from './data-folders.ts'
+import { namesIn } from './files.ts'
 import type { Home } from './home.ts'
 
 export interface RunningTeam {
@@ -23,7 +23,6 @@ export interface StoppedNode {
   fault?: string
 }
 
-const namesIn = (folder: string) => readdir(folder).catch((): string[] => [])
 
 export async function runningTeamsOf(home: Home): Promise<RunningTeam[]> {
   const names = new Map<string, string>()

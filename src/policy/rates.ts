@@ -1,6 +1,7 @@
 /** The rate limits of a policy's rules, as one node counts them. */
+import { sourceOf } from '../audit/entries.ts'
+import { setWithin } from '../protocol/collections.ts'
 import { limits } from '../protocol/limits.ts'
-import { partnerIn } from '../protocol/names.ts'
 import { TokenBucket } from '../protocol/token-bucket.ts'
 import type { NumberedRule, Who } from './rulebook.ts'
 
@@ -20,15 +21,11 @@ export class Rates {
   }
 
   /** Takes a token, or else says how long until there is one. */
-  take(rule: NumberedRule, { agent, team }: Who, now: number): number | undefined {
+  take(rule: NumberedRule, who: Who, now: number): number | undefined {
     const buckets = this.byRule.get(rule)!
-    // A partner can give itself any number of names.
-    const key = rule.rateLimit!.shared ? '' : partnerIn(agent) === undefined ? agent : `${team}/`
+    const key = rule.rateLimit!.shared ? '' : sourceOf(who)
     let bucket = buckets.get(key)
-    if (!bucket) {
-      if (buckets.size >= limits.sessions) buckets.delete(buckets.keys().next().value!)
-      buckets.set(key, (bucket = new TokenBucket(rule.rateLimit!, now)))
-    }
+    if (!bucket) setWithin(limits.sessions, buckets, key, (bucket = new TokenBucket(rule.rateLimit!, now)))
     return bucket.take(now) ? undefined : bucket.waitMs(now)
   }
 }

@@ -1,5 +1,5 @@
 /** From a policy as it is written to the record that the team's key signs. */
-import { PARTNER } from '../federation/records.ts'
+import { activePartners } from '../federation/records.ts'
 import type { Confirmation } from '../observe/record-actions.ts'
 import { libraryError } from '../protocol/errors.ts'
 import { pathText } from '../protocol/values.ts'
@@ -16,8 +16,7 @@ export interface AppliedPolicy extends Confirmation {
 }
 
 export function teamNamesOf(records: TeamRecords, ownName: string): TeamNames {
-  const partners = [...records.list(PARTNER)].filter(([, { isRemoved }]) => !isRemoved)
-  return [[ownName, records.team], ...partners.map(([id, { name }]): [string, string] => [name, id])]
+  return [[ownName, records.team], ...activePartners(records).map(([id, { name }]): [string, string] => [name, id])]
 }
 
 function refuse(mistakes: Array<{ path: PropertyKey[]; message: string }>): never {

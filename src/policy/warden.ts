@@ -19,7 +19,7 @@ const UNREADABLE = 'a rule that this node cannot read'
 const NO_LONGER = "The work may have run, but the team's policy no longer lets this caller see how it ended."
 const CUT_OFF = failure('DENIED', 'unknown', NO_LONGER, { final: true })
 
-export const IN_CODE = 'its `callers` option'
+const IN_CODE = 'its `callers` option'
 
 export class Warden {
   /** Hears that the policy has changed. */

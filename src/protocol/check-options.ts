@@ -3,7 +3,7 @@ import { libraryError, quote, type ReachError } from './errors.ts'
 import { nearest } from './nearest.ts'
 import { pathText } from './values.ts'
 
-export function unknownOption(where: string, option: string, known: readonly string[]): ReachError {
+function unknownOption(where: string, option: string, known: readonly string[]): ReachError {
   const [likely] = nearest(option, known, 1, 2)
   const advice = likely ? `Did you mean "${likely}"?` : `The options are ${known.join(', ')}.`
   return libraryError('INVALID_OPTION', `${where} has no option ${quote(option)}. ${advice}`)

@@ -66,7 +66,7 @@ export const MAX_SEQUENCE = 2 ** 48
 const sequence = z.int().min(0).max(MAX_SEQUENCE)
 const incarnation = z.string().regex(INCARNATION)
 
-const manifestSchema = z.object({
+export const manifestSchema = z.object({
   kind: z.literal('manifest'),
   sequence,
   incarnation,
@@ -84,10 +84,8 @@ const manifestSchema = z.object({
   supersedes: z.object({ incarnation, uptimeMs: z.number() }).optional()
 })
 
-export const recordBodySchema = manifestSchema
 
 export type SchemaReference = z.infer<typeof schemaReference>
 export type Unavailable = z.infer<typeof unavailableSchema>
 export type Offer = z.infer<typeof offerSchema>
 export type Manifest = z.infer<typeof manifestSchema>
-export type RecordBody = Manifest

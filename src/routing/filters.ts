@@ -1,6 +1,6 @@
 /**
  * Which providers match a call, by what they declare. The verdicts are kept until the catalog changes, so a filter
- * that depends on anything else must call `RouteTable.rematch` when that does. Health is in calling/obstacles.ts.
+ * must depend on nothing else. Health is in calling/obstacles.ts.
  */
 import isGreater from 'semver/functions/gt.js'
 import { quote } from '../protocol/errors.ts'

@@ -1,6 +1,7 @@
 import compareVersions from 'semver/functions/compare.js'
 import type { CapabilityInfo, EventInfo, ProviderInfo } from '../api.ts'
 import { digestOf } from '../protocol/codec.ts'
+import { groupBy } from '../protocol/collections.ts'
 import { defaults, limits } from '../protocol/limits.ts'
 import { eventRoleOf } from '../protocol/names.ts'
 import type { Directory } from './directory.ts'
@@ -79,13 +80,8 @@ export class Finder {
 
   findEvents(query: string): Promise<EventInfo[]> {
     const words = query.toLowerCase().split(/\s+/)
-    const byName = new Map<string, Offered[]>()
-    for (const entry of this.catalog.listed()) {
-      for (const offer of entry.manifest.body.events ?? []) {
-        const { event } = eventRoleOf(offer.name)!
-        if (!byName.get(event)?.push({ entry, offer })) byName.set(event, [{ entry, offer }])
-      }
-    }
+    const entries = this.catalog.listed().flatMap((entry) => (entry.manifest.body.events ?? []).map((offer) => ({ entry, offer })))
+    const byName = groupBy(entries, ({ offer }) => eventRoleOf(offer.name)!.event)
     const matches = (text: string) => words.every((word) => text.toLowerCase().includes(word))
     const found = [...byName]
       .filter(([name, offered]) => offered.some(({ offer }) => matches(`${name} ${offer.description}`)))

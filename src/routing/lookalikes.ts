@@ -1,4 +1,5 @@
 /** Mistakes that split a team's providers without anyone noticing: one name spelled two ways, or with two schemas. */
+import { groupBy, listUpTo } from '../protocol/collections.ts'
 import { namesOf } from '../protocol/offers.ts'
 import type { Offer, SchemaReference } from '../protocol/records.ts'
 import { fingerprintOf } from '../protocol/values.ts'
@@ -41,12 +42,7 @@ export function warningsAbout(name: string, catalog: Directory): string[] {
 
 function groupBySchemas(offered: readonly Offered[]): Offered[][] {
   if (offered.length === 1) return [[...offered]]
-  const groups = new Map<string, Offered[]>()
-  for (const each of offered) {
-    const key = `${identityOf(each.offer.input)} ${identityOf(each.offer.output)}`
-    if (!groups.get(key)?.push(each)) groups.set(key, [each])
-  }
-  return [...groups.values()]
+  return [...groupBy(offered, ({ offer }) => `${identityOf(offer.input)} ${identityOf(offer.output)}`).values()]
 }
 
 /** `offered` must hold every offer whose name or alias is spelled like it. */
@@ -59,7 +55,7 @@ export function warningsAmong(name: string, offered: readonly Offered[]): string
   const groups = groupBySchemas(providers)
   const warnings: string[] = []
   if (providers.length > 0 && spellings.length > 0) {
-    const others = some(spellings.map((other) => `"${other}"`))
+    const others = listUpTo(SHOWN, spellings.map((other) => `"${other}"`))
     warnings.push(`"${name}" is also spelled ${others}, and a call reaches only its own spelling. Add an alias.`)
   }
   if (groups.length > 1) {
@@ -68,16 +64,12 @@ export function warningsAmong(name: string, offered: readonly Offered[]): string
     )
     const label = ({ entry, offer }: Offered) =>
       `"${entry.manifest.author.agent}"${offer.version ? ` ${offer.version}` : ''}`
-    const who = groups.map((group) => some([...new Set(group.map(label))]))
+    const who = groups.map((group) => listUpTo(SHOWN, [...new Set(group.map(label))]))
     warnings.push(
-      `The providers of "${name}" differ in their ${sides.join(' and ')} schemas: ${some(who, ' against ')}.`
+      `The providers of "${name}" differ in their ${sides.join(' and ')} schemas: ${listUpTo(SHOWN, who, ' against ')}.`
     )
   }
   return warnings
-}
-
-function some(items: readonly string[], separator = ', '): string {
-  return items.slice(0, SHOWN).join(separator) + (items.length > SHOWN ? ` and ${items.length - SHOWN} more` : '')
 }
 
 /** The order of keys makes no difference to a schema that is small enough to be in the manifest. */

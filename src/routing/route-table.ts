@@ -39,7 +39,6 @@ export class RouteTable {
   private readonly directory: Directory
   private readonly clock: Clock
   private readonly zone: string | undefined
-  private readonly changed: () => void
   private readonly byCapability = new Map<string, Listing>()
   private readonly builtIns = new Set<string>()
   /** Routes that were unlisted with work in flight, which still takes up their slots if they come back. */
@@ -54,7 +53,6 @@ export class RouteTable {
     this.directory = directory
     this.clock = clock
     this.zone = self.zone
-    this.changed = changed
     directory.onChange((entry, before) => {
       if (entry.id === self.id) {
         if (entry.manifest.body.left) return
@@ -86,12 +84,6 @@ export class RouteTable {
       pools.set(name, (pool = new Pool(listing.routes, want, this.zone)))
     }
     return pool
-  }
-
-  /** Applies the filters afresh, since something that one of them reads has changed. */
-  rematch(): void {
-    for (const [name, { routes }] of this.byCapability) this.byCapability.set(name, { routes })
-    this.changed()
   }
 
   pause(route: Route, until: number): void {

@@ -2,6 +2,7 @@
  * Where versions differ in weight, each lighter one gets its share of the calls and no more, whatever the load. The
  * heaviest takes the rest, and never waits for the others.
  */
+import { groupBy } from '../protocol/collections.ts'
 import type { Random } from '../protocol/ports.ts'
 import { Field } from './field.ts'
 import type { Bid } from './scoring.ts'
@@ -31,11 +32,7 @@ export class VersionSplit {
   /** Nothing in an ordinary rollout, where all weigh the same and work goes to whoever can best take it. */
   static among(bids: readonly Bid[]): VersionSplit | undefined {
     if (bids.every(({ route }) => route.weight === bids[0]!.route.weight)) return undefined
-    const byVersion = new Map<string | undefined, Bid[]>()
-    for (const bid of bids) {
-      const { version } = bid.route.offer
-      if (!byVersion.get(version)?.push(bid)) byVersion.set(version, [bid])
-    }
+    const byVersion = groupBy(bids, ({ route }) => route.offer.version)
     if (byVersion.size === 1) return undefined
     const total = weightOf(bids)
     const cohorts = Array.from(byVersion, ([version, members]) => ({

@@ -2,17 +2,17 @@
 import { z } from 'zod'
 import { bytesOf, bytesSchema } from '../protocol/bytes-schema.ts'
 import { randomHex } from '../protocol/chance.ts'
-import { pack, sha256, unpack } from '../protocol/codec.ts'
+import { pack, unpack } from '../protocol/codec.ts'
 import { libraryError, type ReachError } from '../protocol/errors.ts'
 import { SHORT_NAME } from '../protocol/names.ts'
 import type { Random } from '../protocol/ports.ts'
 import type { InviteLimits } from '../protocol/principal.ts'
+import { withChecksum, withoutChecksum } from './checksum.ts'
 import { inviteLimitsSchema } from './invite-limits.ts'
 import { SEED_BYTES, SigningKey } from './keys.ts'
 import { openingsSchema, openNames, sealNames, type Opening } from './sealed-names.ts'
 import { openSeal, seal, sealSchema, type Lineage, type TeamKey } from './team-key.ts'
 
-export { teamIdOf } from './team-key.ts'
 
 export const INVITE_ID = /^[0-9a-f]{16}$/
 
@@ -54,9 +54,7 @@ export interface InviteRequest {
 }
 
 const PREFIX = 'reach1_'
-const CHECKSUM_BYTES = 4
 const MAX_INVITE_LENGTH = 64 * 1024
-const checksumOf = (body: Uint8Array) => sha256(body).subarray(0, CHECKSUM_BYTES)
 
 export function issueInvite(
   teamKey: TeamKey,
@@ -69,7 +67,7 @@ export function issueInvite(
   const terms = pack({ id: randomHex(random, 8), ...request, ...(names && { limits: names.sealed }), key })
   const certificate = { ...seal(teamKey, 'invite', terms), terms }
   const body = pack({ certificate, ...(names && { openings: names.openings }), seed, bootstrap })
-  return PREFIX + Buffer.concat([body, checksumOf(body)]).toString('base64url')
+  return PREFIX + withChecksum(body).toString('base64url')
 }
 
 /** Throws unless the team key in the certificate signed it. Whose team that is, the caller must check. */
@@ -86,11 +84,8 @@ export function parseInvite(text: string): Invite {
   if (compact === '') throw badInvite('is empty. Is the variable or file that should hold it unset?')
   if (/^reach(?!1_)\d+_/.test(compact)) throw badInvite('comes from a later version of agent-reach. Upgrade this one.')
   if (!compact.startsWith(PREFIX)) throw badInvite(`does not begin with "${PREFIX}". Give the invite's text itself.`)
-  const bytes = Buffer.from(compact.slice(PREFIX.length, MAX_INVITE_LENGTH), 'base64url')
-  const body = bytes.subarray(0, -CHECKSUM_BYTES)
-  if (!checksumOf(body).equals(bytes.subarray(-CHECKSUM_BYTES))) {
-    throw badInvite('is cut short or mistyped. Copy the whole of it again.')
-  }
+  const body = withoutChecksum(Buffer.from(compact.slice(PREFIX.length, MAX_INVITE_LENGTH), 'base64url'))
+  if (!body) throw badInvite('is cut short or mistyped. Copy the whole of it again.')
   try {
     const invite = inviteSchema.parse(unpack(body))
     const terms = openCertificate(invite.certificate, invite.openings)

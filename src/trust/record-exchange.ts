@@ -34,6 +34,9 @@ export interface ExchangeOptions {
   send(message: RecordMessage): void
 }
 
+/** Says whose a message is, on a channel that several share, before any of them parses it. */
+export const kindOf = (raw: unknown) => (raw as { kind?: unknown } | null | undefined)?.kind
+
 const markOf = ({ digest }: TeamRecord) => digest.slice(0, 2 * MARK_BYTES)
 const summaryOf = (records: TeamRecord[]) => digestOf(records.map(markOf).toSorted().join(''))
 
@@ -79,7 +82,7 @@ export class RecordExchange {
 
   /** Returns false for a message that is not the exchange's. */
   receive(raw: unknown): boolean {
-    const kind = (raw as { kind?: unknown } | null | undefined)?.kind
+    const kind = kindOf(raw)
     if (typeof kind !== 'string' || !kind.startsWith('team-')) return false
     const message = this.isStopped ? undefined : messageSchema.safeParse(raw).data
     if (message?.kind === 'team-summary') this.listHeld(message.hash)

@@ -1,5 +1,6 @@
 /** Replacing a team's key in two steps, between which the invites of both keys work. */
 import type { Confirmation } from '../observe/record-actions.ts'
+import { listUpTo } from '../protocol/collections.ts'
 import { libraryError } from '../protocol/errors.ts'
 import { limits } from '../protocol/limits.ts'
 import type { Administrator } from './administrator.ts'
@@ -23,11 +24,7 @@ export interface Rotation {
   force?: boolean
 }
 
-function some(names: string[]): string {
-  const distinct = [...new Set(names)].toSorted()
-  const more = distinct.length - NAMES_SHOWN
-  return distinct.slice(0, NAMES_SHOWN).join(', ') + (more > 0 ? ` and ${more} more` : '')
-}
+const some = (names: string[]) => listUpTo(NAMES_SHOWN, [...new Set(names)].toSorted())
 
 const outlivesKey = ({ kind }: TeamRecord) => !STAY_WITH_THEIR_KEY.includes(kind)
 

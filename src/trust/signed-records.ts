@@ -4,14 +4,14 @@ import { bytesOf, bytesSchema } from '../protocol/bytes-schema.ts'
 import { pack, unpack } from '../protocol/codec.ts'
 import { limits } from '../protocol/limits.ts'
 import type { Principal } from '../protocol/principal.ts'
-import { recordBodySchema, type RecordBody } from '../protocol/records.ts'
+import { manifestSchema, type Manifest } from '../protocol/records.ts'
 import { openCredential, type Identity } from './credentials.ts'
 import { withinLimits } from './invite-limits.ts'
 import { isSignedBy, type Purpose } from './keys.ts'
 
-export interface SignedRecord<Body extends RecordBody = RecordBody> {
+export interface SignedRecord {
   readonly author: Principal
-  readonly body: Body
+  readonly body: Manifest
   readonly bytes: Uint8Array
 }
 
@@ -25,7 +25,7 @@ function signed(credential: Uint8Array, content: Uint8Array, audience: string | 
   return [audience === undefined ? 'record' : 'partner-record', pack([audience ?? '', credential, content])]
 }
 
-export function signRecord<Body extends RecordBody>(self: Identity, body: Body, audience?: string): SignedRecord<Body> {
+export function signRecord(self: Identity, body: Manifest, audience?: string): SignedRecord {
   const content = pack(body)
   const bytes = new Uint8Array(
     pack([self.credential, content, self.key.sign(...signed(self.credential, content, audience))])
@@ -44,7 +44,7 @@ export function openRecord(received: Uint8Array, open = openCredential, audience
     // It is in no catalog, even if a member passes its manifest on.
     if (principal.limits?.relayOnly) return undefined
     if (!isSignedBy(nodeKey, ...signed(credential, content, audience), signature)) return undefined
-    const body = recordBodySchema.parse(unpack(content))
+    const body = manifestSchema.parse(unpack(content))
     // A partner's limits are in its own team's names, which federation translates.
     return { author: principal, body: audience === undefined ? withinLimits(principal, body) : body, bytes }
   } catch {

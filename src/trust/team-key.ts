@@ -1,6 +1,6 @@
 /** A team's id is the hash of its first key. Each key certifies the next, so the id outlasts them all. */
 import { z } from 'zod'
-import { bytesOf } from '../protocol/bytes-schema.ts'
+import { bytesOf, bytesSchema } from '../protocol/bytes-schema.ts'
 import { digestOf } from '../protocol/codec.ts'
 import { limits } from '../protocol/limits.ts'
 import { isSignedBy, SigningKey, type Purpose } from './keys.ts'
@@ -17,6 +17,9 @@ export const pedigreeSchema = z.object({
 
 /** A signature by one of a team's keys, with all that it takes to trace that key to the team's id. */
 export const sealSchema = pedigreeSchema.extend({ signature: bytesOf(64) })
+
+/** Packed content, and its seal. */
+export const sealedSchema = z.tuple([sealSchema, bytesSchema])
 
 export type Pedigree = z.infer<typeof pedigreeSchema>
 export type Seal = z.infer<typeof sealSchema>

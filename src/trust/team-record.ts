@@ -1,9 +1,8 @@
 /** What a team's key says, such as a revocation. Of the records with one kind and name, only the latest counts. */
 import { z } from 'zod'
-import { bytesSchema } from '../protocol/bytes-schema.ts'
 import { digestOf, pack, unpack } from '../protocol/codec.ts'
 import { limits } from '../protocol/limits.ts'
-import { lineageOf, openSeal, seal, sealSchema, type Lineage, type TeamKey } from './team-key.ts'
+import { lineageOf, openSeal, seal, sealedSchema, type Lineage, type TeamKey } from './team-key.ts'
 
 /** Nodes store and pass on every kind, known or not. The schema judges a body when it is signed, and when it is read. */
 export interface RecordKind<Body> {
@@ -18,7 +17,6 @@ const contentSchema = z.object({
   /** Null where the record takes back an earlier one. */
   body: z.unknown()
 })
-const envelopeSchema = z.tuple([sealSchema, bytesSchema])
 
 export type RecordContent = z.infer<typeof contentSchema>
 
@@ -44,7 +42,7 @@ export function readTeamRecord(bytes: Uint8Array): TeamRecord | undefined {
 }
 
 export function isGenuine({ bytes }: TeamRecord): boolean {
-  const [given, content] = envelopeSchema.parse(unpack(bytes))
+  const [given, content] = sealedSchema.parse(unpack(bytes))
   try {
     openSeal(given, 'team-record', content)
     return true
@@ -60,7 +58,7 @@ export function supersedes(record: TeamRecord, other: TeamRecord): boolean {
 }
 
 function decode(bytes: Uint8Array): TeamRecord {
-  const [given, content] = envelopeSchema.parse(unpack(bytes))
+  const [given, content] = sealedSchema.parse(unpack(bytes))
   // Of what is signed alone, or a member could make news of an old record by packing it another way.
   const digest = digestOf(Buffer.concat([given.signature, content]))
   const plain = new Uint8Array(pack([given, content]))

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict'
 import fc from 'fast-check'
 import { pack, sha256, unpack } from '../../dist/src/protocol/codec.js'
-import { checkNotExpired, parseInvite, teamIdOf } from '../../dist/src/trust/invites.js'
+import { checkNotExpired, parseInvite } from '../../dist/src/trust/invites.js'
+import { teamIdOf } from '../../dist/src/trust/team-key.js'
 import { holds, junk, mutated } from '../protocol/arbitraries.js'
 import { inviteText, teamKeyOf } from './members.js'
 

@@ -1,6 +1,7 @@
 /** Search by meaning, with the user's embeddings. Each text is embedded once, and a failure leaves the search by words. */
 import type { Embed } from '../../api.ts'
 import { unlessAborted, within } from '../../protocol/chores.ts'
+import { setWithin } from '../../protocol/collections.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { libraryError, messageOf } from '../../protocol/errors.ts'
 import { inMiB, limits, SECOND } from '../../protocol/limits.ts'
@@ -91,8 +92,7 @@ export class MeaningIndex {
     const text = query.slice(0, TEXT_LENGTH)
     const vector = this.queries.get(text) ?? this.request([text]).then(([only]) => only!)
     this.queries.delete(text)
-    this.queries.set(text, vector)
-    if (this.queries.size > QUERIES_KEPT) this.queries.delete(this.queries.keys().next().value!)
+    setWithin(QUERIES_KEPT, this.queries, text, vector)
     vector.catch(() => this.queries.delete(text))
     return vector
   }
