@@ -10,10 +10,11 @@ import type { openRecord } from '../trust/signed-records.ts'
 import { Advertiser } from './advertiser.ts'
 import { CatalogArchive } from './catalog-archive.ts'
 import { Catalog, type Entry } from './catalog.ts'
+import { DIAL_EXPLANATIONS } from './dial-failures.ts'
 import { Neighbours } from './neighbours.ts'
 import { Presence, type PresenceOptions } from './presence.ts'
 import { Reconciler } from './reconciler.ts'
-import { DIAL_EXPLANATIONS, Seeds } from './seeds.ts'
+import { Seeds } from './seeds.ts'
 
 /** A node whose seeds are silent starts anyway, and joins when it can. */
 const JOIN_WAIT_MS = 2 * SECOND

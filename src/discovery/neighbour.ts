@@ -4,7 +4,8 @@ import { frameMessage, MessageReader } from '../protocol/framing.ts'
 import { limits } from '../protocol/limits.ts'
 import type { Channel } from '../protocol/ports.ts'
 import { RecordExchange, type RecordMessage } from '../trust/record-exchange.ts'
-import { catalogMessageSchema, type CatalogMessage, type Partner, type Reconciler } from './reconciler.ts'
+import { catalogMessageSchema, type CatalogMessage } from './catalog-messages.ts'
+import type { Counterpart, Reconciler } from './reconciler.ts'
 
 /** In ticks of a second. Ticks are counted, not time, so that a pause of this node is not blamed on the other. */
 const RECONCILE_EVERY_TICKS = 4
@@ -15,7 +16,7 @@ const SILENT_AFTER_TICKS = 12
 const CHOOSER_SILENT_AFTER_TICKS = SILENT_AFTER_TICKS + 8
 
 /** A member that this node reconciles catalogs with. Their regular comparison is also how each watches the other. */
-export class Neighbour implements Partner {
+export class Neighbour implements Counterpart {
   readonly id: string
   /** This node chose the other, so it leads the rounds and may drop it. */
   readonly chosen: boolean

@@ -1,31 +1,20 @@
 /** A home holds the keys of the teams made on this machine, and the data of the nodes that run here. */
 import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
-import { z } from 'zod'
-import { pack, unpack } from '../protocol/codec.ts'
 import { libraryError, messageOf, ReachError } from '../protocol/errors.ts'
-import { checkShortName, SHORT_NAME } from '../protocol/names.ts'
+import { checkShortName } from '../protocol/names.ts'
 import { systemRandom } from '../system.ts'
 import { issueInvite, parseInvite, type InviteRequest } from '../trust/invites.ts'
-import { SEED_BYTES, SigningKey } from '../trust/keys.ts'
+import { SEED_BYTES } from '../trust/keys.ts'
 import { agentTag, REVOKED_AGENT } from '../trust/membership-records.ts'
-import { lineageOf, openSeal, pedigreeOf, pedigreeSchema, seal, teamIdOf, type TeamKey } from '../trust/team-key.ts'
+import { lineageOf, pedigreeOf, teamIdOf, type TeamKey } from '../trust/team-key.ts'
 import { readTeamRecord } from '../trust/team-record.ts'
 import { namesIn, readIfPresent, writePrivateFile } from './files.ts'
 import { InviteLedger } from './invite-ledger.ts'
 import { RecordFiles } from './record-files.ts'
+import { parseTeamFile, teamFileText } from './team-file.ts'
 
 const PERSONAL_TEAM = 'personal'
-const TEAM_FILE_VERSION = 1
-
-const teamFileSchema = z.object({
-  version: z.literal(TEAM_FILE_VERSION),
-  name: z.string().regex(SHORT_NAME),
-  seed: z.string().regex(/^[0-9a-f]{64}$/),
-  bootstrap: z.array(z.string()),
-  /** Once the key has been rotated: how it descends from the team's first. */
-  pedigree: z.base64url().optional()
-})
 
 export interface HeldTeam {
   id: string
@@ -66,7 +55,7 @@ export class Home {
   }
 
   async replaceKey({ file, name, bootstrap }: HeldTeam, seed: Uint8Array, key: TeamKey): Promise<void> {
-    const text = teamFileText(name, seed, bootstrap, pack(pedigreeOf(key)).toString('base64url'))
+    const text = teamFileText(name, seed, bootstrap, key)
     await this.explainingFaults(() => writePrivateFile(file, text, { replace: true }))
   }
 
@@ -160,33 +149,3 @@ export class Home {
   }
 }
 
-function teamFileText(name: string, seed: Uint8Array, bootstrap: string[], pedigree?: string): string {
-  const content = { version: TEAM_FILE_VERSION, name, seed: Buffer.from(seed).toString('hex'), bootstrap, pedigree }
-  return `${JSON.stringify(content, null, 2)}\n`
-}
-
-/** Throws unless the pedigree leads to this very key. */
-function keyIn({ seed, pedigree }: z.infer<typeof teamFileSchema>): TeamKey {
-  const key = new SigningKey(Buffer.from(seed, 'hex'))
-  if (pedigree === undefined) return key
-  const rotated = Object.assign(key, { pedigree: pedigreeSchema.parse(unpack(Buffer.from(pedigree, 'base64url'))) })
-  openSeal(seal(rotated, 'successor', key.publicKey), 'successor', key.publicKey)
-  return rotated
-}
-
-/** The parser's own message is withheld, since it would quote the key. */
-function parseTeamFile(file: string, text: string): Pick<HeldTeam, 'name' | 'key' | 'bootstrap'> {
-  let fault = 'it is not valid JSON'
-  try {
-    const parsed = teamFileSchema.safeParse(JSON.parse(text))
-    fault = 'its "pedigree" does not lead to its key'
-    if (parsed.success) return { ...parsed.data, key: keyIn(parsed.data) }
-    fault = `its "${String(parsed.error.issues[0]?.path[0] ?? 'content')}" is not what this version writes`
-  } catch {
-    // The fault stands as last set.
-  }
-  throw libraryError(
-    'STORE_DAMAGED',
-    `Cannot read the team file ${file}: ${fault}. Mend it or restore it from a backup.`
-  )
-}

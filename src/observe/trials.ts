@@ -1,7 +1,7 @@
 /** `reach.probe.*`: trials that show why a dial or a call would fail, and that run no handler. */
 import { z } from 'zod'
+import { DIAL_EXPLANATIONS } from '../discovery/dial-failures.ts'
 import type { Discovery } from '../discovery/discovery.ts'
-import { DIAL_EXPLANATIONS } from '../discovery/seeds.ts'
 import { isBuiltIn } from '../protocol/names.ts'
 import { reasonOf, type Target } from '../protocol/ports.ts'
 import type { TaskHost } from './task-actions.ts'

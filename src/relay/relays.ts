@@ -3,8 +3,8 @@
  * team has a relay. With none, nothing here runs.
  */
 import type { Entry } from '../discovery/catalog.ts'
+import { DIAL_EXPLANATIONS } from '../discovery/dial-failures.ts'
 import type { Discovery } from '../discovery/discovery.ts'
-import { DIAL_EXPLANATIONS } from '../discovery/seeds.ts'
 import { sample } from '../protocol/chance.ts'
 import { within } from '../protocol/chores.ts'
 import type { NodeContext } from '../protocol/context.ts'
