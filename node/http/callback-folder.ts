@@ -1,5 +1,5 @@
 /** The callbacks that are still owed, one file each, beside the tasks that they are for. */
-import { open, readdir, readFile, rm } from 'node:fs/promises'
+import { readdir, readFile, rm } from 'node:fs/promises'
 import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { writePrivateFile } from 'agent-reach/admin'
@@ -42,10 +42,6 @@ export class CallbackFolder {
   /** Resolves once it would survive a power cut. */
   async save(callback: Callback): Promise<void> {
     await writePrivateFile(this.fileOf(callback), JSON.stringify(callback), { replace: true })
-    // A file's name is part of its folder. Windows cannot sync one.
-    if (process.platform === 'win32') return
-    const folder = await open(this.path, 'r')
-    await folder.sync().finally(() => folder.close())
   }
 
   remove(callback: Callback): Promise<void> {

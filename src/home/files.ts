@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { link, mkdir, open, readdir, readFile, rename, rm } from 'node:fs/promises'
 import { dirname } from 'node:path'
+import { syncName } from '../store/sync-name.ts'
 
 export function errnoOf(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code
@@ -39,6 +40,7 @@ export async function writePrivateFile(
       await file.close()
     }
     await (replace ? rename : link)(draft, path)
+    if (sync) await syncName(path)
     return true
   } catch (error) {
     if (errnoOf(error) === 'EEXIST') return false

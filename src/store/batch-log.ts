@@ -4,9 +4,9 @@
  */
 import { constants, fdatasync, writeSync } from 'node:fs'
 import { open, readFile, rm, type FileHandle } from 'node:fs/promises'
-import { dirname } from 'node:path'
 import { promisify } from 'node:util'
 import { crc32 } from 'node:zlib'
+import { syncName } from './sync-name.ts'
 
 /** Each entry begins a page, so that a torn write cannot harm the entry before it. */
 const PAGE_BYTES = 4096
@@ -62,9 +62,7 @@ export class BatchLogFile implements BatchLog {
     if (this.file) return
     const file = await open(this.path, constants.O_RDWR | constants.O_CREAT, 0o600)
     try {
-      // Windows cannot open a folder, and syncs a file's name with the file.
-      const named = process.platform === 'win32' ? await open(this.path, 'r+') : await open(dirname(this.path))
-      await named.sync().finally(() => named.close())
+      await syncName(this.path)
       this.file = file
     } catch (error) {
       await file.close()

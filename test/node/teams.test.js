@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict'
-import { existsSync, readdirSync, statSync } from 'node:fs'
+import { existsSync, fstatSync, readdirSync, statSync } from 'node:fs'
+import { open } from 'node:fs/promises'
 import { join } from 'node:path'
 import { createInvite, createTeam, inspectInvite } from 'agent-reach/admin'
 import { eventually, portOf, RealTeam } from '../helpers/real-team.js'
@@ -28,6 +29,20 @@ describe('teams and homes', () => {
     await assert.rejects(team.create({ name: 'ada', team: 'acne' }), {
       message: /only acme, personal.*reach init acne/
     })
+  })
+
+  it("syncs the name of a team's key, so that a power cut cannot take it back", async () => {
+    const handle = await open(team.folder)
+    const prototype = Object.getPrototypeOf(handle)
+    await handle.close()
+    const { sync } = prototype
+    const synced = []
+    prototype.sync = function () {
+      synced.push(fstatSync(this.fd).ino)
+      return sync.call(this)
+    }
+    const { file } = await createTeam('acme', { home }).finally(() => (prototype.sync = sync))
+    assert.deepEqual(synced.slice(0, 2), [statSync(file).ino, statSync(join(home, 'teams')).ino])
   })
 
   it('gives each instance a numbered folder, whose identity the next to open it gets back', async () => {
