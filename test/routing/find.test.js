@@ -158,6 +158,13 @@ describe('an intent', () => {
     assert.deepEqual(await team.run(calling), { seat: 1 })
   })
 
+  it('keeps its words out of the metrics when its input is refused', async () => {
+    const { node } = team.caller
+    await team.fails(node.call({ intent: 'pay Ada Lovelace' }, new Date()), 'INVALID_INPUT', 'not-run')
+    const metrics = JSON.stringify(await team.run(node.metrics()))
+    assert.deepEqual([metrics.includes('Lovelace'), metrics.includes('(intent)')], [false, true])
+  })
+
   it('never goes to the second best because the best is not ready', async () => {
     await team.provide(team.worker, 'invoice.print', { ready: false }, never)
     await team.refuses('print an invoice', /"invoice.print".*not ready/)

@@ -65,7 +65,7 @@ export class Intents {
       const { clock } = this.caller.node
       const startedAt = clock.now()
       // The input is taken as it is now, as in any call.
-      const { body } = this.caller.draft(intent, input, callSettings(options), false, parent)
+      const { body } = this.caller.draft(INTENT, input, callSettings(options), false, parent)
       const name = await this.resolve(intent, options, parent)
       const timeoutMs = options?.timeoutMs && Math.max(1, options.timeoutMs - (clock.now() - startedAt))
       return byName(name, decodeValue(body), timeoutMs ? ({ ...options, timeoutMs } as Options) : options, parent)
