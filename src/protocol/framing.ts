@@ -1,10 +1,13 @@
 /** Messages on a channel: a 32-bit length, then MessagePack. */
 import { asBuffer, pack, unpack } from './codec.ts'
+import { PIECE } from './envelopes.ts'
 import { limits } from './limits.ts'
 
 const PREFIX_BYTES = 4
 /** The top bit of a length. */
 const FLEETING = 2 ** 31
+/** How a message of one piece begins. Only that is copied as it is read: a request's input must not change later. */
+const LONE_PIECE = Buffer.of(0x91, 0x94, PIECE)
 /** MessagePack's mark for a byte string with a 32-bit length, and the size of an empty one. */
 const BYTES_32 = 0xc6
 const EMPTY_BYTES_LENGTH = 2
@@ -53,7 +56,8 @@ export class MessageReader {
       if (PREFIX_BYTES + length > limits.messageBytes) throw new Error(`a message of ${length} bytes is over the limit`)
       start += PREFIX_BYTES
       if (bytes.length - start < length) {
-        this.partial = prefix >= FLEETING && isScratchFree ? this.scratchOf(length) : Buffer.allocUnsafe(length)
+        const isFleeting = prefix >= FLEETING && LONE_PIECE.equals(bytes.subarray(start, start + LONE_PIECE.length))
+        this.partial = isFleeting && isScratchFree ? this.scratchOf(length) : Buffer.allocUnsafe(length)
         this.filled = bytes.copy(this.partial, 0, start)
         return messages
       }

@@ -106,14 +106,27 @@ describe('MessageReader', () => {
   it('keeps each message that ends in uncopied bytes whole until the next read', () => {
     const tails = fc.array(fc.uint8Array({ maxLength: 40 }), { maxLength: 6 })
     holds([tails, fc.array(fc.nat(60), { maxLength: 30, size: 'max' })], (list, sizes) => {
-      const stream = Buffer.concat(list.flatMap((tail) => [frameBefore([7, new Uint8Array()], tail), tail]))
+      const stream = Buffer.concat(list.flatMap((tail) => [frameBefore([[4, 9, 0, new Uint8Array()]], tail), tail]))
       const reader = new MessageReader()
       let start = 0
       const read = [...sizes, stream.length].flatMap((size) =>
-        reader.read(stream.subarray(start, (start += size))).map(([, tail]) => new Uint8Array(tail))
+        reader.read(stream.subarray(start, (start += size))).map(([[, , , tail]]) => new Uint8Array(tail))
       )
       assert.deepEqual(read, list)
     })
+  })
+
+  it('reuses the memory of pieces alone, whatever the length of another message says', () => {
+    const firstAfterSecond = (fields) => {
+      const reader = new MessageReader()
+      const [first] = ['one', 'two'].map((text) => {
+        reader.read(frameBefore([[...fields, new Uint8Array()]], Buffer.from(text)))
+        return reader.read(Buffer.from(text))[0][0].at(-1)
+      })
+      return first.toString()
+    }
+    assert.equal(firstAfterSecond([4, 3, 0]), 'two')
+    assert.equal(firstAfterSecond([0, 1]), 'one')
   })
 
   it('takes a message at the limit, and refuses a longer one from its prefix alone', () => {
