@@ -14,7 +14,8 @@ export const addressList = z
 
 export const graceSchema = z.number().min(0).max(limits.timeoutMs)
 
-const optionalFunction = <Given>() => z.custom<Given>((value) => typeof value === 'function', 'expected a function').optional()
+const optionalFunction = <Given>() =>
+  z.custom<Given>((value) => typeof value === 'function', 'expected a function').optional()
 
 const isLogger = (value: unknown) =>
   ['debug', 'info', 'warn', 'error'].every((level) => typeof (value as Record<string, unknown>)?.[level] === 'function')

@@ -33,4 +33,3 @@ export const catalogMessageSchema = z.discriminatedUnion('kind', [
 
 export type CatalogMessage = z.infer<typeof catalogMessageSchema>
 export type Parcel = z.infer<typeof parcelSchema>
-

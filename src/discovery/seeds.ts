@@ -109,4 +109,3 @@ export class Seeds {
 function relaysIn(addresses: readonly string[]): string[] {
   return addresses.flatMap((address) => RELAY_IN_ADDRESS.exec(address)?.[1] ?? [])
 }
-

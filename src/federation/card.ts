@@ -22,7 +22,6 @@ const CARD = /reachcard1([a-z2-7]*)0/g
 const MOST_CHARACTERS = 256 * 1024
 const CUT_SHORT = 'is cut short or mistyped. Copy the whole of it again.'
 
-
 export function issueCard(key: TeamKey, given: CardContent): string {
   const content = pack(contentSchema.parse(given))
   const body = pack([seal(key, 'card', content), content])

@@ -16,7 +16,6 @@ export interface Names {
 const NOTHING = { capabilities: [], events: [] }
 const mistake = (message: string): ReachError => libraryError('INVALID_OPTION', message)
 
-
 /** By its name, or by its id, which tells two of one name apart. */
 function find(admin: Administrator, wanted: string): [id: string, terms: Terms] {
   const active = activePartners(admin.records)

@@ -23,7 +23,6 @@ export interface StoppedNode {
   fault?: string
 }
 
-
 export async function runningTeamsOf(home: Home): Promise<RunningTeam[]> {
   const names = new Map<string, string>()
   for (const name of await home.teamNames()) {

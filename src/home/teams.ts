@@ -103,4 +103,3 @@ export function inspectInvite(invite: string): InviteInfo {
     bootstrap
   }
 }
-

@@ -84,7 +84,6 @@ export const manifestSchema = z.object({
   supersedes: z.object({ incarnation, uptimeMs: z.number() }).optional()
 })
 
-
 export type SchemaReference = z.infer<typeof schemaReference>
 export type Unavailable = z.infer<typeof unavailableSchema>
 export type Offer = z.infer<typeof offerSchema>

@@ -80,7 +80,9 @@ export class Finder {
 
   findEvents(query: string): Promise<EventInfo[]> {
     const words = query.toLowerCase().split(/\s+/)
-    const entries = this.catalog.listed().flatMap((entry) => (entry.manifest.body.events ?? []).map((offer) => ({ entry, offer })))
+    const entries = this.catalog
+      .listed()
+      .flatMap((entry) => (entry.manifest.body.events ?? []).map((offer) => ({ entry, offer })))
     const byName = groupBy(entries, ({ offer }) => eventRoleOf(offer.name)!.event)
     const matches = (text: string) => words.every((word) => text.toLowerCase().includes(word))
     const found = [...byName]

@@ -55,7 +55,10 @@ export function warningsAmong(name: string, offered: readonly Offered[]): string
   const groups = groupBySchemas(providers)
   const warnings: string[] = []
   if (providers.length > 0 && spellings.length > 0) {
-    const others = listUpTo(SHOWN, spellings.map((other) => `"${other}"`))
+    const others = listUpTo(
+      SHOWN,
+      spellings.map((other) => `"${other}"`)
+    )
     warnings.push(`"${name}" is also spelled ${others}, and a call reaches only its own spelling. Add an alias.`)
   }
   if (groups.length > 1) {

@@ -13,7 +13,6 @@ import { SEED_BYTES, SigningKey } from './keys.ts'
 import { openingsSchema, openNames, sealNames, type Opening } from './sealed-names.ts'
 import { openSeal, seal, sealSchema, type Lineage, type TeamKey } from './team-key.ts'
 
-
 export const INVITE_ID = /^[0-9a-f]{16}$/
 
 const shortName = z.string().regex(SHORT_NAME)

@@ -86,7 +86,8 @@ export function link(stream, onFrame) {
     if (!Array.isArray(frame)) return send([[5, frame]])
     const body = frame[2]
     if (!(body?.length > PIECE_BYTES)) return send([frame])
-    for (let at = 0; at < body.length; at += PIECE_BYTES) send([[4, body.length, at, body.subarray(at, at + PIECE_BYTES)]])
+    for (let at = 0; at < body.length; at += PIECE_BYTES)
+      send([[4, body.length, at, body.subarray(at, at + PIECE_BYTES)]])
     send([frame.with(2, null)])
   }
 }

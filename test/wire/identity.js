@@ -62,7 +62,11 @@ export function identityFrom(invite) {
   assert.deepEqual(bytes.subarray(-4), sha256(body).subarray(0, 4))
   const { certificate, seed, bootstrap } = unpack(body)
   const key = keyOf(randomBytes(32))
-  const credential = pack({ certificate, nodeKey: key.publicKey, signature: keyOf(seed).sign('instance', key.publicKey) })
+  const credential = pack({
+    certificate,
+    nodeKey: key.publicKey,
+    signature: keyOf(seed).sign('instance', key.publicKey)
+  })
   const signManifest = (fields) => {
     const content = pack({ kind: 'manifest', ...fields })
     return pack([credential, content, key.sign('record', pack(['', credential, content]))])
