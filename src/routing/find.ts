@@ -1,7 +1,7 @@
 import compareVersions from 'semver/functions/compare.js'
 import type { CapabilityInfo, EventInfo, ProviderInfo } from '../api.ts'
 import { digestOf } from '../protocol/codec.ts'
-import { groupBy } from '../protocol/collections.ts'
+import { groupBy } from '../protocol/group-by.ts'
 import { defaults, limits } from '../protocol/limits.ts'
 import { eventRoleOf } from '../protocol/names.ts'
 import type { Directory } from './directory.ts'
