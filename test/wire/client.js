@@ -1,4 +1,4 @@
-/** The least node of docs/wire.md: a leaf that calls and provides. It lives for seconds, so it keeps no timers. */
+/** The least node of docs/wire.md: a leaf that calls and provides. It lives for seconds, so it renews no lease. */
 import { randomBytes } from 'node:crypto'
 import { multiaddr } from '@multiformats/multiaddr'
 import { channel, link, startLibp2p } from './connections.js'
@@ -12,6 +12,7 @@ export async function join(invite, handlers = {}) {
   const self = identityFrom(invite)
   const libp2p = await startLibp2p(self)
   const incarnation = randomBytes(10).toString('hex')
+  const keepers = []
   let counter = 0
 
   const newManifest = () =>
@@ -40,16 +41,20 @@ export async function join(invite, handlers = {}) {
 
   return {
     id: self.id,
-    stop: () => libp2p.stop(),
+    stop() {
+      keepers.forEach(clearInterval)
+      return libp2p.stop()
+    },
 
     /** Opens a channel to the invite's seed. `ask` sends a message, and gives all that comes up to one of that kind. */
     async meet() {
       let [heard, wake] = [[], () => {}]
       const send = beLeaf(await dial(self.bootstrap[0], CATALOG), (message) => wake(heard.push(message)))
+      keepers.push(setInterval(send, 4000, { kind: 'want', ids: [], last: true }))
       async function ask(message, lastKind) {
         send(message)
         while (!heard.some(({ kind }) => kind === lastKind)) await new Promise((resolve) => (wake = resolve))
-        return heard.splice(0)
+        return heard.splice(0, heard.findIndex(({ kind }) => kind === lastKind) + 1)
       }
       const buckets = Array.from({ length: 128 }, (_, bucket) => bucket)
       const first = await ask({ kind: 'versions', buckets, versions: [], last: true }, 'want')

@@ -8,7 +8,9 @@ import { digest, openTeamRecord, pack, sha256 } from './identity.js'
 
 describe('a node written from docs/wire.md', () => {
   const large = randomBytes(3 * 1024 * 1024)
-  let team, home, real, leaf, catalog, link, inviteOf
+  let team, home, real, leaf, link, inviteOf
+
+  const realManifest = async () => (await leaf.meet()).manifests.find(({ id }) => id === real.id)
 
   before(async () => {
     ;({ home } = team = new RealTeam())
@@ -21,8 +23,8 @@ describe('a node written from docs/wire.md', () => {
     leaf = await join(await inviteOf('leaf'), { echo: (input) => input, fail: () => assert.fail('out of ink') })
     team.later(leaf.stop)
     await eventually(() => finds(real, 'whoami'))
-    catalog = await leaf.meet()
-    link = await leaf.linkTo(catalog.manifests.find(({ offers }) => offers.some(({ name }) => name === 'whoami')))
+    const { manifests } = await leaf.meet()
+    link = await leaf.linkTo(manifests.find(({ offers }) => offers.some(({ name }) => name === 'whoami')))
   })
   after(() => team.remove())
 
@@ -87,6 +89,34 @@ describe('a node written from docs/wire.md', () => {
     const fingerprint = digest(pack([1, Object.entries({ a: 1, b: 2 })]))
     assert.equal(await link.call('count', { a: 1, b: 2 }, { later: [null, key, fingerprint] }), 1)
     await assert.rejects(link.call('count', 0, { later: [null, key, digest(pack(0))] }), { code: 'KEY_CONFLICT' })
+  })
+
+  it('sends a task, and is told its outcome again under the same id', async () => {
+    let runs = 0
+    real.provide('build', () => ++runs)
+    const task = [...Array(7).fill(null), randomBytes(16).toString('hex')]
+    const { incarnation } = await realManifest()
+    assert.equal(await link.call('build', null, { later: task }), 1)
+    assert.equal(await link.call('build', null, { later: [...task, incarnation] }), 1)
+  })
+
+  it('delivers events to a subscription that it has read in a manifest', async () => {
+    const heard = []
+    real.subscribe('paid', (value) => heard.push(value))
+    await real.findEvents()
+    const [{ name }] = (await realManifest()).events
+    const batch = [pack('a'), pack('b')].flatMap((body) => [Buffer.of(0, 0, 0, body.length), body])
+    assert.match(name, /^_subscribes\/paid\//)
+    assert.equal(await link.call(name, Buffer.concat(batch)), 2)
+    assert.deepEqual(heard, ['a', 'b'])
+  })
+
+  it('sees a suspicion refuted with the first beat', async () => {
+    const { anchor, version } = await realManifest()
+    const suspicion = { kind: 'versions', buckets: [], versions: [[real.id, version.with(4, true)]], last: true }
+    await (await leaf.meet()).ask(suspicion, 'want')
+    const [, , beat, proof, suspected] = (await realManifest()).version
+    assert.deepEqual([beat, digest(proof), suspected], [1, anchor, false])
   })
 
   it('resumes running work on a new link, and is told that a lost request did not run', async () => {
