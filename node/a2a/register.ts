@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto'
 import { openStore } from 'agent-reach/admin'
 import { formatJson, parseJson } from '../json.ts'
-import { Turns } from './turns.ts'
+import { Turns } from '../common/turns.ts'
 import { isTerminal, type Message } from './wire.ts'
 
 export interface Entry {

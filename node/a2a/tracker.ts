@@ -4,7 +4,7 @@ import { isReachError, messageOf } from '../failure.ts'
 import type { HttpApi } from '../http/api.ts'
 import { Register, type Entry } from './register.ts'
 import { TrackedTask } from './tracked-task.ts'
-import { Turns } from './turns.ts'
+import { Turns } from '../common/turns.ts'
 import { STATES } from './wire.ts'
 
 const SWEEP_EVERY_MS = 3_600_000

@@ -3,7 +3,7 @@ import { up } from '../commands/up.ts'
 import { checkFlags, configAlone } from '../config/alone.ts'
 import type { ConfigFlags } from '../config/load.ts'
 import { UsageError } from '../failure.ts'
-import { readTextFile } from '../read-text.ts'
+import { readTextFile } from '../common/read-text.ts'
 import { bridgesSchema, type Kind } from './kinds.ts'
 
 /** What `--header` gave. */

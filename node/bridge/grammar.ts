@@ -1,6 +1,6 @@
 /** The grammar of `reach bridge`. */
 import type { Command } from 'commander'
-import { examples } from '../grammar.ts'
+import { examples } from '../cli/grammar.ts'
 import { withNodeSettings } from '../up/grammar.ts'
 import { addA2aBridge } from './a2a/grammar.ts'
 import { addMcpBridge } from './mcp/grammar.ts'

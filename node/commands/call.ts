@@ -1,12 +1,12 @@
-import { enclosingJob } from '../enclosing-job.ts'
+import { enclosingJob } from '../cli/enclosing-job.ts'
 import { UsageError } from '../failure.ts'
-import { visit, type JoinOptions } from '../join.ts'
+import { visit, type JoinOptions } from '../cli/join.ts'
 import { jsonLines } from '../json.ts'
-import { askUser, showRestart, showUpdate } from '../progress.ts'
+import { askUser, showRestart, showUpdate } from '../cli/progress.ts'
 import { nameFor } from '../steering/intent.ts'
-import { readInput } from '../read-input.ts'
+import { readInput } from '../cli/read-input.ts'
 import { routingOf, type RoutingFlags } from '../routing/options.ts'
-import { stopSignal } from '../signals.ts'
+import { stopSignal } from '../cli/signals.ts'
 import { print } from '../terminal.ts'
 
 interface CallOptions extends JoinOptions, RoutingFlags {

@@ -6,9 +6,9 @@ import { Editor, passagesOf, type Run } from '../demo/editor.ts'
 import * as story from '../demo/story.ts'
 import { findFaults } from '../demo/verify.ts'
 import { ExitCode } from '../failure.ts'
-import { join } from '../join.ts'
+import { join } from '../cli/join.ts'
 import { jsonLines } from '../json.ts'
-import { stopSignal } from '../signals.ts'
+import { stopSignal } from '../cli/signals.ts'
 import { note, print } from '../terminal.ts'
 
 const ANALYSTS = ['analyst-1', 'analyst-2', 'analyst-3']

@@ -9,10 +9,10 @@ import { checkFolders, checkInvite, checkOtherTeams } from '../doctor/local.ts'
 import { checkPeers, checkSeeds, trySeeds, withoutCommands } from '../doctor/network.ts'
 import { checkTasksOf } from '../doctor/tasks.ts'
 import { ExitCode, isReachError, messageOf, UsageError } from '../failure.ts'
-import { during, peersOf, type Visit } from '../join.ts'
+import { during, peersOf, type Visit } from '../cli/join.ts'
 import { jsonLines } from '../json.ts'
-import { readInput } from '../read-input.ts'
-import { formatTable } from '../table.ts'
+import { readInput } from '../cli/read-input.ts'
+import { formatTable } from '../cli/table.ts'
 import { print } from '../terminal.ts'
 
 interface Flags extends ConfigFlags {

@@ -1,6 +1,6 @@
 import { createTeam } from 'agent-reach/admin'
 import { jsonLines } from '../json.ts'
-import { formatTable } from '../table.ts'
+import { formatTable } from '../cli/table.ts'
 import { hint, print } from '../terminal.ts'
 
 export async function init(name: string, { bootstrap, json }: { bootstrap?: string[]; json?: true }): Promise<void> {

@@ -1,7 +1,7 @@
 import type { CapabilityInfo, ProviderInfo } from 'agent-reach'
-import { throwIfCutOff, visit, type JoinOptions } from '../join.ts'
+import { throwIfCutOff, visit, type JoinOptions } from '../cli/join.ts'
 import { jsonLines } from '../json.ts'
-import { formatTable } from '../table.ts'
+import { formatTable } from '../cli/table.ts'
 import { note, print } from '../terminal.ts'
 
 const SUMMARY_CHARACTERS = 80

@@ -1,9 +1,9 @@
 import type { PeerInfo } from 'agent-reach'
 import { isLoopback } from 'agent-reach/admin'
-import { plainAddress } from '../addresses.ts'
-import { peersOf, throwIfCutOff, visit, type JoinOptions } from '../join.ts'
+import { plainAddress } from '../cli/addresses.ts'
+import { peersOf, throwIfCutOff, visit, type JoinOptions } from '../cli/join.ts'
 import { jsonLines } from '../json.ts'
-import { formatTable } from '../table.ts'
+import { formatTable } from '../cli/table.ts'
 import { note, print } from '../terminal.ts'
 
 function addressOf({ addresses }: PeerInfo): string {

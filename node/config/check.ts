@@ -1,7 +1,7 @@
 /** Checks what a person wrote against a schema, and says where each fault is. */
 import type { z } from 'zod'
 import { UsageError } from '../failure.ts'
-import { likelyName } from '../likely.ts'
+import { likelyName } from '../common/likely.ts'
 
 export type Path = readonly PropertyKey[]
 type Issue = z.core.$ZodIssue

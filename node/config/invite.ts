@@ -1,7 +1,7 @@
 import { inspectInvite, OPERATOR_ROLE, type InviteInfo } from 'agent-reach/admin'
-import { formatDuration, millisecondsOf } from '../arguments.ts'
+import { formatDuration, millisecondsOf } from '../cli/arguments.ts'
 import { messageOf } from '../failure.ts'
-import { readTextFile } from '../read-text.ts'
+import { readTextFile } from '../common/read-text.ts'
 import { FaultsError } from './check.ts'
 import type { Config } from './load.ts'
 

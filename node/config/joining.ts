@@ -1,4 +1,4 @@
-import type { JoinOptions } from '../join.ts'
+import type { JoinOptions } from '../cli/join.ts'
 import { loadConfig, type ConfigFlags } from './load.ts'
 import { JOINING } from './schema.ts'
 

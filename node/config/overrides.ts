@@ -1,6 +1,6 @@
 /** The settings that variables and flags give. */
 import { z } from 'zod'
-import { likelyTypo } from '../likely.ts'
+import { likelyTypo } from '../common/likely.ts'
 import { FaultsError } from './check.ts'
 import { configSchema } from './schema.ts'
 

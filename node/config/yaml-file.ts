@@ -3,7 +3,7 @@ import { isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, parseDocum
 import type { Document, Pair, YAMLError, YAMLMap } from 'yaml'
 import type { z } from 'zod'
 import { messageOf } from '../failure.ts'
-import { readTextFile } from '../read-text.ts'
+import { readTextFile } from '../common/read-text.ts'
 import { check, FaultsError, type Path, type Written } from './check.ts'
 
 const MAX_MIB = 1

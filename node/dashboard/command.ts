@@ -1,8 +1,8 @@
 /** `reach dashboard`. */
 import { once } from 'node:events'
 import { Refusal } from '../failure.ts'
-import { during, type JoinOptions } from '../join.ts'
-import { stopSignal } from '../signals.ts'
+import { during, type JoinOptions } from '../cli/join.ts'
+import { stopSignal } from '../cli/signals.ts'
 import { announce } from './announce.ts'
 import { serveDashboard } from './serve.ts'
 

@@ -1,7 +1,7 @@
 /** The grammar of `reach dashboard`. */
 import type { Command } from 'commander'
-import { collect } from '../arguments.ts'
-import { examples, joiningCommand } from '../grammar.ts'
+import { collect } from '../cli/arguments.ts'
+import { examples, joiningCommand } from '../cli/grammar.ts'
 
 export function addDashboardCommand(program: Command): void {
   joiningCommand(program, 'dashboard')

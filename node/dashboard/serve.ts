@@ -9,7 +9,7 @@ import type { HttpApi } from '../http/api.ts'
 import { HttpProblem } from '../http/problems.ts'
 import { checked } from '../http/requests.ts'
 import { serveHttp } from '../http/server.ts'
-import { readTextFile } from '../read-text.ts'
+import { readTextFile } from '../common/read-text.ts'
 import { liveRoute } from './live.ts'
 
 export const LINK_MINUTES = 10

@@ -1,6 +1,6 @@
 /** The lines that the demo prints. */
 import type { CapabilityInfo } from 'agent-reach'
-import { formatTable } from '../table.ts'
+import { formatTable } from '../cli/table.ts'
 import { describeOmissions, type Corpus } from './corpus.ts'
 import type { Casualty, Run } from './editor.ts'
 

@@ -1,6 +1,6 @@
 /** The grammar of `reach peers` and `reach doctor`. */
 import type { Command } from 'commander'
-import { examples, joiningCommand, withJoiningOptions } from '../grammar.ts'
+import { examples, joiningCommand, withJoiningOptions } from '../cli/grammar.ts'
 
 export function addDoctorCommands(program: Command): void {
   joiningCommand(program, 'peers')

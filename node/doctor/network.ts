@@ -1,9 +1,9 @@
 /** Whether the seeds and the peers can be dialled. */
 import type { DialTrial, NodePeers, PeerInfo, ReachNode } from 'agent-reach'
 import { isLoopback } from 'agent-reach/admin'
-import { plainAddress } from '../addresses.ts'
+import { plainAddress } from '../cli/addresses.ts'
 import { describeNearExpiry } from '../config/invite.ts'
-import { CLI_AGENT, peersOf } from '../join.ts'
+import { CLI_AGENT, peersOf } from '../cli/join.ts'
 import { counted, findingsOf, nameOf, type Finding } from './findings.ts'
 
 /** Each costs a handshake, or a wait of seconds. */

@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs'
 import * as admin from 'agent-reach/admin'
 import type { Grants, PartnerInfo } from 'agent-reach/admin'
-import { report } from '../confirmation.ts'
-import { throwIfCutOff, visit, type JoinOptions } from '../join.ts'
+import { report } from '../cli/confirmation.ts'
+import { throwIfCutOff, visit, type JoinOptions } from '../cli/join.ts'
 import { jsonLines } from '../json.ts'
-import { readText, readTextFile } from '../read-text.ts'
-import { formatTable } from '../table.ts'
+import { readText, readTextFile } from '../common/read-text.ts'
+import { formatTable } from '../cli/table.ts'
 import { note, print } from '../terminal.ts'
 
 interface Options {

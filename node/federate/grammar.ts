@@ -1,7 +1,7 @@
 /** `reach federate`. */
 import type { Command } from 'commander'
-import { collect } from '../arguments.ts'
-import { examples, joiningCommand, refusedOption, teamOption } from '../grammar.ts'
+import { collect } from '../cli/arguments.ts'
+import { examples, joiningCommand, refusedOption, teamOption } from '../cli/grammar.ts'
 import { administeringCommand } from '../team/grammar.ts'
 
 const commands = () => import('./commands.ts')

@@ -4,7 +4,7 @@ import type { Socket } from 'node:net'
 import type { FastifyReply } from 'fastify'
 import { z } from 'zod'
 import { parseJson } from '../json.ts'
-import { likelyName } from '../likely.ts'
+import { likelyName } from '../common/likely.ts'
 import type { Request } from './api.ts'
 import { HttpProblem } from './problems.ts'
 

@@ -4,7 +4,7 @@ import { existsSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { homeFolder, writePrivateFile } from 'agent-reach/admin'
 import { messageOf, UsageError } from '../failure.ts'
-import { readTextFile } from '../read-text.ts'
+import { readTextFile } from '../common/read-text.ts'
 import { TOKEN, TOKEN_RULE, WEBHOOK_SECRET, WEBHOOK_SECRET_RULE, type HttpSettings } from './settings.ts'
 
 const READ_EVERY_MS = 1000

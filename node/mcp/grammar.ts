@@ -1,7 +1,7 @@
 /** The grammar of `reach mcp`. */
 import type { Command } from 'commander'
-import { collect } from '../arguments.ts'
-import { examples } from '../grammar.ts'
+import { collect } from '../cli/arguments.ts'
+import { examples } from '../cli/grammar.ts'
 import { withNodeSettings } from '../up/grammar.ts'
 
 export function addMcpCommand(program: Command): void {

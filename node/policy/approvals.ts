@@ -1,11 +1,11 @@
 /** `reach approvals`, `reach approve` and `reach refuse`. */
 import type { Approval, ReachNode } from 'agent-reach'
-import { formatDuration } from '../arguments.ts'
-import { ANSWER_MS, askEach, everyInstance, type Instance } from '../each-node.ts'
+import { formatDuration } from '../cli/arguments.ts'
+import { ANSWER_MS, askEach, everyInstance, type Instance } from '../cli/each-node.ts'
 import { Refusal } from '../failure.ts'
-import { visit, type JoinOptions } from '../join.ts'
+import { visit, type JoinOptions } from '../cli/join.ts'
 import { formatJson, jsonLines } from '../json.ts'
-import { formatTable } from '../table.ts'
+import { formatTable } from '../cli/table.ts'
 import { hint, note, print } from '../terminal.ts'
 
 const INPUT_SHOWN = 60

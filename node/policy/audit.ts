@@ -1,9 +1,9 @@
 /** `reach audit`. */
 import type { AuditEntry } from 'agent-reach'
-import { askEach, everyInstance, instancesOf, type Instance } from '../each-node.ts'
-import { visit, type JoinOptions } from '../join.ts'
+import { askEach, everyInstance, instancesOf, type Instance } from '../cli/each-node.ts'
+import { visit, type JoinOptions } from '../cli/join.ts'
 import { jsonLines } from '../json.ts'
-import { formatTable } from '../table.ts'
+import { formatTable } from '../cli/table.ts'
 import { note, print } from '../terminal.ts'
 
 interface Flags extends JoinOptions {

@@ -5,7 +5,7 @@ import { check, FaultsError, pathText } from '../config/check.ts'
 import { durationUpTo } from '../config/values.ts'
 import { parseYaml } from '../config/yaml-file.ts'
 import { isReachError } from '../failure.ts'
-import { readTextFile } from '../read-text.ts'
+import { readTextFile } from '../common/read-text.ts'
 
 const MAX_MIB = 1
 

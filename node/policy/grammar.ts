@@ -1,7 +1,7 @@
 /** The commands for a team's policy, its approvals and its audit log. */
 import { InvalidArgumentError, Option, type Command } from 'commander'
-import { collect, parseCount, parseDuration, upTo } from '../arguments.ts'
-import { examples, joiningCommand } from '../grammar.ts'
+import { collect, parseCount, parseDuration, upTo } from '../cli/arguments.ts'
+import { examples, joiningCommand } from '../cli/grammar.ts'
 import { administeringCommand } from '../team/grammar.ts'
 
 const commands = () => import('./commands.ts')

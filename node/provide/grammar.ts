@@ -1,7 +1,7 @@
 /** The grammar of `reach provide`. */
 import { Option, type Command } from 'commander'
-import { collect } from '../arguments.ts'
-import { examples } from '../grammar.ts'
+import { collect } from '../cli/arguments.ts'
+import { examples } from '../cli/grammar.ts'
 import { withNodeSettings } from '../up/grammar.ts'
 
 export function addProvideCommand(program: Command): void {

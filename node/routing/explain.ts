@@ -1,9 +1,9 @@
 import type { Explanation, ProviderView, ReachNode } from 'agent-reach'
-import { ANSWER_MS, instancesOf } from '../each-node.ts'
+import { ANSWER_MS, instancesOf } from '../cli/each-node.ts'
 import { isReachError, UsageError } from '../failure.ts'
-import { throwIfCutOff, visit, type JoinOptions } from '../join.ts'
+import { throwIfCutOff, visit, type JoinOptions } from '../cli/join.ts'
 import { jsonLines } from '../json.ts'
-import { formatTable } from '../table.ts'
+import { formatTable } from '../cli/table.ts'
 import { note, print } from '../terminal.ts'
 import { routingOf, type RoutingFlags } from './options.ts'
 

@@ -1,6 +1,6 @@
 /** The grammar of the commands that look into a node's routing. */
 import type { Command } from 'commander'
-import { examples, joiningCommand } from '../grammar.ts'
+import { examples, joiningCommand } from '../cli/grammar.ts'
 import { withRoutingOptions } from './options.ts'
 
 export function addRoutingCommands(program: Command): void {

@@ -1,7 +1,7 @@
 /** The flags that choose among providers, which `call`, `send` and `explain` share. */
 import type { RoutingOptions } from 'agent-reach'
 import { InvalidArgumentError, Option, type Command } from 'commander'
-import { collect } from '../arguments.ts'
+import { collect } from '../cli/arguments.ts'
 
 export interface RoutingFlags extends Omit<RoutingOptions, 'tags'> {
   tag?: Record<string, string>

@@ -1,9 +1,9 @@
 import type { ClosedBreakers, ReachNode } from 'agent-reach'
-import { askEach, everyInstance, instancesOf } from '../each-node.ts'
+import { askEach, everyInstance, instancesOf } from '../cli/each-node.ts'
 import { Refusal } from '../failure.ts'
-import { visit, type JoinOptions } from '../join.ts'
+import { visit, type JoinOptions } from '../cli/join.ts'
 import { jsonLines } from '../json.ts'
-import { formatTable } from '../table.ts'
+import { formatTable } from '../cli/table.ts'
 import { note, print } from '../terminal.ts'
 
 interface Flags extends JoinOptions {

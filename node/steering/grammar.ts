@@ -1,7 +1,7 @@
 /** The grammar of the commands that find providers and steer them. */
 import { InvalidArgumentError, type Command } from 'commander'
-import { parseCount } from '../arguments.ts'
-import { examples, joiningCommand, parseTimeout } from '../grammar.ts'
+import { parseCount } from '../cli/arguments.ts'
+import { examples, joiningCommand, parseTimeout } from '../cli/grammar.ts'
 
 function parseWeight(text: string): number {
   if (/^\d*\.?\d+$/.test(text) && Number(text) > 0 && Number(text) <= 1e6) return Number(text)

@@ -1,11 +1,11 @@
 /** `reach drain`, `reach resume` and `reach weight`. */
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Standing } from 'agent-reach'
-import { ANSWER_MS, instancesOf, type Instance } from '../each-node.ts'
+import { ANSWER_MS, instancesOf, type Instance } from '../cli/each-node.ts'
 import { isReachError, Refusal } from '../failure.ts'
-import { visit, type JoinOptions } from '../join.ts'
+import { visit, type JoinOptions } from '../cli/join.ts'
 import { jsonLines } from '../json.ts'
-import { formatTable } from '../table.ts'
+import { formatTable } from '../cli/table.ts'
 import { note, print } from '../terminal.ts'
 
 const POLL_MS = 200

@@ -1,7 +1,7 @@
 /** Reaches a task by its id. One that an earlier command sent is in a folder that may have no node running. */
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { ReachNode, Task, TaskStatus } from 'agent-reach'
-import { during, type JoinOptions, type Visit } from '../join.ts'
+import { during, type JoinOptions, type Visit } from '../cli/join.ts'
 
 const LOOK_AGAIN_MS = 100
 const PROVIDER_ANSWER_MS = 2000

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { Task } from 'agent-reach'
 import { Interrupted, isReachError } from '../failure.ts'
 import { formatJson, jsonLines } from '../json.ts'
-import { askUser, canAsk, showQuestion, showRestart, showUpdate } from '../progress.ts'
+import { askUser, canAsk, showQuestion, showRestart, showUpdate } from '../cli/progress.ts'
 import { note, print } from '../terminal.ts'
 
 const LOOK_FOR_QUESTIONS_MS = 250

@@ -1,7 +1,7 @@
 /** The grammar of the commands for tasks. */
 import { Argument, Option, type Command } from 'commander'
-import { parseCount, parseKey, parseTaskId } from '../arguments.ts'
-import { examples, joiningCommand, parseTimeout, workCommand } from '../grammar.ts'
+import { parseCount, parseKey, parseTaskId } from '../cli/arguments.ts'
+import { examples, joiningCommand, parseTimeout, workCommand } from '../cli/grammar.ts'
 
 const STATES = ['waiting', 'accepted', 'running', 'done', 'dead', 'canceled']
 const FOLLOW = 'show updates and questions as they come, and then print the result'

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { NodePeers, ReachNode, SendOptions, Task, TaskStatus } from 'agent-reach'
 import { InDoubt, isReachError, Refusal } from '../failure.ts'
-import { peersOf, throwIfCutOff } from '../join.ts'
+import { peersOf, throwIfCutOff } from '../cli/join.ts'
 
 const FIND_HOLDER_MS = 2000
 const LOOK_AGAIN_MS = 100

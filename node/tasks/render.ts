@@ -2,7 +2,7 @@
 import type { TaskStatus } from 'agent-reach'
 import { withFlags } from '../failure.ts'
 import { formatJson, jsonLines } from '../json.ts'
-import { formatTable } from '../table.ts'
+import { formatTable } from '../cli/table.ts'
 import { print } from '../terminal.ts'
 
 export interface ListedTask extends TaskStatus {

@@ -1,9 +1,9 @@
 import * as admin from 'agent-reach/admin'
 import type { Exclusion, ForcibleOptions, InviteStatus } from 'agent-reach/admin'
-import { report } from '../confirmation.ts'
+import { report } from '../cli/confirmation.ts'
 import { UsageError } from '../failure.ts'
 import { jsonLines } from '../json.ts'
-import { formatTable } from '../table.ts'
+import { formatTable } from '../cli/table.ts'
 import { note, print } from '../terminal.ts'
 
 type Options = ForcibleOptions & { json?: boolean }

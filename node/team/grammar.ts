@@ -1,6 +1,6 @@
 /** The commands that need the team's key. */
 import type { Command } from 'commander'
-import { bootstrapOption, examples, teamOption } from '../grammar.ts'
+import { bootstrapOption, examples, teamOption } from '../cli/grammar.ts'
 
 const commands = () => import('./commands.ts')
 const FORCE_NAME = 'even if no invite of that name is known here'

@@ -1,8 +1,8 @@
 import { formatMs, type ReachNode, type Trace, type TraceSummary } from 'agent-reach'
 import { isReachError, messageOf, UsageError } from '../failure.ts'
-import { peersOf, throwIfCutOff, visit, type JoinOptions } from '../join.ts'
+import { peersOf, throwIfCutOff, visit, type JoinOptions } from '../cli/join.ts'
 import { formatJson, jsonLines } from '../json.ts'
-import { formatTable } from '../table.ts'
+import { formatTable } from '../cli/table.ts'
 import { hint, note, print } from '../terminal.ts'
 
 const NAMES_SHOWN = 10

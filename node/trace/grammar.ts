@@ -1,7 +1,7 @@
 /** The grammar of `reach trace`. */
 import { InvalidArgumentError, type Command } from 'commander'
-import { parseCount, upTo } from '../arguments.ts'
-import { examples, joiningCommand } from '../grammar.ts'
+import { parseCount, upTo } from '../cli/arguments.ts'
+import { examples, joiningCommand } from '../cli/grammar.ts'
 
 /** Other tools show a trace's id in upper case, or within a `traceparent`. */
 function parseTraceId(text: string): string {

@@ -1,7 +1,7 @@
 /** The grammar of `reach up` and `reach config`. */
 import type { Command } from 'commander'
-import { collect } from '../arguments.ts'
-import { examples, refusedOption, withJoiningOptions } from '../grammar.ts'
+import { collect } from '../cli/arguments.ts'
+import { examples, refusedOption, withJoiningOptions } from '../cli/grammar.ts'
 
 /** A flag sets the key of its own name in reach.yaml, whose schema checks it. */
 export function withNodeSettings(command: Command, defaultName: string): Command {

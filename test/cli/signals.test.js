@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 
 const NEVER_DRAINS = `
-  import { stopSignal } from '${new URL('../../dist/node/signals.js', import.meta.url).href}'
+  import { stopSignal } from '${new URL('../../dist/node/cli/signals.js', import.meta.url).href}'
   stopSignal().onabort = () => console.log('draining')
   setTimeout(() => {}, 10_000)
   console.log('ready')`

@@ -6,7 +6,7 @@ import { resolve } from 'node:path'
 import { setTimeout as delay } from 'node:timers/promises'
 import mqtt, { type IClientOptions, type IConnackPacket, type MqttClient } from 'mqtt'
 import { messageOf } from '../../failure.ts'
-import { readTextFile } from '../../read-text.ts'
+import { readTextFile } from '../../common/read-text.ts'
 import type { MqttSettings } from './settings.ts'
 
 const KEEPALIVE_S = 10

@@ -1,7 +1,7 @@
 /** The grammar of `reach bridge mqtt`. */
 import type { Command } from 'commander'
-import { collect } from '../../arguments.ts'
-import { examples } from '../../grammar.ts'
+import { collect } from '../../cli/arguments.ts'
+import { examples } from '../../cli/grammar.ts'
 
 export function addMqttBridge(bridge: Command): void {
   bridge

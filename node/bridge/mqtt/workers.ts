@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto'
 import { ReachError } from 'agent-reach'
 import type { IClientPublishOptions, IConnackPacket, IPublishPacket } from 'mqtt'
-import { formatDuration } from '../../arguments.ts'
+import { formatDuration } from '../../cli/arguments.ts'
 import { messageOf } from '../../failure.ts'
 import type { Job } from '../../provide/job.ts'
 import { check, errorIn, MAX_MESSAGE_BYTES, OVER_THE_LIMIT, reportSchema, type Reply } from '../../provide/messages.ts'

@@ -1,7 +1,7 @@
 /** The parts of the command line that several commands share. */
 import { InvalidArgumentError, Option, type Command } from 'commander'
 import { collect, parseCount, parseDuration, parseKey, upTo } from './arguments.ts'
-import { withRoutingOptions } from './routing/options.ts'
+import { withRoutingOptions } from '../routing/options.ts'
 
 export const parseTimeout = upTo(parseDuration, '20d')
 
@@ -32,7 +32,7 @@ export function withJoiningOptions(command: Command): Command {
 /** Its action gets the team, seeds and invite that its flags, the variables and reach.yaml add up to. */
 export function joiningCommand(program: Command, name: string): Command {
   return withJoiningOptions(program.command(name)).hook('preAction', async (_command, action) => {
-    const { joiningSettings } = await import('./config/joining.ts')
+    const { joiningSettings } = await import('../config/joining.ts')
     const settings = await joiningSettings(action.optsWithGlobals())
     for (const [key, value] of Object.entries(settings)) if (value !== undefined) action.setOptionValue(key, value)
   })

@@ -1,6 +1,6 @@
 import type { Confirmation, Unprovided } from 'agent-reach/admin'
-import { jsonLines } from './json.ts'
-import { note, print } from './terminal.ts'
+import { jsonLines } from '../json.ts'
+import { note, print } from '../terminal.ts'
 
 const MOST_SHOWN = 10
 

@@ -1,6 +1,6 @@
-import { messageOf, UsageError } from './failure.ts'
-import { parseJson } from './json.ts'
-import { readText, readTextFile } from './read-text.ts'
+import { messageOf, UsageError } from '../failure.ts'
+import { parseJson } from '../json.ts'
+import { readText, readTextFile } from '../common/read-text.ts'
 
 function parseInput(text: string, source: string, advice = ''): unknown {
   try {

@@ -1,5 +1,5 @@
 import stringWidth from 'string-width'
-import { printable } from './terminal.ts'
+import { printable } from '../terminal.ts'
 
 /** Aligns by the width on screen, which for Chinese or emoji is not the length. */
 export function formatTable(rows: ReadonlyArray<readonly string[]>): string[] {

@@ -1,8 +1,8 @@
 /** A handler's updates and questions, on standard error. */
 import { createInterface } from 'node:readline'
-import { messageOf } from './failure.ts'
-import { formatJson, parseJson } from './json.ts'
-import { note, noteLineEnded, stream } from './terminal.ts'
+import { messageOf } from '../failure.ts'
+import { formatJson, parseJson } from '../json.ts'
+import { note, noteLineEnded, stream } from '../terminal.ts'
 
 /** Strings run on, as a model's tokens should. Anything else is a line of JSON. */
 export function showUpdate(update: unknown): void {

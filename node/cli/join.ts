@@ -2,8 +2,8 @@
 import type { NodeOptions, NodePeers, ReachNode } from 'agent-reach'
 import { agentFolder, createInvite, inspectInvite, OPERATOR_ROLE } from 'agent-reach/admin'
 import { CommandFolders } from './command-folders.ts'
-import { isReachError, Refusal } from './failure.ts'
-import { readTextFile } from './read-text.ts'
+import { isReachError, Refusal } from '../failure.ts'
+import { readTextFile } from '../common/read-text.ts'
 
 export interface JoinOptions {
   team?: string

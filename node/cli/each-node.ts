@@ -1,8 +1,8 @@
 /** Asks several of the team's nodes one question, for what each of them keeps by itself. */
 import type { ReachNode } from 'agent-reach'
-import { messageOf, Refusal, UsageError } from './failure.ts'
+import { messageOf, Refusal, UsageError } from '../failure.ts'
 import { peersOf, throwIfCutOff } from './join.ts'
-import { note } from './terminal.ts'
+import { note } from '../terminal.ts'
 
 export const ANSWER_MS = 10_000
 /** Each costs a handshake. */

@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs'
 import type { Readable } from 'node:stream'
-import { messageOf, UsageError } from './failure.ts'
+import { messageOf, UsageError } from '../failure.ts'
 
 const MAX_MIB = 16
 
