@@ -1,5 +1,5 @@
 /** How a command's failure is shown, and which exit code it gives. */
-import type { ReachError } from 'agent-reach'
+import type { ErrorCode, ReachError } from 'agent-reach'
 import { formatJson } from './json.ts'
 
 export const ExitCode = { failed: 1, usage: 2, notRun: 3, unknown: 4, interrupted: 130 } as const
@@ -41,7 +41,19 @@ export class Interrupted extends Error {}
 export const isReachError = (error: unknown): error is ReachError =>
   error instanceof Error && error.name === 'ReachError'
 
-export const belongsToCall = (error: ReachError) => /[^0]/.test(error.traceId)
+export const hasCode = (error: unknown, code: ErrorCode): boolean => isReachError(error) && error.code === code
+
+/** Nothing, for an error that belongs to no call. */
+export const traceOf = ({ traceId }: ReachError) => (/[^0]/.test(traceId) ? traceId : undefined)
+
+/** Outermost first. */
+export function causesOf({ cause }: Error, room = MAX_CAUSES): unknown[] {
+  if (cause === undefined || room === 0) return []
+  return [cause, ...(cause instanceof Error ? causesOf(cause, room - 1) : [])]
+}
+
+/** A system error's code, such as `ECONNREFUSED`, or else the message. */
+export const codeOf = (error: unknown) => (error as NodeJS.ErrnoException | undefined)?.code ?? messageOf(error)
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error)
@@ -58,16 +70,11 @@ const headline = (error: unknown) => (isReachError(error) ? `${error.code}: ${wi
 export function describeFailure(error: unknown): string[] {
   const lines = [`error: ${headline(error)}`]
   if (error instanceof UsageError) return [...lines, ...error.more.map((fault) => `error: ${fault}`)]
-  if (!isReachError(error) || !belongsToCall(error)) return lines
+  if (!isReachError(error) || !traceOf(error)) return lines
   lines.push(`  outcome: ${error.outcome}`, `  trace: ${error.traceId}`)
   if (error.retryAfterMs !== undefined) lines.push(`  retry after: ${error.retryAfterMs}ms`)
   if (error.details !== undefined) lines.push(`  details: ${formatJson(error.details, 0)}`)
-  let { cause } = error
-  for (let depth = 0; cause !== undefined && depth < MAX_CAUSES; depth++) {
-    lines.push(`  caused by: ${headline(cause)}`)
-    cause = cause instanceof Error ? cause.cause : undefined
-  }
-  return lines
+  return [...lines, ...causesOf(error).map((cause) => `  caused by: ${headline(cause)}`)]
 }
 
 /** For `--json`. Only the library's errors have a code of their own. */
@@ -81,7 +88,7 @@ export function failureAsJson(error: unknown): string {
   }
   if (!isReachError(error)) return formatJson({ error: own }, 0)
   const { code, retryAfterMs, details } = error
-  const traceId = belongsToCall(error) ? error.traceId : undefined
+  const traceId = traceOf(error)
   const fields = { code, message: withFlags(error), outcome: error.outcome, traceId, retryAfterMs, details }
   return formatJson({ error: fields }, 0)
 }
@@ -92,7 +99,7 @@ export function exitCodeFor(error: unknown): number {
   if (error instanceof InDoubt) return ExitCode.unknown
   if (error instanceof Interrupted) return ExitCode.interrupted
   if (!isReachError(error)) return ExitCode.failed
-  if (error.code === 'NO_SUCH_TASK' && !belongsToCall(error)) return ExitCode.usage
+  if (error.code === 'NO_SUCH_TASK' && !traceOf(error)) return ExitCode.usage
   // The outcome comes first, since a handler that ran may end with any code.
   if (error.outcome !== 'not-run') return ExitCode[error.outcome]
   return USAGE_CODES.has(error.code) ? ExitCode.usage : ExitCode.notRun

@@ -107,6 +107,15 @@ export function parseJson(text: string): unknown {
   return value
 }
 
+/** What the text says as JSON, or else the text itself. Any other value stays as it is. */
+export function jsonOrText(given: unknown): unknown {
+  try {
+    return typeof given === 'string' ? parseJson(given) : given
+  } catch {
+    return given
+  }
+}
+
 function isPlain(value: unknown): boolean {
   if (typeof value !== 'object' || value === null) return typeof value !== 'bigint'
   return !(value instanceof Uint8Array) && (Array.isArray(value) ? value : Object.values(value)).every(isPlain)

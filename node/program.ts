@@ -1,8 +1,8 @@
 /** The command line's grammar. A command's code is loaded only when it runs, which keeps `--help` fast. */
-import { createRequire } from 'node:module'
 import { Command } from 'commander'
 import { collect, parseCount, parseDuration, upTo } from './cli/arguments.ts'
 import { addBridgeCommands } from './bridge/grammar.ts'
+import { VERSION } from './common/package.ts'
 import { addDashboardCommand } from './dashboard/grammar.ts'
 import { addDoctorCommands } from './doctor/grammar.ts'
 import { addFederateCommands } from './federate/grammar.ts'
@@ -18,12 +18,10 @@ import { addTeamCommands } from './team/grammar.ts'
 import { addTraceCommand } from './trace/grammar.ts'
 import { addUpCommands } from './up/grammar.ts'
 
-const { version } = createRequire(import.meta.url)('agent-reach/package.json') as { version: string }
-
 export function createProgram(writeErr: (text: string) => unknown): Command {
   const program = new Command('reach')
     .description('Agents find each other by capability and hand over work, with no broker and no registry.')
-    .version(version)
+    .version(VERSION)
     .exitOverride()
     .configureOutput({ writeErr })
     .showHelpAfterError('(add --help for the options and examples)')

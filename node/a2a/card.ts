@@ -1,7 +1,7 @@
 /** How a capability describes itself to an A2A client, and how a message fits its input. */
 import type { CapabilityInfo, ReachNode } from 'agent-reach'
 import { z } from 'zod'
-import { formatJson, parseJson } from '../json.ts'
+import { formatJson, jsonOrText } from '../json.ts'
 import { A2A_TAG, A2A_VERSION, valueOf, type Part } from './wire.ts'
 
 const FRESH_MS = 1000
@@ -58,11 +58,7 @@ export async function inputFor(parts: Part[], describe: () => Promise<Capability
   const shape = typeof value === 'string' ? shapeSchema.safeParse((await describe())?.input).data : undefined
   if (!shape) return value
   const { type, properties, required = Object.keys(properties) } = shape
-  try {
-    const parsed = parseJson(value as string)
-    if (type !== 'object' || Object.getPrototypeOf(parsed ?? 0) === Object.prototype) return parsed
-  } catch {
-    // It is prose.
-  }
+  const parsed = jsonOrText(value)
+  if (type !== 'object' || Object.getPrototypeOf(parsed ?? 0) === Object.prototype) return parsed
   return required.length === 1 && properties[required[0]!]?.type === 'string' ? { [required[0]!]: value } : value
 }

@@ -10,8 +10,8 @@ import {
 } from '@a2a-js/sdk/errors'
 import type { A2ARequestHandler } from '@a2a-js/sdk/server'
 import { z } from 'zod'
+import { parseWith } from '../common/shapes.ts'
 import { isReachError, messageOf } from '../failure.ts'
-import { check } from '../provide/messages.ts'
 import type { Intake } from './intake.ts'
 import { pageOf } from './listing.ts'
 import type { TrackedTask, View } from './tracked-task.ts'
@@ -48,7 +48,7 @@ const listSchema = z.object({
 
 export function read<Schema extends z.ZodType>(schema: Schema, params: unknown): z.output<Schema> {
   try {
-    return check(schema, params)
+    return parseWith(schema, params)
   } catch (error) {
     throw new RequestMalformedError(`The params are wrong. ${messageOf(error)}.`)
   }

@@ -2,7 +2,7 @@
 import { setTimeout as delay } from 'node:timers/promises'
 import { RequestMalformedError, TaskNotFoundError, UnsupportedOperationError } from '@a2a-js/sdk/errors'
 import { ReachError, type ProviderView } from 'agent-reach'
-import { isReachError } from '../failure.ts'
+import { hasCode } from '../failure.ts'
 import { inputFor, type Descriptions } from './card.ts'
 import { digestOf, type Entry, type Receipt } from './register.ts'
 import type { TrackedTask } from './tracked-task.ts'
@@ -115,7 +115,7 @@ export class Intake {
     const { entry, task } = tracked
     const value = entry.isBridged ? await this.forAgent(sent, entry.contextId) : valueOf(sent.message.parts)
     await task.answer(value, { question }).catch((error: unknown) => {
-      if (!isReachError(error) || error.code !== 'NO_QUESTION') throw error
+      if (!hasCode(error, 'NO_QUESTION')) throw error
     })
     await tracked.state()
   }

@@ -1,6 +1,6 @@
 /** The tasks that came by A2A: those still going in memory, and all of them on disk until the node forgets them. */
 import { ReachError, type NodeMetrics, type ReachNode } from 'agent-reach'
-import { isReachError, messageOf } from '../failure.ts'
+import { hasCode, messageOf } from '../failure.ts'
 import type { HttpApi } from '../http/api.ts'
 import { Register, type Entry } from './register.ts'
 import { TrackedTask } from './tracked-task.ts'
@@ -12,7 +12,7 @@ const SWEEP_EVERY_MS = 3_600_000
 const SURELY_KEPT = { ms: 23 * 3_600_000, states: [STATES.completed, STATES.canceled] as string[] }
 const METRICS_FRESH_MS = 1000
 
-export const isForgotten = (error: unknown) => isReachError(error) && error.code === 'NO_SUCH_TASK'
+export const isForgotten = (error: unknown) => hasCode(error, 'NO_SUCH_TASK')
 
 export function unlessForgotten(error: unknown): undefined {
   if (!isForgotten(error)) throw error

@@ -1,7 +1,7 @@
 /** Keeps one bridge connected: a session at a time, with a growing pause after each that fails. */
 import { once } from 'node:events'
 import { setTimeout as delay } from 'node:timers/promises'
-import { formatDuration } from '../cli/arguments.ts'
+import { formatDuration } from '../common/durations.ts'
 import { messageOf } from '../failure.ts'
 import type { Connect, Session } from './bridge.ts'
 import { Offers } from './offers.ts'

@@ -1,4 +1,5 @@
 import type { Confirmation, Unprovided } from 'agent-reach/admin'
+import { counted } from '../common/words.ts'
 import { jsonLines } from '../json.ts'
 import { note, print } from '../terminal.ts'
 
@@ -12,9 +13,9 @@ export function report(json: boolean | undefined, change: string, outcome: Confi
 }
 
 /** Says what a command has changed in the team, and how far that has come. */
-export function printChange(change: string, { confirmed, unconfirmed }: Confirmation): void {
+function printChange(change: string, { confirmed, unconfirmed }: Confirmation): void {
   const nodes = confirmed + unconfirmed.length
-  print(`${change} Confirmed by ${confirmed} of ${nodes} ${nodes === 1 ? 'node' : 'nodes'}.`)
+  print(`${change} Confirmed by ${confirmed} of ${counted(nodes, 'node')}.`)
   for (const { agent, id, reason } of unconfirmed.slice(0, MOST_SHOWN)) note(`warning: ${agent} ${id}: ${reason}`)
   if (confirmed === 0) {
     note(

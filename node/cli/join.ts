@@ -2,7 +2,7 @@
 import type { NodeOptions, NodePeers, ReachNode } from 'agent-reach'
 import { agentFolder, createInvite, inspectInvite, OPERATOR_ROLE } from 'agent-reach/admin'
 import { CommandFolders } from './command-folders.ts'
-import { isReachError, Refusal } from '../failure.ts'
+import { hasCode, Refusal } from '../failure.ts'
 import { readTextFile } from '../common/read-text.ts'
 
 export interface JoinOptions {
@@ -17,10 +17,6 @@ export const CLI_AGENT = 'reach-cli'
 const CLI_INVITE_LIFE_MS = 41 * 24 * 3_600_000
 
 /** Without an invite here, the library reads `REACH_INVITE`. */
-export function hasInvite({ invite, inviteFile }: JoinOptions): boolean {
-  return (inviteFile ?? invite) !== undefined || process.env.REACH_INVITE !== undefined
-}
-
 export async function join(
   { invite: given, inviteFile, team, bootstrap }: JoinOptions,
   options: NodeOptions = {}
@@ -58,7 +54,7 @@ export class Visit {
       await this.folders.label(dir, node.id)
       return node
     } catch (error) {
-      if (isReachError(error) && error.code === 'STORE_LOCKED') return undefined
+      if (hasCode(error, 'STORE_LOCKED')) return undefined
       throw error
     }
   }

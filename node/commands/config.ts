@@ -1,4 +1,4 @@
-import { isMapping, valueAt } from '../config/check.ts'
+import { isMapping, valueAt } from '../common/shapes.ts'
 import { describeNearExpiry, readInvite } from '../config/invite.ts'
 import { findConfigFile, loadConfig, type ConfigFlags } from '../config/load.ts'
 import { misspeltVariables } from '../config/overrides.ts'

@@ -1,5 +1,6 @@
 import type { CapabilityInfo, ProviderInfo } from 'agent-reach'
 import { throwIfCutOff, visit, type JoinOptions } from '../cli/join.ts'
+import { someOf } from '../common/words.ts'
 import { jsonLines } from '../json.ts'
 import { formatTable } from '../cli/table.ts'
 import { note, print } from '../terminal.ts'
@@ -19,8 +20,7 @@ function agentsOf(providers: ProviderInfo[]): string {
     instances.set(label, (instances.get(label) ?? 0) + 1)
   }
   const agents = Array.from(instances, ([agent, count]) => (count > 1 ? `${agent} (${count})` : agent)).toSorted()
-  const more = agents.length - AGENTS_SHOWN
-  return agents.slice(0, AGENTS_SHOWN).join(', ') + (more > 0 ? ` and ${more} more` : '')
+  return someOf(agents, AGENTS_SHOWN)
 }
 
 function tableOf(capabilities: CapabilityInfo[], hasScores: boolean): string[] {

@@ -1,6 +1,6 @@
 import { z } from 'zod'
+import type { Path } from '../common/shapes.ts'
 import { checkFlags, configAlone } from '../config/alone.ts'
-import type { Path } from '../config/check.ts'
 import type { ConfigFlags } from '../config/load.ts'
 import { readYamlFile } from '../config/yaml-file.ts'
 import { messageOf, UsageError } from '../failure.ts'

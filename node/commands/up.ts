@@ -1,5 +1,5 @@
 import { once } from 'node:events'
-import { formatDuration } from '../cli/arguments.ts'
+import { formatDuration } from '../common/durations.ts'
 import { loadConfig, type Config, type ConfigFlags } from '../config/load.ts'
 import { misspeltVariables } from '../config/overrides.ts'
 import { describeFailure, ExitCode } from '../failure.ts'

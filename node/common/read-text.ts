@@ -3,6 +3,10 @@ import type { Readable } from 'node:stream'
 import { messageOf, UsageError } from '../failure.ts'
 
 const MAX_MIB = 16
+const utf8 = new TextDecoder('utf-8', { fatal: true })
+
+/** Throws a `TypeError` for what is not UTF-8. */
+export const asText = (bytes: Uint8Array): string => utf8.decode(bytes)
 
 /** Reads UTF-8, without its byte order mark. It stops at the limit, even on a stream that never ends. */
 export async function readText(stream: Readable, source: string, maxMiB = MAX_MIB): Promise<string> {
@@ -17,7 +21,7 @@ export async function readText(stream: Readable, source: string, maxMiB = MAX_MI
       }
       chunks.push(chunk)
     }
-    return new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks))
+    return asText(Buffer.concat(chunks))
   } catch (cause) {
     throw new UsageError(`Cannot read ${source}: ${messageOf(cause)}.`, { cause })
   }

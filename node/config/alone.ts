@@ -1,6 +1,7 @@
 /** The settings of a node that one command line sets up. */
 import type { z } from 'zod'
-import { check, valueAt, type Path } from './check.ts'
+import { valueAt, type Path } from '../common/shapes.ts'
+import { check } from './check.ts'
 import { loadConfig, type Config, type ConfigFlags } from './load.ts'
 import { JOINING, nodeSettings, type Settings } from './schema.ts'
 

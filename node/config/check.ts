@@ -1,9 +1,9 @@
 /** Checks what a person wrote against a schema, and says where each fault is. */
 import type { z } from 'zod'
+import { pathText, valueAt, type Path } from '../common/shapes.ts'
 import { UsageError } from '../failure.ts'
 import { likelyName } from '../common/likely.ts'
 
-export type Path = readonly PropertyKey[]
 type Issue = z.core.$ZodIssue
 
 export interface Written {
@@ -22,21 +22,6 @@ export class FaultsError extends UsageError {
     const more = faults.length > FAULTS_SHOWN ? [`and ${faults.length - FAULTS_SHOWN} more`] : []
     super(faults[0] ?? '', { more: [...faults.slice(1, FAULTS_SHOWN), ...more] })
   }
-}
-
-export const isMapping = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value)
-
-export function valueAt(root: unknown, path: Path): unknown {
-  return path.reduce(
-    (parent: any, key) => (parent != null && Object.hasOwn(parent, key) ? parent[key] : undefined),
-    root
-  )
-}
-
-export function pathText(path: Path): string {
-  const steps = path.map((key) => (typeof key === 'number' ? `[${key}]` : `.${String(key)}`))
-  return steps.join('').replace(/^\./, '')
 }
 
 const KINDS: Record<string, string> = {

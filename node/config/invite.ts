@@ -1,5 +1,5 @@
 import { inspectInvite, OPERATOR_ROLE, type InviteInfo } from 'agent-reach/admin'
-import { formatDuration, millisecondsOf } from '../cli/arguments.ts'
+import { formatDuration, millisecondsOf } from '../common/durations.ts'
 import { messageOf } from '../failure.ts'
 import { readTextFile } from '../common/read-text.ts'
 import { FaultsError } from './check.ts'

@@ -2,8 +2,9 @@
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
+import { isMapping, pathText, valueAt, type Path } from '../common/shapes.ts'
 import { UsageError } from '../failure.ts'
-import { check, FaultsError, isMapping, pathText, valueAt, type Path, type Written } from './check.ts'
+import { check, FaultsError, type Written } from './check.ts'
 import { fromFlags, fromVariables, type Override } from './overrides.ts'
 import { configSchema, type Settings } from './schema.ts'
 
@@ -25,7 +26,7 @@ export interface Config {
 
 const DEFAULT_FILES = ['reach.yaml', 'reach.yml', 'reach.json']
 /** Each can be given as it is, or as `…File`. */
-export const SECRETS: readonly Path[] = [['invite'], ['http', 'token'], ['http', 'webhookSecret']]
+const SECRETS: readonly Path[] = [['invite'], ['http', 'token'], ['http', 'webhookSecret']]
 
 const NO_FILE: Omit<Written, 'value'> = { placeOf: () => 'settings', spellingOf: () => undefined }
 

@@ -1,5 +1,6 @@
+import { pathText, type Path } from '../common/shapes.ts'
 import { messageOf } from '../failure.ts'
-import { FaultsError, pathText, type Path } from './check.ts'
+import { FaultsError } from './check.ts'
 import type { Config } from './load.ts'
 
 /** Offers the capabilities on a simulated node, which judges their schemas and names as a real one would. */

@@ -1,6 +1,6 @@
 /** Schemas for values that several sections share. */
 import { z } from 'zod'
-import { DURATION, millisecondsOf } from '../cli/arguments.ts'
+import { DURATION, millisecondsOf } from '../common/durations.ts'
 import { messageOf } from '../failure.ts'
 
 /** Text that the library's own reader accepts. */

@@ -2,9 +2,10 @@
 import { isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, parseDocument, Parser, visit } from 'yaml'
 import type { Document, Pair, YAMLError, YAMLMap } from 'yaml'
 import type { z } from 'zod'
+import type { Path } from '../common/shapes.ts'
 import { messageOf } from '../failure.ts'
 import { readTextFile } from '../common/read-text.ts'
-import { check, FaultsError, type Path, type Written } from './check.ts'
+import { check, FaultsError, type Written } from './check.ts'
 
 const MAX_MIB = 1
 const MAX_DEPTH = 100

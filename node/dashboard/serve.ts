@@ -85,7 +85,7 @@ class Links {
 
 function signInRoute({ app }: HttpApi, links: Links, tokenFile: string): void {
   app.post('/dashboard/sign-in', { config: { access: 'public' }, bodyLimit: 1024 }, async ({ body }) => {
-    if (!links.useUp(checked(signInSchema, body, 'The body').code))
+    if (!links.useUp(checked(signInSchema, body).code))
       throw new HttpProblem(
         401,
         'UNAUTHORIZED',

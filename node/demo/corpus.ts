@@ -1,7 +1,8 @@
 /** Finds the text files that the demo works on, within bounds that keep it short. */
 import { opendir, readFile, stat } from 'node:fs/promises'
-import { dirname, join, relative } from 'node:path'
-import { createRequire } from 'node:module'
+import { join, relative } from 'node:path'
+import { PACKAGE_FOLDER } from '../common/package.ts'
+import { asText } from '../common/read-text.ts'
 import { messageOf, UsageError } from '../failure.ts'
 
 export interface Document {
@@ -54,7 +55,7 @@ class CorpusBuilder {
     try {
       const { size } = await stat(path)
       if (size > this.bytesLeft) return this.skip(`past the bound of ${MAX_KIB} KiB in all`)
-      const text = new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path))
+      const text = asText(await readFile(path))
       if (text.includes('\0')) return this.skip(NOT_TEXT)
       if (text.trim() === '') return this.skip('empty')
       this.bytesLeft -= size
@@ -107,10 +108,9 @@ async function readFolder(folder: string): Promise<Corpus> {
 }
 
 async function readOwnDocs(): Promise<Corpus> {
-  const root = dirname(createRequire(import.meta.url).resolve('agent-reach/package.json'))
-  const builder = new CorpusBuilder(root, "Agent-Reach's own docs")
-  await builder.addFile(join(root, 'README.md'))
-  await builder.addTree(join(root, 'docs'))
+  const builder = new CorpusBuilder(PACKAGE_FOLDER, "Agent-Reach's own docs")
+  await builder.addFile(join(PACKAGE_FOLDER, 'README.md'))
+  await builder.addTree(join(PACKAGE_FOLDER, 'docs'))
   return builder.corpus
 }
 

@@ -1,13 +1,13 @@
 /** The lines that the demo prints. */
 import type { CapabilityInfo } from 'agent-reach'
 import { formatTable } from '../cli/table.ts'
+import { counted } from '../common/words.ts'
 import { describeOmissions, type Corpus } from './corpus.ts'
 import type { Casualty, Run } from './editor.ts'
 
 const FILES_SHOWN = 12
 const BAR_WIDTH = 24
 
-const counted = (count: number, noun: string) => `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`
 const indented = (lines: string[]) => lines.map((line) => `   ${line}`)
 const section = (heading: string, lines: string[]) => ['', heading, ...indented(lines)]
 

@@ -11,6 +11,4 @@ export const findingsOf = (check: Finding['check']) => ({
   fail: (message: string): Finding => ({ check, status: 'fail', message })
 })
 
-export const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 ? '' : 's'}`
-
 export const nameOf = ({ agent, id }: { agent: string; id: string }) => `"${agent}" (…${id.slice(-6)})`

@@ -1,8 +1,9 @@
 /** What this machine can tell before it joins. */
 import { homeFolder, runningTeams, stoppedNodes, type InviteInfo, type StoppedNode } from 'agent-reach/admin'
 import { basename, dirname } from 'node:path'
+import { counted } from '../common/words.ts'
 import { describeNearExpiry } from '../config/invite.ts'
-import { counted, findingsOf, type Finding } from './findings.ts'
+import { findingsOf, type Finding } from './findings.ts'
 
 type Team = InviteInfo['team']
 

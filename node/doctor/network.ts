@@ -2,9 +2,10 @@
 import type { DialTrial, NodePeers, PeerInfo, ReachNode } from 'agent-reach'
 import { isLoopback } from 'agent-reach/admin'
 import { plainAddress } from '../cli/addresses.ts'
+import { counted } from '../common/words.ts'
 import { describeNearExpiry } from '../config/invite.ts'
 import { CLI_AGENT, peersOf } from '../cli/join.ts'
-import { counted, findingsOf, nameOf, type Finding } from './findings.ts'
+import { findingsOf, nameOf, type Finding } from './findings.ts'
 
 /** Each costs a handshake, or a wait of seconds. */
 const MOST_PEERS_TRIED = 48

@@ -1,7 +1,8 @@
 /** Tasks that running nodes have handed to a node that has since stopped. */
 import type { PeerInfo, ReachNode, TaskStatus } from 'agent-reach'
+import { counted } from '../common/words.ts'
 import { messageOf } from '../failure.ts'
-import { counted, findingsOf, nameOf, type Finding } from './findings.ts'
+import { findingsOf, nameOf, type Finding } from './findings.ts'
 
 const UNFINISHED = ['waiting', 'accepted', 'running']
 const PAGE = 1000

@@ -4,7 +4,7 @@ import { finished } from 'node:stream/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Task } from 'agent-reach'
 import { z } from 'zod'
-import { isReachError, messageOf } from '../failure.ts'
+import { hasCode, messageOf } from '../failure.ts'
 import { formatJson } from '../json.ts'
 import type { HttpApi } from './api.ts'
 import { CallbackFolder, type Callback } from './callback-folder.ts'
@@ -121,8 +121,8 @@ export class Callbacks {
         this.failing.delete(originOf(callback))
         break
       } catch (error) {
-        if (closing.aborted || (isReachError(error) && error.code === 'CLOSED')) return
-        const isLost = isReachError(error) && error.code === 'NO_SUCH_TASK'
+        if (closing.aborted || hasCode(error, 'CLOSED')) return
+        const isLost = hasCode(error, 'NO_SUCH_TASK')
         if (isLost || Date.now() - (callback.endedAt ?? Infinity) > GIVE_UP_AFTER_MS) {
           this.awaiting.delete(keyOf(callback))
           warn(`Gave up on the callback for the task ${task.id} to ${originOf(callback)}: ${messageOf(error)}`)

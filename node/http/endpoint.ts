@@ -4,6 +4,7 @@ import https from 'node:https'
 import net, { type Socket } from 'node:net'
 import tls from 'node:tls'
 import { urlToHttpOptions } from 'node:url'
+import { codeOf } from '../failure.ts'
 import { signWebhook } from './signature.ts'
 
 /** Gives the secrets that sign a post now. */
@@ -32,8 +33,6 @@ const NO_SECRET = 'no webhook secret to sign with'
 const POOLING = { keepAlive: true, timeout: IDLE_MS, maxFreeSockets: 1024 }
 const plainAgent = new http.Agent(POOLING)
 const secureAgent = new https.Agent(POOLING)
-
-export const codeOf = (error: NodeJS.ErrnoException): string => error.code ?? error.message
 
 export class Endpoint {
   private readonly target: RequestOptions

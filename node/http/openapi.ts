@@ -1,6 +1,6 @@
 /** The OpenAPI document, made from the routes as they were added. */
-import { createRequire } from 'node:module'
 import { z } from 'zod'
+import { VERSION } from '../common/package.ts'
 import type { RouteDescription, RouteResponse } from './api.ts'
 import { PROBLEM_TYPE, problemSchema } from './problems.ts'
 
@@ -60,14 +60,13 @@ function operationOf(route: RouteDescription, components: Components): object {
 }
 
 export function openApiDocument(routes: readonly RouteDescription[]): object {
-  const { version } = createRequire(import.meta.url)('agent-reach/package.json')
   const components = new Components()
   const paths: Record<string, Record<string, object>> = {}
   for (const route of routes) (paths[route.path] ??= {})[route.method.toLowerCase()] = operationOf(route, components)
   const problem = { [PROBLEM_TYPE]: { schema: components.convert(problemSchema, 'output') } }
   return {
     openapi: '3.1.0',
-    info: { title: 'Agent-Reach', version, description: ABOUT },
+    info: { title: 'Agent-Reach', version: VERSION, description: ABOUT },
     servers: [{ url: '/' }],
     security: [{ token: [] }],
     paths,

@@ -2,10 +2,9 @@
 import { STATUS_CODES } from 'node:http'
 import type { Outcome, ReachError } from 'agent-reach'
 import { z } from 'zod'
-import { belongsToCall, isReachError, messageOf } from '../failure.ts'
+import { causesOf, isReachError, messageOf, traceOf } from '../failure.ts'
 
 export const PROBLEM_TYPE = 'application/problem+json'
-const MAX_CAUSES = 8
 
 /** A request that the API refuses before any work starts. */
 export class HttpProblem extends Error {
@@ -64,7 +63,7 @@ const REFUSALS = new Map([
 function statusOf(error: ReachError): number {
   const { code, outcome } = error
   // Its outcome is the task's, of which nothing is known. One with a trace is a handler's own error.
-  if (code === 'NO_SUCH_TASK' && !belongsToCall(error)) return 404
+  if (code === 'NO_SUCH_TASK' && !traceOf(error)) return 404
   if (outcome === 'failed') return 500
   if (outcome === 'unknown') return code === 'DEADLINE' ? 504 : 502
   return REFUSALS.get(code) ?? 503
@@ -74,18 +73,14 @@ function basic(status: number, code: string, detail: string, outcome: Outcome): 
   return { type: 'about:blank', title: STATUS_CODES[status] ?? 'Error', status, detail, code, outcome }
 }
 
-function causesOf({ cause }: Error, depth = 0): NonNullable<Problem['causes']> {
-  if (!(cause instanceof Error) || depth === MAX_CAUSES) return []
-  const known = isReachError(cause) && { code: cause.code, outcome: cause.outcome }
-  return [{ ...known, detail: cause.message }, ...causesOf(cause, depth + 1)]
-}
+const describeCause = (cause: unknown) => ({ ...(isReachError(cause) && { code: cause.code, outcome: cause.outcome }), detail: messageOf(cause) })
 
 export function problemOf(error: unknown): Problem {
   if (error instanceof HttpProblem) return basic(error.status, error.code, error.message, error.outcome)
   if (!isReachError(error)) return basic(500, 'INTERNAL', messageOf(error), 'unknown')
   const problem = basic(statusOf(error), error.code, error.message, error.outcome)
-  const causes = causesOf(error)
-  if (belongsToCall(error)) problem.traceId = error.traceId
+  const causes = causesOf(error).map(describeCause)
+  if (traceOf(error)) problem.traceId = error.traceId
   if (error.final) problem.final = true
   if (error.retryAfterMs !== undefined) problem.retryAfterMs = error.retryAfterMs
   if (error.details !== undefined) problem.details = error.details

@@ -2,8 +2,9 @@
 import { setMaxListeners } from 'node:events'
 import type { Socket } from 'node:net'
 import type { FastifyReply } from 'fastify'
-import { z } from 'zod'
-import { parseJson } from '../json.ts'
+import type { z } from 'zod'
+import { faultsOf } from '../common/shapes.ts'
+import { jsonOrText } from '../json.ts'
 import { likelyName } from '../common/likely.ts'
 import type { Request } from './api.ts'
 import { HttpProblem } from './problems.ts'
@@ -19,28 +20,17 @@ export const headerOf = (request: Request, name: string) => request.headers[name
 export function checked<Schema extends z.ZodType>(schema: Schema, value: unknown, what = 'The body'): z.output<Schema> {
   const parsed = schema.safeParse(value)
   if (parsed.success) return parsed.data
-  const faults = parsed.error.issues
-    .slice(0, 5)
-    .map(({ path, message }) => (path.length === 0 ? message : `${z.core.toDotPath(path)}: ${message}`))
-  throw wrongOption(`${what} is wrong. ${faults.join('; ')}.`)
-}
-
-function asJson(text: unknown): unknown {
-  try {
-    return typeof text === 'string' ? parseJson(text) : text
-  } catch {
-    return text
-  }
+  throw wrongOption(`${what} is wrong. ${faultsOf(parsed.error)}.`)
 }
 
 /** A query holds only text. Of the things that the text could mean, this gives the first that the option takes. */
 function meaningOf(given: string | string[] | Record<string, unknown>, option: z.ZodType): unknown {
   let meanings: unknown[] = [given]
   if (typeof given === 'string')
-    meanings = /^[[{]/.test(given) ? [asJson(given), given] : [given, asJson(given), [given]]
+    meanings = /^[[{]/.test(given) ? [jsonOrText(given), given] : [given, jsonOrText(given), [given]]
   else if (!Array.isArray(given))
-    meanings.push(Object.fromEntries(Object.entries(given).map(([name, text]) => [name, asJson(text)])))
-  return meanings.find((meaning) => option.safeParse(meaning).success) ?? asJson(given)
+    meanings.push(Object.fromEntries(Object.entries(given).map(([name, text]) => [name, jsonOrText(text)])))
+  return meanings.find((meaning) => option.safeParse(meaning).success) ?? jsonOrText(given)
 }
 
 function unknownParameter(name: string, known: string[]): HttpProblem {

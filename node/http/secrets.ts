@@ -3,13 +3,11 @@ import { randomBytes } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { homeFolder, writePrivateFile } from 'agent-reach/admin'
-import { messageOf, UsageError } from '../failure.ts'
+import { codeOf, messageOf, UsageError } from '../failure.ts'
 import { readTextFile } from '../common/read-text.ts'
 import { TOKEN, TOKEN_RULE, WEBHOOK_SECRET, WEBHOOK_SECRET_RULE, type HttpSettings } from './settings.ts'
 
 const READ_EVERY_MS = 1000
-
-const codeOf = (error: unknown) => (error as NodeJS.ErrnoException | undefined)?.code ?? messageOf(error)
 
 interface Kind {
   noun: string

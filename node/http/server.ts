@@ -4,6 +4,7 @@ import type { Server } from 'node:http'
 import type { AddressInfo, Socket } from 'node:net'
 import type { ReachNode } from 'agent-reach'
 import { z } from 'zod'
+import { faultsOf } from '../common/shapes.ts'
 import { messageOf, UsageError } from '../failure.ts'
 import { note } from '../terminal.ts'
 import type { HttpApi, HttpModule, RouteDescription } from './api.ts'
@@ -52,10 +53,7 @@ interface Loaded {
 
 async function load(given: HttpSettingsInput, host: SecretsHost): Promise<Loaded> {
   const parsed = httpSettingsSchema.safeParse(given)
-  if (!parsed.success) {
-    const faults = parsed.error.issues.map(({ path, message }) => `${z.core.toDotPath(path)}: ${message}`)
-    throw new UsageError(`The HTTP settings are wrong at ${faults.join('; ')}.`)
-  }
+  if (!parsed.success) throw new UsageError(`The HTTP settings are wrong at ${faultsOf(parsed.error)}.`)
   const settings = parsed.data
   const tokens = await Secrets.tokens(settings, host)
   try {

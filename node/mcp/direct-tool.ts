@@ -2,7 +2,7 @@
 import { isSpecType, type Tool } from '@modelcontextprotocol/server'
 import type { CapabilityInfo } from 'agent-reach'
 import { z } from 'zod'
-import { isMapping, valueAt } from '../config/check.ts'
+import { isMapping, valueAt } from '../common/shapes.ts'
 import { toolNameOf } from './names.ts'
 import { TOOL_KEY } from './shared.ts'
 

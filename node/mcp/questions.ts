@@ -1,7 +1,7 @@
 /** A handler's question as an MCP request, and the client's response as its answer. */
 import { isSpecType, type InputRequest } from '@modelcontextprotocol/server'
-import { isMapping } from '../config/check.ts'
-import { formatJson, parseJson } from '../json.ts'
+import { isMapping } from '../common/shapes.ts'
+import { formatJson, jsonOrText } from '../json.ts'
 import { questionSchema, type ClientTraits, type Question } from './shared.ts'
 import { toMcpJson } from './values.ts'
 
@@ -25,11 +25,7 @@ function contentOf(response: unknown): { answer?: unknown } {
 function textOrJson(response: unknown): unknown {
   const { answer } = contentOf(response)
   if (answer === undefined) throw new Error('The user gave no answer.')
-  try {
-    return typeof answer === 'string' ? parseJson(answer) : answer
-  } catch {
-    return answer
-  }
+  return jsonOrText(answer)
 }
 
 export function askingOf(question: unknown): Asking {

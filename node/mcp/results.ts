@@ -1,7 +1,7 @@
 /** The outcome of work as a tool's result. */
 import { isSpecType, ProtocolError, type CallToolResult } from '@modelcontextprotocol/server'
-import { isMapping } from '../config/check.ts'
-import { belongsToCall, isReachError, messageOf } from '../failure.ts'
+import { isMapping } from '../common/shapes.ts'
+import { isReachError, messageOf, traceOf } from '../failure.ts'
 import { formatJson } from '../json.ts'
 import { errorDetailsSchema } from './shared.ts'
 import { toMcpJson } from './values.ts'
@@ -38,7 +38,7 @@ export function resultOf(value: unknown, isBridged = false): CallToolResult {
 export function failureOf(error: unknown): CallToolResult {
   if (!isReachError(error)) return { content: [textBlock(messageOf(error))], isError: true }
   const { code, message, outcome, retryAfterMs, details } = error
-  const traceId = belongsToCall(error) ? error.traceId : undefined
+  const traceId = traceOf(error)
   const lines = [`${code}: ${message}`, ...(traceId ? [`${OUTCOMES[outcome]} Trace ${traceId}.`] : [])]
   if (details !== undefined) lines.push(`Details: ${formatJson(details, 0)}`)
   const _meta = { 'agent-reach/error': { code, outcome, traceId, retryAfterMs } }

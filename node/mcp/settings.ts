@@ -7,5 +7,3 @@ export const mcpSchema = z
     tools: toolPatterns.default([]).describe('The capabilities to offer as tools of their own. * stands for any text.')
   })
   .describe('Serves the team to MCP clients, at /mcp of the HTTP API.')
-
-export type McpSettings = z.output<typeof mcpSchema>

@@ -1,9 +1,8 @@
 /** What `reach bridge mcp` and `reach mcp` agree on. It loads no SDK. */
-import { createRequire } from 'node:module'
 import { z } from 'zod'
+import { VERSION } from '../common/package.ts'
 
-const { version } = createRequire(import.meta.url)('agent-reach/package.json') as { version: string }
-export const IMPLEMENTATION = { name: 'agent-reach', version }
+export const IMPLEMENTATION = { name: 'agent-reach', version: VERSION }
 
 /** The SDK wants a timeout for each request, and only the call's deadline may end one. */
 export const NO_TIMEOUT_MS = 2 ** 31 - 1

@@ -1,7 +1,7 @@
 /** `reach approvals`, `reach approve` and `reach refuse`. */
 import type { Approval, ReachNode } from 'agent-reach'
-import { formatDuration } from '../cli/arguments.ts'
 import { ANSWER_MS, askEach, everyInstance, type Instance } from '../cli/each-node.ts'
+import { formatDuration } from '../common/durations.ts'
 import { Refusal } from '../failure.ts'
 import { visit, type JoinOptions } from '../cli/join.ts'
 import { formatJson, jsonLines } from '../json.ts'

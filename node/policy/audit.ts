@@ -2,6 +2,7 @@
 import type { AuditEntry } from 'agent-reach'
 import { askEach, everyInstance, instancesOf, type Instance } from '../cli/each-node.ts'
 import { visit, type JoinOptions } from '../cli/join.ts'
+import { counted } from '../common/words.ts'
 import { jsonLines } from '../json.ts'
 import { formatTable } from '../cli/table.ts'
 import { note, print } from '../terminal.ts'
@@ -35,7 +36,7 @@ export function audit(flags: Flags): Promise<void> {
       .map((line) => ({ ...line, at: new Date(line.at).toISOString() }))
     if (flags.json) return print(jsonLines(lines))
     if (lines.length === 0)
-      return note(`No entry, in the logs of ${logs.length} running ${logs.length === 1 ? 'node' : 'nodes'}.`)
+      return note(`No entry, in the logs of ${counted(logs.length, 'running node')}.`)
     const rows = lines.map((line) => [
       line.at.replace(/\.\d+/, ''),
       line.node.agent,

@@ -4,6 +4,7 @@ import { applyPolicy, preparePolicy, type AdministerOptions, type PartnerInfo } 
 import { stringify } from 'yaml'
 import { report } from '../cli/confirmation.ts'
 import { ANSWER_MS } from '../cli/each-node.ts'
+import { counted } from '../common/words.ts'
 import { ExitCode, UsageError } from '../failure.ts'
 import { throwIfCutOff, visit, type JoinOptions } from '../cli/join.ts'
 import { jsonLines } from '../json.ts'
@@ -21,7 +22,7 @@ interface CheckFlags extends JoinOptions {
 export async function apply(file: string, { json, ...options }: AdministerOptions & { json?: true }): Promise<void> {
   const applied = await withPolicyFile(file, (policy, source) => applyPolicy(policy, { ...options, source }))
   const { rules, version } = applied
-  report(json, `Applied version ${version} of the policy, with ${rules} ${rules === 1 ? 'rule' : 'rules'}.`, applied)
+  report(json, `Applied version ${version} of the policy, with ${counted(rules, 'rule')}.`, applied)
 }
 
 /** As a file has it. */

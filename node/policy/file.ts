@@ -1,7 +1,8 @@
 /** Reads a policy file, and gives each of its mistakes a line. */
 import { policySchema, ruleSchema, type PolicyInput, type PolicyMistake } from 'agent-reach/admin'
 import { z } from 'zod'
-import { check, FaultsError, pathText } from '../config/check.ts'
+import { pathText } from '../common/shapes.ts'
+import { check, FaultsError } from '../config/check.ts'
 import { durationUpTo } from '../config/values.ts'
 import { parseYaml } from '../config/yaml-file.ts'
 import { isReachError } from '../failure.ts'

@@ -3,13 +3,14 @@ import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process'
 import { accessSync, constants, existsSync, statSync } from 'node:fs'
 import { delimiter, resolve } from 'node:path'
 import { ReachError } from 'agent-reach'
+import { asText } from '../common/read-text.ts'
 import { messageOf } from '../failure.ts'
 import { formatJson } from '../json.ts'
 import type { Log, Way } from './adapter.ts'
 import type { Job } from './job.ts'
 import { errorIn } from './messages.ts'
 import { endGroup, trackGroup } from './process-groups.ts'
-import { asJson, asText, gather, readReports, succeedWith } from './read.ts'
+import { asJson, gather, readReports, succeedWith } from './read.ts'
 
 export const FORMATS = ['json', 'text', 'messages'] as const
 

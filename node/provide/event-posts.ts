@@ -1,10 +1,11 @@
 /** Subscriptions whose events are posted to the agent's URL, one at a time and at most once. */
 import { randomUUID } from 'node:crypto'
 import type { EventContext, ReachNode, Subscription } from 'agent-reach'
+import { codeOf } from '../failure.ts'
 import { formatJson } from '../json.ts'
 import type { Log } from './adapter.ts'
 import type { SubscriptionConfig } from './config.ts'
-import { codeOf, Endpoint, type Secrets } from '../http/endpoint.ts'
+import { Endpoint, type Secrets } from '../http/endpoint.ts'
 import { callerOf } from './messages.ts'
 
 /** An event has no deadline of its own, and those behind it wait. */

@@ -67,14 +67,6 @@ export type ToAgent = JobMessage | Reply
 
 export const callerOf = ({ agent, id, team, roles }: Principal): JobMessage['caller'] => ({ agent, id, team, roles })
 
-/** Throws an error that names the first field at fault. */
-export function check<Schema extends z.ZodType>(schema: Schema, message: unknown): z.output<Schema> {
-  const { data, error } = schema.safeParse(message)
-  if (!error) return data
-  const { path, message: fault } = error.issues[0]!
-  throw new SyntaxError(path.length > 0 ? `${path.join('.')}: ${fault}` : fault)
-}
-
 export function errorFrom(said: z.infer<typeof errorMessageSchema>): ReachError {
   return new ReachError(said.code ?? 'HANDLER_FAILED', said.message, {
     outcome: said.outcome ?? 'failed',

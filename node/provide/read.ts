@@ -1,14 +1,13 @@
 /** Reads what an agent writes to a response or a pipe, within the limit on a message. */
 import type { Readable } from 'node:stream'
+import { asText } from '../common/read-text.ts'
+import { parseWith } from '../common/shapes.ts'
 import { messageOf } from '../failure.ts'
 import { parseJson } from '../json.ts'
 import type { Job } from './job.ts'
-import { check, MAX_MESSAGE_BYTES, OVER_THE_LIMIT, reportSchema, type Reply } from './messages.ts'
+import { MAX_MESSAGE_BYTES, OVER_THE_LIMIT, reportSchema, type Reply } from './messages.ts'
 
 const NEWLINE = 10
-const utf8 = new TextDecoder('utf-8', { fatal: true })
-
-export const asText = (bytes: Uint8Array): string => utf8.decode(bytes)
 
 /** An agent with nothing to say has the result `null`. */
 export function asJson(bytes: Uint8Array): unknown {
@@ -63,7 +62,7 @@ export async function readReports(job: Job, stream: Readable, onAnswer: (answer:
       try {
         const text = asText(line)
         if (text.trim() === '') continue
-        const report = check(reportSchema, parseJson(text))
+        const report = parseWith(reportSchema, parseJson(text))
         const reply = job.receive(report)
         if (report.type === 'ask') void reply?.then((answer) => job.isEnded || onAnswer(answer))
         else await reply

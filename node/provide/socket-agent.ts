@@ -3,11 +3,12 @@ import type { Duplex } from 'node:stream'
 import { capabilityNameSchema, type CapabilityOptions } from 'agent-reach'
 import type { WebSocket } from 'ws'
 import { z } from 'zod'
+import { parseWith } from '../common/shapes.ts'
 import { messageOf } from '../failure.ts'
 import { formatJson } from '../json.ts'
 import { declaredOptionsSchema } from './config.ts'
 import type { Job } from './job.ts'
-import { check, reasonOf, reportSchema, type Reason, type ToAgent } from './messages.ts'
+import { reasonOf, reportSchema, type Reason, type ToAgent } from './messages.ts'
 import type { Providers } from './providers.ts'
 import { asJson } from './read.ts'
 import type { Roster, Seat } from './roster.ts'
@@ -89,7 +90,7 @@ export class SocketAgent {
     }
     if (typeof message.job === 'string') return this.hearReport(this.jobs.get(message.job), message)
     try {
-      const request = check(requestSchema, message)
+      const request = parseWith(requestSchema, message)
       this.grant(request)
       this.tell({ type: 'ok', request: request.type, capability: request.capability })
     } catch (error) {
@@ -100,7 +101,7 @@ export class SocketAgent {
   /** A job that has ended leaves nobody to tell. */
   private hearReport(job: Job | undefined, message: unknown): void {
     try {
-      const report = check(reportSchema, message)
+      const report = parseWith(reportSchema, message)
       const isAwaited = report.type === 'ask' || (report.type === 'progress' && report.ref != null)
       const reply = job?.receive(report)
       if (isAwaited) void reply?.then((said) => this.tell(said))

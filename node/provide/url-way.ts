@@ -1,16 +1,18 @@
 /** Posts each job to the agent's URL. */
 import type { IncomingMessage } from 'node:http'
 import { ReachError, type CapabilityOptions, type ReachErrorOptions } from 'agent-reach'
+import { asText } from '../common/read-text.ts'
+import { excerptOf } from '../common/words.ts'
+import { codeOf } from '../failure.ts'
 import { formatJson } from '../json.ts'
 import type { Way } from './adapter.ts'
 import type { WaySettings } from './config.ts'
-import { codeOf, Endpoint, type Secrets } from '../http/endpoint.ts'
+import { Endpoint, type Secrets } from '../http/endpoint.ts'
 import type { Job } from './job.ts'
 import { errorIn, type Reply } from './messages.ts'
-import { asJson, asText, gather, readReports, succeedWith } from './read.ts'
+import { asJson, gather, readReports, succeedWith } from './read.ts'
 
 const DEFAULT_PAUSE_MS = 1000
-const EXCERPT_LENGTH = 300
 /** Within the library's own limit on a health check. */
 const HEALTH_MS = 3000
 
@@ -33,8 +35,8 @@ function failureIn(job: Job, response: IncomingMessage, text: string): ReachErro
   const status = response.statusCode
   const [code, options] = meaningOf(response)
   // A framework's error page may hold a stack, which stays at home.
-  const excerpt = text.trimStart().startsWith('<') ? '' : text.trim().split('\n')[0]!.slice(0, EXCERPT_LENGTH)
-  const message = `The agent behind "${job.capability}" answered with status ${status}${excerpt ? `: ${excerpt}` : '.'}`
+  const ending = /^\s*[^\s<]/.test(text) ? `: ${excerptOf(text.trim().split('\n', 1)[0]!)}` : '.'
+  const message = `The agent behind "${job.capability}" answered with status ${status}${ending}`
   return errorIn(text) ?? new ReachError(code, message, { ...options, details: { status } })
 }
 

@@ -1,6 +1,6 @@
 import type { Explanation, ProviderView, ReachNode } from 'agent-reach'
 import { ANSWER_MS, instancesOf } from '../cli/each-node.ts'
-import { isReachError, UsageError } from '../failure.ts'
+import { hasCode, UsageError } from '../failure.ts'
 import { throwIfCutOff, visit, type JoinOptions } from '../cli/join.ts'
 import { jsonLines } from '../json.ts'
 import { formatTable } from '../cli/table.ts'
@@ -52,7 +52,7 @@ async function viewOf(node: ReachNode, viewer: string, target: string, flags: Fl
   try {
     return await askByIntent('No agent provides it by that name. ')
   } catch (error) {
-    if (isReachError(error) && error.code === 'NO_PROVIDER') return byName
+    if (hasCode(error, 'NO_PROVIDER')) return byName
     throw error
   }
 }

@@ -1,13 +1,10 @@
 /** The built-in scenarios, and how a name on the command line becomes a file. */
 import { existsSync, readdirSync, statSync } from 'node:fs'
-import { basename, dirname, join, resolve } from 'node:path'
-import { fileURLToPath } from 'node:url'
-import { closest, distance } from 'fastest-levenshtein'
+import { basename, join, resolve } from 'node:path'
+import { likelyTypo } from '../common/likely.ts'
+import { PACKAGE_FOLDER } from '../common/package.ts'
 import { UsageError } from '../failure.ts'
 
-const LIKELY_TYPO_EDITS = 3
-
-export const PACKAGE_FOLDER = dirname(fileURLToPath(import.meta.resolve('agent-reach/package.json')))
 export const BUILT_IN_FOLDER = join(PACKAGE_FOLDER, 'scripts', 'scenarios')
 
 export function builtInNames(): string[] {
@@ -24,11 +21,9 @@ export function fileOf(name: string): string {
   if (existsSync(name)) throw new UsageError(`"${name}" is not a file. Name one scenario, as in ${join(name, 'a.js')}.`)
   if (/[./\\]/.test(name)) throw new UsageError(`There is no file "${resolve(name)}".`)
 
-  const typed = name.toLowerCase()
-  const nearest = closest(typed, names)
   const likely =
     [`${name}.js`, `${name}.mjs`].find((file) => existsSync(file)) ??
-    (distance(typed, nearest) <= LIKELY_TYPO_EDITS ? nearest : names.find((known) => known.includes(typed)))
+    likelyTypo(name, names) ?? names.find((known) => known.includes(name.toLowerCase()))
   const advice = likely ? `Did you mean "${likely}"?` : `The built-in ones are ${names.join(', ')}.`
   throw new UsageError(`There is no built-in scenario or file named "${name}". ${advice}`)
 }

@@ -4,6 +4,7 @@ import { dirname } from 'node:path'
 import { ExitCode, messageOf, UsageError } from '../failure.ts'
 import { stopSignal } from '../cli/signals.ts'
 import { formatTable } from '../cli/table.ts'
+import { jsonLines } from '../json.ts'
 import { hint, note, print } from '../terminal.ts'
 import { BUILT_IN_FOLDER, builtInNames, fileOf } from './catalog.ts'
 import { describeMistake } from './mistakes.ts'
@@ -21,8 +22,6 @@ interface SimOptions extends RunOptions {
   html?: string
 }
 
-const printJson = (value: unknown) => print(JSON.stringify(value, undefined, 2).split('\n'))
-
 async function list({ json, ...others }: SimOptions): Promise<void> {
   const [option] = Object.keys(others)
   if (option) throw new UsageError(`--${option} needs a scenario, as in: reach sim split-brain.`)
@@ -31,7 +30,7 @@ async function list({ json, ...others }: SimOptions): Promise<void> {
     const { description, file } = await readScenario(fileOf(name))
     scenarios.push({ name, description, file })
   }
-  if (json) return printJson(scenarios)
+  if (json) return print(jsonLines(scenarios))
   print(formatTable([['SCENARIO', 'WHAT HAPPENS'], ...scenarios.map(({ name, description }) => [name, description])]))
   hint('', 'Run one with: reach sim <scenario>', `To write your own, copy one from ${BUILT_IN_FOLDER}`)
 }
@@ -54,7 +53,7 @@ async function play(name: string, { json, html, ...options }: SimOptions): Promi
   const signal = options.real ? stopSignal() : undefined
   const report = reportOn(name, scenario.description, await runScenario(scenario, { ...options, signal }))
 
-  if (json) printJson(report)
+  if (json) print(jsonLines(report))
   else print(reportLines(report))
   if (report.error) note(`error: ${describeMistake(report.error)}`)
   if (signal?.aborted) process.exitCode = ExitCode.interrupted

@@ -1,6 +1,7 @@
 /** A scenario's own claims. One that fails is recorded and the scenario goes on, so that a run shows them all. */
 import { z } from 'zod'
-import { count, duration } from './format.ts'
+import { count } from '../common/words.ts'
+import { duration } from './format.ts'
 import { checked } from './mistakes.ts'
 import { placeInStack, type Place } from './places.ts'
 

@@ -1,6 +1,7 @@
 /** Why a scenario did not reach its end, in words for its author. */
 import { inspect } from 'node:util'
 import type { z } from 'zod'
+import { faultsOf } from '../common/shapes.ts'
 import { isReachError, UsageError } from '../failure.ts'
 import { formatPlace } from './places.ts'
 
@@ -27,8 +28,5 @@ export function describeMistake(mistake: Mistake): string {
 export function checked<Schema extends z.ZodType>(schema: Schema, given: unknown, usage: string): z.output<Schema> {
   const parsed = schema.safeParse(given)
   if (parsed.success) return parsed.data
-  const faults = parsed.error.issues.map(
-    ({ path, message }) => (path.length > 0 ? `${path.join('.')}: ` : '') + message
-  )
-  throw new UsageError(`${faults.join('; ')}. Write ${usage}.`)
+  throw new UsageError(`${faultsOf(parsed.error)}. Write ${usage}.`)
 }

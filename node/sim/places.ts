@@ -2,7 +2,8 @@
 import { isAbsolute, join, relative, sep } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import type { TestNetwork, TestNode } from 'agent-reach/testing'
-import { BUILT_IN_FOLDER, PACKAGE_FOLDER } from './catalog.ts'
+import { PACKAGE_FOLDER } from '../common/package.ts'
+import { BUILT_IN_FOLDER } from './catalog.ts'
 
 export interface Place {
   file: string

@@ -1,7 +1,8 @@
 import type { TestNetwork } from 'agent-reach/testing'
 import stringWidth from 'string-width'
+import { count, counted } from '../common/words.ts'
 import { printable } from '../terminal.ts'
-import { count, duration, plural } from './format.ts'
+import { duration } from './format.ts'
 
 const REDRAW_MS = 100
 
@@ -13,7 +14,7 @@ export function showProgress(net: TestNetwork): () => void {
   const unwatch = net.watch(({ text }) => (latest = text))
   const draw = () => {
     const { calls, failed } = net.history.totals
-    const state = `${duration(net.now)}, ${plural(net.nodes.length, 'node')}, ${plural(calls, 'call')}`
+    const state = `${duration(net.now)}, ${counted(net.nodes.length, 'node')}, ${counted(calls, 'call')}`
     const width = (stderr.columns || 80) - 1
     const characters = Array.from(printable(`${state}, ${count(failed)} failed: ${latest}`)).slice(0, width)
     // A line that wraps cannot be redrawn.

@@ -1,7 +1,8 @@
 /** Everything that is said of a run. The terminal, the page and the JSON all show this. */
 import type { History, Seed, Verdict } from 'agent-reach/testing'
+import { count, counted } from '../common/words.ts'
 import type { Expectation } from './expectations.ts'
-import { count, duration, plural } from './format.ts'
+import { duration } from './format.ts'
 import { measure, type Stretch } from './measures.ts'
 import type { Mistake } from './mistakes.ts'
 import { formatPlace } from './places.ts'
@@ -60,7 +61,7 @@ export function reportOn(scenario: string, description: string, run: Run): Repor
 }
 
 export function describeSetting({ backend, seed, durationMs, history }: Report): string {
-  const nodes = plural(new Set(history.lives.map(({ node }) => node)).size, 'node')
+  const nodes = counted(new Set(history.lives.map(({ node }) => node)).size, 'node')
   const where = backend === 'real' ? 'on real libp2p' : 'in the simulator'
   return `${nodes} for ${duration(durationMs)} ${where}, seed ${seed}`
 }
@@ -70,15 +71,15 @@ export function headlineOf({ ok, verdict, expectations }: Report): { word: strin
   if (ok) {
     const met =
       expectations.length > 0
-        ? `${count(expectations.length)} of ${plural(expectations.length, 'expectation')} held`
+        ? `${count(expectations.length)} of ${counted(expectations.length, 'expectation')} held`
         : 'the scenario expects nothing of its own'
     return { word: 'Passed', reason: `No promise was broken, and ${met}.` }
   }
   const broken = verdict.rules.filter((rule) => rule.broken > 0).length
   const unmet = expectations.filter((expectation) => !expectation.ok).length
   const reasons = [
-    ...(broken > 0 ? [`${plural(broken, 'promise')} broken`] : []),
-    ...(unmet > 0 ? [`${count(unmet)} of ${plural(expectations.length, 'expectation')} not met`] : [])
+    ...(broken > 0 ? [`${counted(broken, 'promise')} broken`] : []),
+    ...(unmet > 0 ? [`${count(unmet)} of ${counted(expectations.length, 'expectation')} not met`] : [])
   ]
   return { word: 'Failed', reason: `${reasons.join(', and ')}.` }
 }

@@ -2,7 +2,7 @@
 import { AssertionError } from 'node:assert'
 import { createSimulation, createTestNetwork } from 'agent-reach/testing'
 import type { History, Seed, TestNetwork, Verdict } from 'agent-reach/testing'
-import { isReachError, UsageError } from '../failure.ts'
+import { hasCode, UsageError } from '../failure.ts'
 import { createExpect, type Expectation } from './expectations.ts'
 import { duration } from './format.ts'
 import { Load } from './load.ts'
@@ -88,7 +88,7 @@ class Playing {
     try {
       await Promise.race([this.failure, scenario.play(net, { load, expect: createExpect(expectations) })])
     } catch (error) {
-      const isClaim = error instanceof AssertionError || (isReachError(error) && error.code === 'PROMISE_BROKEN')
+      const isClaim = error instanceof AssertionError || hasCode(error, 'PROMISE_BROKEN')
       if (!isClaim) throw error
       const claim = error.message.replaceAll(/\s+/g, ' ').trim()
       expectations.push({ claim, ok: false, detail: 'the scenario stopped here', ...places.of(error) })
@@ -108,7 +108,7 @@ async function createNetwork({ file, record }: Scenario, { real, seed }: RunOpti
   try {
     return await (real ? createTestNetwork : createSimulation)({ seed, record })
   } catch (cause) {
-    if (!(isReachError(cause) && cause.code === 'INVALID_OPTION')) throw cause
+    if (!hasCode(cause, 'INVALID_OPTION')) throw cause
     throw new UsageError(describeMistake({ message: causeOf(cause), file }), { cause })
   }
 }

@@ -1,6 +1,7 @@
 /** A history of any length as a few steps: what was done, and what followed. */
 import type { History } from 'agent-reach/testing'
-import { count, duration, percent, plural, someOf } from './format.ts'
+import { count, counted, percent, someOf } from '../common/words.ts'
+import { duration } from './format.ts'
 import { measure, type Stretch } from './measures.ts'
 
 const MOST_STEPS = 14
@@ -96,7 +97,7 @@ export function describeCalls({ calls, ok, failed, failures, latencyMs }: Stretc
     ...(open > 0 ? [`${count(open)} still open`] : [])
   ]
   const speed = latencyMs ? `; median ${duration(latencyMs.median)}, slowest ${duration(latencyMs.slowest)}` : ''
-  return `${plural(calls, 'call')}, ${ends.join(', ') || 'none failed'}${speed}`
+  return `${counted(calls, 'call')}, ${ends.join(', ') || 'none failed'}${speed}`
 }
 
 /** Says nothing where they agreed throughout. */

@@ -1,6 +1,7 @@
 import * as admin from 'agent-reach/admin'
 import type { Exclusion, ForcibleOptions, InviteStatus } from 'agent-reach/admin'
 import { report } from '../cli/confirmation.ts'
+import { counted } from '../common/words.ts'
 import { UsageError } from '../failure.ts'
 import { jsonLines } from '../json.ts'
 import { formatTable } from '../cli/table.ts'
@@ -8,7 +9,7 @@ import { note, print } from '../terminal.ts'
 
 type Options = ForcibleOptions & { json?: boolean }
 
-const running = ({ instances }: Exclusion) => `${instances} running ${instances === 1 ? 'instance' : 'instances'}`
+const running = ({ instances }: Exclusion) => counted(instances, 'running instance')
 
 export async function revoke(agent: string | undefined, { id, json, ...options }: Options & { id?: string }) {
   if ((agent === undefined) === (id === undefined)) {

@@ -1,5 +1,5 @@
 import { formatMs, type ReachNode, type Trace, type TraceSummary } from 'agent-reach'
-import { isReachError, messageOf, UsageError } from '../failure.ts'
+import { hasCode, messageOf, UsageError } from '../failure.ts'
 import { peersOf, throwIfCutOff, visit, type JoinOptions } from '../cli/join.ts'
 import { formatJson, jsonLines } from '../json.ts'
 import { formatTable } from '../cli/table.ts'
@@ -38,7 +38,7 @@ function draw({ traceId, state, startedAt, spans, steps, verdict, unasked, isCut
 
 async function show(node: ReachNode, id: string, { everywhere, json }: Flags): Promise<void> {
   const gathered: Trace = await node.call('reach.trace', { id, everywhere }).catch((error: unknown) => {
-    throw isReachError(error) && error.code === 'NO_SUCH_TRACE' ? new UsageError(error.message) : error
+    throw hasCode(error, 'NO_SUCH_TRACE') ? new UsageError(messageOf(error)) : error
   })
   print(json ? formatJson(gathered, 0) : draw(gathered))
 }

@@ -1,6 +1,6 @@
 /** What a reload changes, and what has to wait for a restart. */
 import { isDeepStrictEqual } from 'node:util'
-import { isMapping, valueAt } from '../config/check.ts'
+import { isMapping, valueAt } from '../common/shapes.ts'
 import type { Config } from '../config/load.ts'
 import { nodeSettings } from '../config/schema.ts'
 

@@ -8,9 +8,10 @@ import {
   TenantTransportDecorator
 } from '@a2a-js/sdk/client'
 import { A2A_VERSION } from '../../a2a/wire.ts'
+import { excerptOf } from '../../common/words.ts'
 import { messageOf } from '../../failure.ts'
 import { Endpoint } from '../../http/endpoint.ts'
-import { Broken, excerptOf, fetchOver, NotA2a } from './fetch.ts'
+import { Broken, fetchOver, NotA2a } from './fetch.ts'
 import type { A2aSettings } from './settings.ts'
 
 const legacyCompat = { enabled: true }

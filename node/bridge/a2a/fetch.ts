@@ -4,13 +4,11 @@
  */
 import type { IncomingMessage } from 'node:http'
 import { Readable } from 'node:stream'
-import { codeOf, type Endpoint } from '../../http/endpoint.ts'
+import { excerptOf } from '../../common/words.ts'
+import { codeOf } from '../../failure.ts'
+import { type Endpoint } from '../../http/endpoint.ts'
 import { SSE_TYPE } from '../../http/sse.ts'
 import { MAX_MESSAGE_BYTES, OVER_THE_LIMIT } from '../../provide/messages.ts'
-
-const EXCERPT_LENGTH = 300
-
-export const excerptOf = (text: string) => text.trim().replaceAll(/\s+/g, ' ').slice(0, EXCERPT_LENGTH) || '(nothing)'
 
 /** The connection failed. Its message completes "The agent …". */
 export class Broken extends Error {}
@@ -34,7 +32,7 @@ async function* chunksOf(response: IncomingMessage, limit: number): AsyncGenerat
       yield chunk
     }
   } catch (error) {
-    throw new Broken(`broke off its response (${codeOf(error as Error)})`)
+    throw new Broken(`broke off its response (${codeOf(error)})`)
   }
   if (bytes > limit) throw new Oversized(`a response that is ${OVER_THE_LIMIT}`)
 }

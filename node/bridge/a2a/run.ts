@@ -7,13 +7,15 @@ import type { Client } from '@a2a-js/sdk/client'
 import { A2AError } from '@a2a-js/sdk/errors'
 import { ReachError } from 'agent-reach'
 import { Artifacts, isInterrupted, isTerminal, saidSchema, STATES, type Said, type Status } from '../../a2a/wire.ts'
+import { parseWith } from '../../common/shapes.ts'
+import { excerptOf } from '../../common/words.ts'
 import { isReachError, messageOf } from '../../failure.ts'
 import { formatJson } from '../../json.ts'
 import type { Job } from '../../provide/job.ts'
-import { check, MAX_MESSAGE_BYTES, OVER_THE_LIMIT } from '../../provide/messages.ts'
+import { MAX_MESSAGE_BYTES, OVER_THE_LIMIT } from '../../provide/messages.ts'
 import { meaningOf } from '../../provide/url-way.ts'
 import type { Agent } from './agent.ts'
-import { Broken, excerptOf, NotA2a, Oversized } from './fetch.ts'
+import { Broken, NotA2a, Oversized } from './fetch.ts'
 import { isWhole, outgoingFor, plainOf, type Outgoing } from './values.ts'
 
 const POLL_MS = { first: 5, most: 1000 }
@@ -170,7 +172,7 @@ export class Run {
   }
 
   private async take(event: StreamResponse): Promise<void> {
-    const { message, task, statusUpdate, artifactUpdate } = check(saidSchema, StreamResponse.toJSON(event))
+    const { message, task, statusUpdate, artifactUpdate } = parseWith(saidSchema, StreamResponse.toJSON(event))
     const earlier = this.task
     if (message) return void (this.reply = message)
     if (task) {

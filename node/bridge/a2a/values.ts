@@ -2,9 +2,9 @@
 import { ReachError } from 'agent-reach'
 import { z } from 'zod'
 import { messageSchema, metadataSchema, partsOf, valueOf, type Said } from '../../a2a/wire.ts'
+import { parseWith } from '../../common/shapes.ts'
 import { messageOf } from '../../failure.ts'
 import { formatJson } from '../../json.ts'
-import { check } from '../../provide/messages.ts'
 
 const wholeSchema = z.object({
   message: messageSchema.extend({
@@ -29,7 +29,7 @@ function asJson(value: unknown): unknown {
 
 export function outgoingFor(value: unknown): Outgoing {
   try {
-    return check(wholeSchema, asJson(isWhole(value) ? value : { message: { parts: partsOf(value ?? {}) } }))
+    return parseWith(wholeSchema, asJson(isWhole(value) ? value : { message: { parts: partsOf(value ?? {}) } }))
   } catch (error) {
     const message = `This cannot be sent as an A2A message: ${messageOf(error)}.`
     throw new ReachError('INVALID_INPUT', message, { outcome: 'not-run', final: true })

@@ -17,7 +17,7 @@ import {
   type Tool
 } from '@modelcontextprotocol/client'
 import { ReachError } from 'agent-reach'
-import { formatDuration } from '../../cli/arguments.ts'
+import { formatDuration } from '../../common/durations.ts'
 import { isReachError, messageOf } from '../../failure.ts'
 import { CLIENT_KEY, clientSchema, LOG_LEVELS, NO_TIMEOUT_MS, questionSchema } from '../../mcp/shared.ts'
 import type { ClientTraits } from '../../mcp/shared.ts'

@@ -1,11 +1,11 @@
 /** Requests to an MCP server's URL. What it answers is bounded, and a refusal does not repeat the bridge's keys. */
 import { unescape } from 'node:querystring'
 import { Agent, fetch } from 'undici'
+import { excerptOf } from '../../common/words.ts'
 import { MAX_MESSAGE_BYTES, OVER_THE_LIMIT } from '../../provide/messages.ts'
 
 /** A shorter value is no key, and hiding it would garble the text round it. */
 const SHORTEST_KEY = 8
-const EXCERPT_LENGTH = 300
 const LINE_FEED = 10
 
 export const isStream = ({ headers }: Response) => /^text\/event-stream/i.test(headers.get('content-type') ?? '')
@@ -49,7 +49,7 @@ export class Fetcher {
   }
 
   excerptOf(text: string): string {
-    return this.withoutKeys(text).replaceAll(/\s+/g, ' ').slice(0, EXCERPT_LENGTH)
+    return excerptOf(this.withoutKeys(text))
   }
 
   readonly fetch = async (target: string | URL, init?: object): Promise<Response> => {

@@ -1,6 +1,6 @@
 /** One session with an MCP server: the handshake, its list of tools, and whether it still answers. */
 import { Client, ProtocolError, type Tool } from '@modelcontextprotocol/client'
-import { formatDuration } from '../../cli/arguments.ts'
+import { formatDuration } from '../../common/durations.ts'
 import { IMPLEMENTATION, matcherOf, NO_TIMEOUT_MS } from '../../mcp/shared.ts'
 import type { Offer, Session } from '../bridge.ts'
 import { askable, Calls, reasonFor } from './calls.ts'

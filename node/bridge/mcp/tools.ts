@@ -4,7 +4,7 @@ import { AjvJsonSchemaValidator } from '@modelcontextprotocol/client/validators/
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec'
 import type { CapabilityOptions } from 'agent-reach'
 import { z } from 'zod'
-import { isMapping } from '../../config/check.ts'
+import { isMapping } from '../../common/shapes.ts'
 import { messageOf } from '../../failure.ts'
 import { CLIENT_KEY, TOOL_KEY } from '../../mcp/shared.ts'
 import type { Log } from '../../provide/adapter.ts'

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto'
 import { setTimeout as delay } from 'node:timers/promises'
 import type { IClientOptions, IPublishPacket } from 'mqtt'
-import { isReachError, messageOf } from '../../failure.ts'
+import { hasCode, isReachError, messageOf } from '../../failure.ts'
 import type { Session } from '../bridge.ts'
 import { Connection } from './connection.ts'
 import { DECODERS } from './payloads.ts'
@@ -95,7 +95,7 @@ export class Feed {
       try {
         return await this.send(packet)
       } catch (error) {
-        const isClosing = isReachError(error) && error.code === 'CLOSED'
+        const isClosing = hasCode(error, 'CLOSED')
         if (!isClosing)
           this.complain(`Messages on ${this.feed.topic} stay with the broker for now: ${messageOf(error)}`)
         await delay(RETRY_MS, undefined, { signal })
@@ -116,7 +116,7 @@ export class Feed {
         return
       } catch (error) {
         // The key covers the payload, so this is a repeat that was first stored under other settings.
-        if (isReachError(error) && error.code === 'KEY_CONFLICT') return
+        if (hasCode(error, 'KEY_CONFLICT')) return
         if (isReachError(error) && !UNCARRIABLE.includes(error.code)) throw error
         fault = error
       }

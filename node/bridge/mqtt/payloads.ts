@@ -1,5 +1,6 @@
+import { asText } from '../../common/read-text.ts'
 import { formatJson } from '../../json.ts'
-import { asJson, asText } from '../../provide/read.ts'
+import { asJson } from '../../provide/read.ts'
 import type { Format } from './settings.ts'
 
 /** Each throws for a payload that is not of its format. */

@@ -2,10 +2,11 @@
 import { randomBytes } from 'node:crypto'
 import { ReachError } from 'agent-reach'
 import type { IClientPublishOptions, IConnackPacket, IPublishPacket } from 'mqtt'
-import { formatDuration } from '../../cli/arguments.ts'
+import { formatDuration } from '../../common/durations.ts'
+import { parseWith } from '../../common/shapes.ts'
 import { messageOf } from '../../failure.ts'
 import type { Job } from '../../provide/job.ts'
-import { check, errorIn, MAX_MESSAGE_BYTES, OVER_THE_LIMIT, reportSchema, type Reply } from '../../provide/messages.ts'
+import { errorIn, MAX_MESSAGE_BYTES, OVER_THE_LIMIT, reportSchema, type Reply } from '../../provide/messages.ts'
 import { asJson } from '../../provide/read.ts'
 import type { Connection } from './connection.ts'
 import { DECODERS, encode } from './payloads.ts'
@@ -108,7 +109,7 @@ export class Workers {
     }
     try {
       if (format !== 'messages') return job.succeed(DECODERS[format](payload))
-      const report = check(reportSchema, asJson(payload))
+      const report = parseWith(reportSchema, asJson(payload))
       const reply = job.receive(report)
       if (report.type !== 'ask') return this.expectReply(open)
       // The wait for an answer is not the worker's silence.

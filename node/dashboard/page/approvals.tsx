@@ -1,8 +1,9 @@
 /** Work that waits for an operator's word. */
 import { useRef, useState } from 'preact/hooks'
+import { counted } from '../../common/words.ts'
 import type { ApprovalRow } from '../view.ts'
 import { indented, operate, operateAsText, unmasked } from './api.ts'
-import { counted, duration } from './format.ts'
+import { duration } from './format.ts'
 import { Action, CapabilityLink, Card, Code, Empty, TraceLink, Unasked, Who, type ViewProps } from './parts.tsx'
 
 function Request({ approval }: { approval: ApprovalRow }) {

@@ -1,8 +1,9 @@
 import type { CapabilityInfo, ProviderInfo } from 'agent-reach'
 import { useState } from 'preact/hooks'
+import { counted } from '../../common/words.ts'
 import type { Figures } from '../view.ts'
 import { request } from './api.ts'
-import { byName, counted, duration, matches, percent, perSecond } from './format.ts'
+import { byName, duration, matches, percent, perSecond } from './format.ts'
 import { useLoaded } from './hooks.ts'
 import {
   CapabilityLink,

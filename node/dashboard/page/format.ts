@@ -1,3 +1,5 @@
+import { percent as percentDown } from '../../common/words.ts'
+
 const NONE = '–'
 const short = new Intl.NumberFormat('en', { maximumSignificantDigits: 3, notation: 'compact' })
 const UNITS = [
@@ -12,11 +14,9 @@ export const number = (value: number | undefined) =>
 
 export const perSecond = (rate: number | undefined) => (rate === undefined ? NONE : `${number(rate)}/s`)
 
-/** Rounded down, so that any failure shows. */
-export const percent = (share: number | undefined) =>
-  share === undefined ? NONE : `${Math.floor(share * 1000 + 1e-9) / 10}%`
+export const percent = (share: number | undefined) => (share === undefined ? NONE : percentDown(share))
 
-/** Rounded up, for the same reason. */
+/** Rounded up, so that any failure shows. */
 export const percentFailed = (share: number) => percent(Math.ceil(share * 1000 - 1e-9) / 1000)
 
 export function duration(ms: number | undefined): string {
@@ -24,8 +24,6 @@ export function duration(ms: number | undefined): string {
   const [unit, size] = UNITS.find(([, size]) => ms >= size) ?? ['ms', 1]
   return `${number(ms / size)} ${unit}`
 }
-
-export const counted = (count: number, noun: string) => `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`
 
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium', hourCycle: 'h23' })
 const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'short', hourCycle: 'h23' })

@@ -1,7 +1,8 @@
 /** The agents and their traffic. Nodes that cannot reach each other lie on separate islands. */
 import { useMemo, useState } from 'preact/hooks'
+import { counted } from '../../common/words.ts'
 import type { NodeView, TeamView } from '../view.ts'
-import { counted, percentFailed, perSecond } from './format.ts'
+import { percentFailed, perSecond } from './format.ts'
 import { linkTo, useWidth } from './hooks.ts'
 import { curveOf, edgesOf, islandsOf, type Edge, type Island, type Vertex } from './layout.ts'
 import { FAILING, toneOf } from './parts.tsx'

@@ -1,5 +1,6 @@
+import { counted, someOf } from '../../common/words.ts'
 import type { Group, TeamView } from '../view.ts'
-import { byName, counted } from './format.ts'
+import { byName } from './format.ts'
 import { linkTo } from './hooks.ts'
 import { TeamMap } from './map.tsx'
 import { Card, Empty, type ViewProps } from './parts.tsx'
@@ -10,11 +11,7 @@ const NAMES_SHOWN = 4
 export const totalOf = ({ nodes }: TeamView, field: 'unfinishedTasks' | 'deadLetters' | 'running' | 'queued') =>
   nodes.reduce((sum, { load }) => sum + (load?.[field] ?? 0), 0)
 
-function namesIn({ members }: Group): string {
-  const names = [...new Set(members.map(({ agent }) => agent))].toSorted(byName)
-  const more = names.length - NAMES_SHOWN
-  return names.slice(0, NAMES_SHOWN).join(', ') + (more > 0 ? ` and ${more} more` : '')
-}
+const namesIn = ({ members }: Group) => someOf([...new Set(members.map(({ agent }) => agent))].toSorted(byName), NAMES_SHOWN)
 
 /** What is wrong with the network, in words. */
 export function troublesOf({ groups, nodes, breaks, seedFaults }: TeamView): Array<[title: string, text: string]> {

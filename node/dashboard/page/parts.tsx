@@ -1,9 +1,10 @@
 /** The pieces that several views share. Preact writes every string as text, never as markup. */
 import type { ComponentChildren } from 'preact'
 import { useState } from 'preact/hooks'
+import { counted } from '../../common/words.ts'
 import type { Detail, Instance, TeamView } from '../view.ts'
 import { Problem, unmasked } from './api.ts'
-import { counted, shortId } from './format.ts'
+import { shortId } from './format.ts'
 import { linkTo } from './hooks.ts'
 
 export interface ViewProps {

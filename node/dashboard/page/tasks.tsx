@@ -1,9 +1,10 @@
 /** Unfinished tasks, and dead letters. */
 import { parse, stringify } from 'lossless-json'
 import { useState } from 'preact/hooks'
+import { counted } from '../../common/words.ts'
 import type { Detail, TaskRow, TeamView } from '../view.ts'
 import { operate, operateAsText } from './api.ts'
-import { counted, matches, moment } from './format.ts'
+import { matches, moment } from './format.ts'
 import { linkTo } from './hooks.ts'
 import { totalOf } from './overview.tsx'
 import {

@@ -1,7 +1,8 @@
 /** One trace: a bar for each span, and each step in words. */
 import type { Trace, TraceSpan } from 'agent-reach'
+import { counted } from '../../common/words.ts'
 import { operate } from './api.ts'
-import { counted, duration, moment, shortId } from './format.ts'
+import { duration, moment, shortId } from './format.ts'
 import { useLoaded } from './hooks.ts'
 import { Card, Empty, Fault, figure, State, Table, text, toneOf, Who, type ViewProps } from './parts.tsx'
 

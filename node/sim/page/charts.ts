@@ -1,5 +1,6 @@
 /** The plots. Lines stretch with the page and text does not, so they read at any width. */
-import { count, duration, percent } from '../format.ts'
+import { count, percent } from '../../common/words.ts'
+import { duration } from '../format.ts'
 import type { Stretch } from '../measures.ts'
 import type { Report } from '../report.ts'
 import { describeCalls } from '../timeline.ts'

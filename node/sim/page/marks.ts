@@ -1,6 +1,7 @@
 /** What every chart shares: the time axis, and the faults on it. Positions are percentages of the width. */
 import type { FaultKind, FaultRecord } from 'agent-reach/testing'
-import { count, duration, unitFor } from '../format.ts'
+import { count } from '../../common/words.ts'
+import { duration, unitFor } from '../format.ts'
 import type { Report } from '../report.ts'
 import type { Step } from '../timeline.ts'
 import { html, type Markup } from './html.ts'

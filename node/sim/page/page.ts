@@ -1,5 +1,6 @@
 /** A report as one page, with no script and nothing to fetch. */
-import { count, duration, percent } from '../format.ts'
+import { count, percent } from '../../common/words.ts'
+import { duration } from '../format.ts'
 import { measure } from '../measures.ts'
 import { describeMistake } from '../mistakes.ts'
 import { describeSetting, expectationFindings, headlineOf, promiseFindings } from '../report.ts'
