@@ -2,7 +2,7 @@
 import { EventEmitter } from 'node:events'
 import type { Task, TaskStatus, TaskStreamEvent } from 'agent-reach'
 import { problemOf } from '../http/problems.ts'
-import { endingOf } from '../http/task-views.ts'
+import { endingOf } from '../tasks/ending.ts'
 import type { Entry, Register } from './register.ts'
 import {
   Artifacts,

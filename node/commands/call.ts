@@ -1,4 +1,5 @@
 import { enclosingJob } from '../cli/enclosing-job.ts'
+import { Line } from '../common/turns.ts'
 import { UsageError } from '../failure.ts'
 import { visit, type JoinOptions } from '../cli/join.ts'
 import { jsonLines } from '../json.ts'
@@ -28,11 +29,8 @@ export async function call(capability: string, argument: string | undefined, opt
   const signal = stopSignal()
   const over = new AbortController()
   // A handler may have several questions open, and a terminal takes one at a time.
-  let asking: Promise<unknown> = Promise.resolve()
-  const onAsk = (question: unknown) => {
-    const ask = () => askUser(question, over.signal)
-    return (asking = asking.then(ask, ask))
-  }
+  const asking = new Line()
+  const onAsk = (question: unknown) => asking.run(() => askUser(question, over.signal))
   const parent = enclosingJob()
   const settings = { to, key, timeoutMs, attempts, waitForProvider, parent, signal, ...routingOf(options) }
   await visit(options, async (node) => {

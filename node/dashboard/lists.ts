@@ -1,6 +1,7 @@
 /** How each list is had from one node, and how the nodes' lists become one. */
 import { taskStatusSchema, traceSummarySchema, type NodeMetrics, type TaskState } from 'agent-reach'
 import { z } from 'zod'
+import { oneForEachTrace } from '../trace/merge.ts'
 import type { Lists, TaskRow, TraceRow } from './view.ts'
 
 export const MOST_ROWS = 200
@@ -44,18 +45,12 @@ export function listAt(name: ListName, ask: Ask, metrics: NodeMetrics): Promise<
 }
 
 const dateOf = (row: Row) => Date.parse('sentAt' in row ? row.sentAt : row.startedAt)
-const depthOf = (row: TraceRow) => 2 * row.hop + Number(row.kind === 'job')
 
-/** Newest first. Each node on a trace lists it, and the one nearest to its start stands for it. */
+/** Newest first. */
 export function mergeRows(rows: readonly Row[]): Row[] {
-  const tasks: TaskRow[] = []
-  const traces = new Map<string, TraceRow>()
-  for (const row of rows) {
-    const known = traces.get(row.traceId)
-    if ('sentAt' in row) tasks.push(row)
-    else if (!known || depthOf(row) < depthOf(known)) traces.set(row.traceId, row)
-  }
-  const dated = [...tasks, ...traces.values()].map((row) => ({ row, date: dateOf(row) }))
+  const tasks = rows.filter((row) => 'sentAt' in row)
+  const traces = oneForEachTrace(rows.filter((row) => 'startedAt' in row))
+  const dated = [...tasks, ...traces].map((row) => ({ row, date: dateOf(row) }))
   return dated
     .toSorted((a, b) => b.date - a.date)
     .slice(0, MOST_ROWS)

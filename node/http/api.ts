@@ -3,8 +3,8 @@ import type { IncomingHttpHeaders } from 'node:http'
 import type { ReachNode } from 'agent-reach'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import type { z } from 'zod'
+import type { Secrets } from './endpoint.ts'
 import type { HttpSettings } from './settings.ts'
-import type { WebhookPoster } from './webhooks.ts'
 
 export interface RouteResponse {
   description: string
@@ -50,7 +50,8 @@ export interface HttpApi {
   readonly app: FastifyInstance
   /** As last loaded. */
   readonly settings: HttpSettings
-  readonly webhooks: WebhookPoster
+  /** Those that sign posts. */
+  readonly secrets: Secrets
   /** Why there is no secret to sign with. */
   readonly signingFault: string | undefined
   /** Aborts when the drain begins. Requests are still served, so that agents can finish their jobs. */

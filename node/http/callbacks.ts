@@ -1,18 +1,22 @@
 /** Posts a task's ending to the URL that its sender gave, at least once, across restarts. */
 import { createHash, randomUUID } from 'node:crypto'
+import type { IncomingMessage } from 'node:http'
 import { finished } from 'node:stream/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Task } from 'agent-reach'
 import { z } from 'zod'
+import { Turns } from '../common/turns.ts'
 import { hasCode, messageOf } from '../failure.ts'
 import { formatJson } from '../json.ts'
+import { endingOf, hasEnded } from '../tasks/ending.ts'
 import type { HttpApi } from './api.ts'
 import { CallbackFolder, type Callback } from './callback-folder.ts'
+import { Endpoint } from './endpoint.ts'
 import { LOOPBACK_HOSTS } from './guard.ts'
 import { HttpProblem } from './problems.ts'
 import { wrongOption } from './requests.ts'
-import { documentOf, endingOf, hasEnded } from './task-views.ts'
-import type { WebhookResponse } from './webhooks.ts'
+import { pauseIn } from './statuses.ts'
+import { documentOf } from './task-views.ts'
 
 const MAX_OWED = 100_000
 /** To one origin, so that a receiver that hangs holds up no other. */
@@ -34,9 +38,9 @@ const originOf = ({ url }: Callback) => new URL(url).origin
 class Rejected extends Error {
   readonly retryAfterMs: number
 
-  constructor({ status, headers }: WebhookResponse) {
-    super(`it answered ${status}`)
-    this.retryAfterMs = Number(headers['retry-after']) * 1000 || 0
+  constructor({ statusCode, headers }: IncomingMessage) {
+    super(`it answered ${statusCode}`)
+    this.retryAfterMs = pauseIn(headers['retry-after']) ?? 0
   }
 }
 
@@ -45,7 +49,7 @@ export class Callbacks {
   private readonly folder: CallbackFolder | undefined
   /** Those whose task has yet to end, so that a repeated key does not ask for a second post. */
   private readonly awaiting = new Map<string, Promise<void>>()
-  private readonly lines = new Map<string, { posting: number; waiting: Set<() => Promise<void>> }>()
+  private readonly turns = new Turns(POSTS_AT_ONCE)
   /** Each ends a wait, a pause or a post. One listener on a shared signal for each would take quadratic time. */
   private readonly stoppers = new Set<() => void>()
   private readonly writes = new Set<Promise<unknown>>()
@@ -117,7 +121,7 @@ export class Callbacks {
         if (closing.aborted) return
         if (callback.endedAt === undefined) this.awaiting.delete(keyOf(callback))
         callback.endedAt ??= Date.now()
-        await this.inTurn(originOf(callback), () => this.post(callback, task))
+        await this.turns.run(originOf(callback), () => this.post(callback, task))
         this.failing.delete(originOf(callback))
         break
       } catch (error) {
@@ -157,25 +161,11 @@ export class Callbacks {
       const id = `msg_${createHash('sha256').update(ending).digest('hex').slice(0, 32)}`
       const timestamp = new Date(callback.endedAt!).toISOString()
       const body = formatJson({ type: `task.${data.state}`, timestamp, data }, 0)
-      const response = await this.api.webhooks.post(new URL(callback.url), { id, body, signal })
-      await finished(response.body.resume()).catch(() => {})
+      const response = await new Endpoint(callback.url, {}, this.api.secrets).deliver({ id, body, signal })
+      await finished(response).catch(() => {})
       // 410 is how a receiver says that it wants no more.
-      if (response.status >= 300 && response.status !== 410) throw new Rejected(response)
+      if (response.statusCode! >= 300 && response.statusCode !== 410) throw new Rejected(response)
     }, POST_TIMEOUT_MS)
-  }
-
-  private inTurn(origin: string, work: () => Promise<void>): Promise<void> {
-    const line = this.lines.get(origin) ?? { posting: 0, waiting: new Set() }
-    this.lines.set(origin, line)
-    const serve = async () => {
-      line.posting++
-      for (const next of line.waiting) if (line.waiting.delete(next)) await next()
-      if (--line.posting === 0) this.lines.delete(origin)
-    }
-    return new Promise((resolve, reject) => {
-      line.waiting.add(() => work().then(resolve, reject))
-      if (line.posting < POSTS_AT_ONCE) void serve()
-    })
   }
 
   private async stoppable(work: (signal: AbortSignal) => Promise<void>, timeoutMs?: number): Promise<void> {

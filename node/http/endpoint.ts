@@ -61,6 +61,15 @@ export class Endpoint {
     return secrets.length === 0 ? request.destroy(new Error(NO_SECRET)) : request
   }
 
+  /** As `post`, for when only the response's status and headers matter. */
+  deliver(post: Pick<Post, 'id' | 'body' | 'signal'>): Promise<IncomingMessage> {
+    return new Promise((resolve, reject) => {
+      // A name with several addresses fails with one error for each, and no message of its own.
+      const onError = (error: Error) => reject(error instanceof AggregateError ? error.errors[0] : error)
+      this.post({ ...post, onResponse: (response) => resolve(response.resume()), onError })
+    })
+  }
+
   /** Any request to the URL's origin, unsigned. */
   send(
     given: { method: string; path?: string; headers: object },

@@ -1,25 +1,20 @@
 /** Serves a node over HTTP. */
-import { once, setMaxListeners } from 'node:events'
-import type { Server } from 'node:http'
-import type { AddressInfo, Socket } from 'node:net'
+import { setMaxListeners } from 'node:events'
 import type { ReachNode } from 'agent-reach'
 import { z } from 'zod'
 import { faultsOf } from '../common/shapes.ts'
-import { messageOf, UsageError } from '../failure.ts'
+import { UsageError } from '../failure.ts'
 import { note } from '../terminal.ts'
 import type { HttpApi, HttpModule, RouteDescription } from './api.ts'
 import { addRoute, createApp } from './app.ts'
+import { Listener } from './listener.ts'
 import { callerRoutes } from './routes/index.ts'
 import { Guard } from './guard.ts'
 import { healthRoutes, healthServer } from './health.ts'
 import { openApiDocument } from './openapi.ts'
 import { Secrets, type SecretsHost } from './secrets.ts'
-import { httpSettingsSchema, splitAddress, type HttpSettings, type HttpSettingsInput } from './settings.ts'
-import { WebhookPoster } from './webhooks.ts'
+import { httpSettingsSchema, type HttpSettings, type HttpSettingsInput } from './settings.ts'
 import { observingRoutes, scraperOf } from './routes/observing.ts'
-
-/** How long `close` lets the last responses take to reach slow readers. */
-const LAST_WORDS_MS = 1000
 
 export interface ServeOptions {
   /** Each adds routes. They run in order, before the server listens. */
@@ -36,8 +31,6 @@ export interface HttpServer {
   readonly healthUrl: string | undefined
   /** Where the token is, unless the settings gave it. */
   readonly tokenFile: string | undefined
-  /** Signs with the secrets as last loaded. */
-  readonly webhooks: WebhookPoster
   /** Applies all of the settings, or throws and applies none. New addresses wait for a restart, with a warning. */
   reload(settings: HttpSettingsInput): Promise<void>
   /** `/readyz` answers 503 from now on. All else is still served, so that agents can finish their jobs. */
@@ -70,35 +63,6 @@ function unload({ guard, signing }: Loaded): void {
   signing.close()
 }
 
-/** One listening socket, and all that it has accepted, upgraded connections too. */
-class Listener {
-  private readonly server: Server
-  private readonly sockets = new Set<Socket>()
-
-  constructor(server: Server) {
-    this.server = server
-    server.on('connection', (socket) => this.sockets.add(socket.once('close', () => this.sockets.delete(socket))))
-  }
-
-  /** Resolves with the URL. */
-  async listen(given: string | number): Promise<string> {
-    const { host, port } = splitAddress(given)!
-    await once(this.server.listen({ host, port, backlog: 4096 }), 'listening').catch((cause: unknown) => {
-      throw new UsageError(`Cannot serve HTTP at ${given}: ${messageOf(cause)}.`, { cause })
-    })
-    return `http://${host.includes(':') ? `[${host}]` : host}:${(this.server.address() as AddressInfo).port}`
-  }
-
-  async close(): Promise<void> {
-    const closed = new Promise((resolve) => this.server.close(resolve))
-    const idle = setInterval(() => this.server.closeIdleConnections(), 10)
-    const late = setTimeout(() => this.sockets.forEach((socket) => socket.destroy()), LAST_WORDS_MS)
-    await closed
-    clearInterval(idle)
-    clearTimeout(late)
-  }
-}
-
 export async function serveHttp(
   node: ReachNode,
   settings: HttpSettingsInput = {},
@@ -113,7 +77,6 @@ export async function serveHttp(
   const routes: RouteDescription[] = []
   const endings: Array<() => unknown> = []
   const app = createApp(() => loaded.guard, warn)
-  const webhooks = new WebhookPoster(() => loaded.signing.current)
   const scrape = scraperOf(node)
   const probes = healthServer(isReady, () => (loaded.settings.healthMetrics ? scrape : undefined))
   const [main, health] = [new Listener(app.server), new Listener(probes)]
@@ -124,7 +87,7 @@ export async function serveHttp(
     get settings() {
       return loaded.settings
     },
-    webhooks,
+    secrets: () => loaded.signing.current,
     get signingFault() {
       return loaded.signing.fault
     },
@@ -151,7 +114,6 @@ export async function serveHttp(
     closing.abort()
     await Promise.all([...endings.map(async (ending) => ending()), main.close(), health.close()])
     await app.close()
-    webhooks.close()
     unload(loaded)
   }
 
@@ -167,7 +129,6 @@ export async function serveHttp(
       get tokenFile() {
         return loaded.guard.tokens.file
       },
-      webhooks,
       async reload(given) {
         const next = await load(given, { home, warn })
         unload(closed ? next : loaded)

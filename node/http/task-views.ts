@@ -2,7 +2,7 @@
 import { taskStatusSchema, type Task, type TaskStatus } from 'agent-reach'
 import type { FastifyReply } from 'fastify'
 import { z } from 'zod'
-import { isReachError } from '../failure.ts'
+import { endingOf, hasEnded } from '../tasks/ending.ts'
 import { problemOf, problemSchema } from './problems.ts'
 import { clientGone, wrongOption } from './requests.ts'
 import { EventStream, frameOf } from './sse.ts'
@@ -19,22 +19,9 @@ export const taskDocumentSchema = listedTaskSchema
   .meta({ id: 'Task' })
 
 export type TaskDocument = z.infer<typeof taskDocumentSchema>
-export type Ending = { result: unknown } | { error: unknown }
 
 export const urlOf = ({ id }: { id: string }) => `/v1/tasks/${id}`
 export const withUrl = <Status extends TaskStatus>(status: Status) => ({ ...status, url: urlOf(status) })
-export const hasEnded = ({ state }: TaskStatus) => state === 'done' || state === 'dead' || state === 'canceled'
-
-/** How the task ends, or nothing if `signal` aborts first. It throws only if the task cannot be asked about. */
-export async function endingOf(task: Task, signal?: AbortSignal): Promise<Ending | undefined> {
-  try {
-    return { result: (await task.result({ signal })) ?? null }
-  } catch (error) {
-    if (signal?.aborted) return undefined
-    if (isReachError(error) && (await task.status()).error?.code === error.code) return { error }
-    throw error
-  }
-}
 
 export async function documentOf(task: Task, signal?: AbortSignal): Promise<TaskDocument> {
   const status = withUrl(await task.status())

@@ -2,8 +2,9 @@
 import type { CallToolResult, Tool } from '@modelcontextprotocol/server'
 import type { CapabilityInfo, ReachNode, Task } from 'agent-reach'
 import { z } from 'zod'
-import { endingOf, hasEnded } from '../http/task-views.ts'
+import { withTimeLimit } from '../common/time-limit.ts'
 import { formatJson } from '../json.ts'
+import { endingOf, hasEnded } from '../tasks/ending.ts'
 import type { Exchange } from './exchange.ts'
 import { failureOf, resultOf, textBlock } from './results.ts'
 import { fromMcpJson } from './values.ts'
@@ -108,12 +109,9 @@ const call = tool(
 /** Until the task ends, the time is up, or it has a question that the client cannot put to its user. */
 async function watch(task: Task, after: string | undefined, waitMs: number, exchange: Exchange) {
   const updates: unknown[] = []
-  const over = new AbortController()
-  const stop = () => over.abort()
-  const timer = setTimeout(stop, waitMs)
-  exchange.signal.addEventListener('abort', stop)
+  await withTimeLimit(waitMs, exchange.signal, async (signal, timer) => {
   try {
-    for await (const event of task.events({ after, signal: over.signal })) {
+    for await (const event of task.events({ after, signal })) {
       if (event.type === 'ask') {
         const answer = await exchange.ask(event.question, true).then(
           (value) => ({ value }),
@@ -130,10 +128,9 @@ async function watch(task: Task, after: string | undefined, waitMs: number, exch
       after = event.id
     }
   } catch (error) {
-    if (!over.signal.aborted) throw error
-  } finally {
-    clearTimeout(timer)
+    if (!signal.aborted) throw error
   }
+  })
   return { updates, after }
 }
 

@@ -1,9 +1,10 @@
 /** Posts each job to the agent's URL. */
 import type { IncomingMessage } from 'node:http'
-import { ReachError, type CapabilityOptions, type ReachErrorOptions } from 'agent-reach'
+import { ReachError, type CapabilityOptions } from 'agent-reach'
 import { asText } from '../common/read-text.ts'
 import { excerptOf } from '../common/words.ts'
 import { codeOf } from '../failure.ts'
+import { meaningOf } from '../http/statuses.ts'
 import { formatJson } from '../json.ts'
 import type { Way } from './adapter.ts'
 import type { WaySettings } from './config.ts'
@@ -12,24 +13,8 @@ import type { Job } from './job.ts'
 import { errorIn, type Reply } from './messages.ts'
 import { asJson, gather, readReports, succeedWith } from './read.ts'
 
-const DEFAULT_PAUSE_MS = 1000
 /** Within the library's own limit on a health check. */
 const HEALTH_MS = 3000
-
-function pauseIn(retryAfter: string | undefined): number | undefined {
-  if (retryAfter === undefined) return undefined
-  const ms = /^\d+(\.\d+)?$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now()
-  return Number.isFinite(ms) ? Math.max(0, ms) : DEFAULT_PAUSE_MS
-}
-
-export function meaningOf({ statusCode: status = 0, headers }: IncomingMessage): [code: string, ReachErrorOptions] {
-  const retryAfterMs = pauseIn(headers['retry-after'])
-  if (status === 429 || (status === 503 && retryAfterMs !== undefined))
-    return ['BUSY', { outcome: 'not-run', retryAfterMs: retryAfterMs ?? DEFAULT_PAUSE_MS }]
-  // What a proxy says when it has lost the agent, before or after passing the job on.
-  if (status >= 502 && status <= 504) return ['HANDLER_FAILED', { outcome: 'unknown' }]
-  return status === 400 || status === 422 ? ['INVALID_INPUT', { final: true }] : ['HANDLER_FAILED', {}]
-}
 
 function failureIn(job: Job, response: IncomingMessage, text: string): ReachError {
   const status = response.statusCode
@@ -118,15 +103,10 @@ export class UrlWay implements Way {
 
   private postAnswer(job: Job, answer: Reply): void {
     const refuse = (why: string) => job.garbled(`a question, and did not take its answer (${why})`, 'NO_ANSWER')
-    this.endpoint.post({
-      id: `${job.id}-answer-${++this.answers}`,
-      body: formatJson(answer, 0),
-      onResponse(response) {
-        response.resume()
-        if (response.statusCode! >= 300) refuse(`status ${response.statusCode}`)
-      },
-      onError: (error) => refuse(codeOf(error))
-    })
+    this.endpoint.deliver({ id: `${job.id}-answer-${++this.answers}`, body: formatJson(answer, 0) }).then(
+      ({ statusCode: status }) => status! < 300 || refuse(`status ${status}`),
+      (error: unknown) => refuse(codeOf(error))
+    )
   }
 
   private async checkHealth(health: Endpoint): Promise<void> {

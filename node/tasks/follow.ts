@@ -1,9 +1,9 @@
 /** Shows a task's updates and questions as they come, and then its result. */
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Task } from 'agent-reach'
+import type { Task, TaskStatus } from 'agent-reach'
 import { Interrupted, isReachError } from '../failure.ts'
-import { formatJson, jsonLines } from '../json.ts'
+import { jsonLines } from '../json.ts'
 import { askUser, canAsk, showQuestion, showRestart, showUpdate } from '../cli/progress.ts'
 import { note, print } from '../terminal.ts'
 
@@ -29,7 +29,7 @@ async function readToEnd(task: Task): Promise<unknown> {
 
 /** Ends only by rejecting, once `over` aborts. */
 async function relayQuestions(task: Task, over: AbortSignal): Promise<never> {
-  let open: { text: string; prompt: AbortController } | undefined
+  let open: { id: string; prompt: AbortController } | undefined
   let wasReached = false
   try {
     for (;;) {
@@ -40,29 +40,26 @@ async function relayQuestions(task: Task, over: AbortSignal): Promise<never> {
       if (!status && wasReached)
         note('note: The node that keeps the task does not answer. Waiting for it to come back.')
       wasReached = status !== undefined
-      const text = status?.asks && formatJson(status.asks.question, 0)
-      if (!status || (text === open?.text && !open?.prompt.signal.aborted)) continue
+      if (!status || status.asks?.id === open?.id) continue
       // Answered from elsewhere, so what is typed now must not go to the next question.
       open?.prompt.abort()
-      open = text === undefined ? undefined : { text, prompt: new AbortController() }
-      if (open) void relay(task, status.asks!.question, open.prompt)
+      open = status.asks && { id: status.asks.id, prompt: new AbortController() }
+      if (open) void relay(task, status.asks!, open.prompt.signal)
     }
   } finally {
     open?.prompt.abort()
   }
 }
 
-/** Aborts `prompt` once the question is dealt with, as the next may have the same words. */
-async function relay(task: Task, question: unknown, prompt: AbortController): Promise<void> {
+async function relay(task: Task, { id, question }: NonNullable<TaskStatus['asks']>, outdated: AbortSignal): Promise<void> {
   const elsewhere = `Answer with: reach task ${task.id} --answer <json>`
   if (!canAsk()) {
     showQuestion(question)
     return note(elsewhere)
   }
   try {
-    await task.answer(await askUser(question, prompt.signal))
-    prompt.abort()
+    await task.answer(await askUser(question, outdated), { question: id })
   } catch (error) {
-    if (!prompt.signal.aborted) note(isReachError(error) ? `warning: ${error.message}` : '', elsewhere)
+    if (!outdated.aborted) note(isReachError(error) ? `warning: ${error.message}` : '', elsewhere)
   }
 }

@@ -1,6 +1,7 @@
 /** Gets a new task onto the disk of a node that outlives this command, or else leaves none that could still start. */
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { NodePeers, ReachNode, SendOptions, Task, TaskStatus } from 'agent-reach'
+import { withTimeLimit } from '../common/time-limit.ts'
 import { InDoubt, isReachError, Refusal } from '../failure.ts'
 import { peersOf, throwIfCutOff } from '../cli/join.ts'
 
@@ -32,16 +33,8 @@ export async function isProvided(node: ReachNode, capability: string, to?: strin
 }
 
 /** Whether a provider says in time that it has the task. */
-export async function isTaken(task: Task, limitMs = ACCEPT_MS, stop?: AbortSignal): Promise<boolean> {
-  const decided = new AbortController()
-  const signal = AbortSignal.any(stop ? [stop, decided.signal] : [decided.signal])
-  try {
-    return await Promise.race([task.accepted().then(() => true), sleep(limitMs, false, { signal })])
-  } catch {
-    return false
-  } finally {
-    decided.abort()
-  }
+export function isTaken(task: Task, limitMs = ACCEPT_MS, stop?: AbortSignal): Promise<boolean> {
+  return withTimeLimit(limitMs, stop, (signal) => task.accepted({ signal })).then(() => true, () => false)
 }
 
 export class HandOver {

@@ -1,12 +1,13 @@
 import { formatMs, type ReachNode, type Trace, type TraceSummary } from 'agent-reach'
+import { askEach } from '../cli/each-node.ts'
 import { hasCode, messageOf, UsageError } from '../failure.ts'
 import { peersOf, throwIfCutOff, visit, type JoinOptions } from '../cli/join.ts'
 import { formatJson, jsonLines } from '../json.ts'
 import { formatTable } from '../cli/table.ts'
 import { hint, note, print } from '../terminal.ts'
+import { oneForEachTrace } from './merge.ts'
 
 const NAMES_SHOWN = 10
-const ASK_WITHIN_MS = 5000
 
 interface Flags extends JoinOptions {
   everywhere?: true
@@ -46,23 +47,9 @@ async function show(node: ReachNode, id: string, { everywhere, json }: Flags): P
 async function list(node: ReachNode, { capability, failed, json, limit = 20 }: Flags): Promise<void> {
   const listing = { only: failed && 'failed', capability, limit }
   const { peers } = await peersOf(node)
-  const answers = await Promise.all(
-    [{ id: node.id, agent: node.name }, ...peers].map(({ id, agent }) =>
-      node.call('reach.traces', listing, { to: id, timeoutMs: ASK_WITHIN_MS, waitForProvider: false }).then(
-        (summaries: TraceSummary[]) => summaries.map((summary) => ({ ...summary, agent })),
-        (error: unknown) => (note(`warning: Could not ask ${agent}: ${messageOf(error)}`), [])
-      )
-    )
-  )
-  // Each trace is shown by the span nearest its root.
-  const depth = ({ hop, kind }: TraceSummary) => 2 * hop + Number(kind === 'job')
-  const byTrace = new Map(
-    answers
-      .flat()
-      .toSorted((a, b) => depth(b) - depth(a))
-      .map((one) => [one.traceId, one])
-  )
-  const latest = [...byTrace.values()].toSorted((a, b) => b.startedAt.localeCompare(a.startedAt)).slice(0, limit)
+  const answers = await askEach<TraceSummary[]>(node, [{ id: node.id, agent: node.name }, ...peers], 'reach.traces', listing)
+  const all = answers.flatMap(([{ agent }, summaries]) => summaries.map((summary) => ({ ...summary, agent })))
+  const latest = oneForEachTrace(all).toSorted((a, b) => b.startedAt.localeCompare(a.startedAt)).slice(0, limit)
   if (json) return print(jsonLines(latest))
   if (latest.length === 0) return note(`No running node of the team ${node.team.name} has such a trace.`)
   const rows = latest.map((one) => [

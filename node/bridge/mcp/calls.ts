@@ -1,34 +1,20 @@
 /** Moves jobs to an MCP server as tool calls, and its progress, log messages and questions back. */
 import { setTimeout as delay } from 'node:timers/promises'
-import {
-  CLIENT_CAPABILITIES_META_KEY,
-  isInputRequiredResult,
-  LOG_LEVEL_META_KEY,
-  ProtocolError,
-  ProtocolErrorCode,
-  SdkError,
-  SdkErrorCode,
-  SdkHttpError,
-  SERVER_INFO_META_KEY,
-  type CallToolResult,
-  type Client,
-  type ClientCapabilities,
-  type InputRequiredResult,
-  type Tool
-} from '@modelcontextprotocol/client'
+import { CLIENT_CAPABILITIES_META_KEY, isInputRequiredResult, LOG_LEVEL_META_KEY, ProtocolError, ProtocolErrorCode, SdkError, SdkErrorCode, SERVER_INFO_META_KEY, type CallToolResult, type Client, type ClientCapabilities, type InputRequiredResult, type Tool } from '@modelcontextprotocol/client'
 import { ReachError } from 'agent-reach'
 import { formatDuration } from '../../common/durations.ts'
-import { isReachError, messageOf } from '../../failure.ts'
+import { Line } from '../../common/turns.ts'
+import { isReachError } from '../../failure.ts'
 import { CLIENT_KEY, clientSchema, LOG_LEVELS, NO_TIMEOUT_MS, questionSchema } from '../../mcp/shared.ts'
 import type { ClientTraits } from '../../mcp/shared.ts'
 import { toMcpJson } from '../../mcp/values.ts'
 import type { Log } from '../../provide/adapter.ts'
 import { CANCEL_GRACE_MS, type Job } from '../../provide/job.ts'
+import { reasonFor, wasRefused } from './errors.ts'
 import { STREAM_KEY } from './url-transport.ts'
 
 /** Before a retry for which the server asked with no question. */
 const ROUND_PAUSE_MS = 250
-const NEVER_CONNECTED = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT']
 
 interface Call {
   job: Job
@@ -56,23 +42,6 @@ export const askable = (roots: boolean): ClientCapabilities => ({
   ...(roots && { roots: {} })
 })
 
-/** `fetch` keeps the reason in the cause. */
-export function reasonFor(error: unknown): string {
-  const { cause } = Object(error) as { cause?: unknown }
-  if (error instanceof SdkHttpError) {
-    const { status, text } = error.data
-    return `It answered with ${status}: ${(typeof text === 'string' && text.trim()) || error.message}`.slice(0, 600)
-  }
-  const own = messageOf(error).slice(0, 600).replace(/\.$/, '')
-  const deeper = cause instanceof Error ? reasonFor(cause) : ''
-  return own.includes(deeper) ? own : `${own} (${deeper})`
-}
-
-function wasRefused(error: unknown): boolean {
-  if (error instanceof SdkHttpError) return error.data.status >= 400 && error.data.status < 499
-  return NEVER_CONNECTED.includes((error as { cause?: { code?: string } }).cause?.code ?? '')
-}
-
 function withoutServerInfo({ _meta, ...result }: CallToolResult): object {
   const { [SERVER_INFO_META_KEY]: _info, ...meta } = _meta ?? {}
   return Object.keys(meta).length > 0 ? { ...result, _meta: meta } : result
@@ -81,15 +50,16 @@ function withoutServerInfo({ _meta, ...result }: CallToolResult): object {
 export class Calls {
   private readonly client: Client
   private readonly options: CallsOptions
+  private readonly line: Line
   private readonly running = new Map<string, Call>()
   /** The server does not say when it has stopped a canceled call, which may yet speak. */
   private readonly canceled = new Set<Job>()
   private hasCalledSinceJunk = false
-  private turn: Promise<void> = Promise.resolve()
 
   constructor(client: Client, options: CallsOptions) {
     this.client = client
     this.options = options
+    this.line = new Line(options.serial ? 1 : Infinity)
     const asked = ['elicitation/create', 'sampling/createMessage', ...(options.roots ? ['roots/list'] : [])]
     for (const method of asked) {
       client.setRequestHandler(
@@ -105,8 +75,7 @@ export class Calls {
   }
 
   start(tool: Tool, job: Job): void {
-    if (this.options.serial) this.turn = this.turn.then(() => this.run(tool, job))
-    else void this.run(tool, job)
+    void this.line.run(() => this.run(tool, job))
   }
 
   /**

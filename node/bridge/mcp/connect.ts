@@ -1,8 +1,8 @@
 /** Starts an MCP server's program, or dials its URL. */
 import { resolve } from 'node:path'
 import type { Connect, Session } from '../bridge.ts'
-import { reasonFor } from './calls.ts'
 import { ChildTransport } from './child-transport.ts'
+import { reasonFor } from './errors.ts'
 import { Server } from './server.ts'
 import type { McpBridgeSettings } from './settings.ts'
 import { UrlTransport } from './url-transport.ts'

@@ -4,6 +4,7 @@ import { ReachError } from 'agent-reach'
 import type { IClientPublishOptions, IConnackPacket, IPublishPacket } from 'mqtt'
 import { formatDuration } from '../../common/durations.ts'
 import { parseWith } from '../../common/shapes.ts'
+import { Line } from '../../common/turns.ts'
 import { messageOf } from '../../failure.ts'
 import type { Job } from '../../provide/job.ts'
 import { errorIn, MAX_MESSAGE_BYTES, OVER_THE_LIMIT, reportSchema, type Reply } from '../../provide/messages.ts'
@@ -28,17 +29,16 @@ export class Workers {
   private readonly maxPacketBytes: number
   /** By the topic of their replies. */
   private readonly open = new Map<string, Open>()
-  /** How many more publications the broker takes before it has acknowledged one. The client does not count them. */
-  private quota: number
+  /** The broker takes only so many publications that it has yet to acknowledge. The client does not count them. */
+  private readonly publishing: Line
   /** The client does not pass on why a publication was acknowledged, so that is read from the packet. */
   private readonly unheard = new Set<number | undefined>()
-  private readonly waiting = new Set<() => void>()
 
   constructor(connection: Connection, { properties }: IConnackPacket, replyTopic: string) {
     this.connection = connection
     this.root = `${replyTopic}/${randomBytes(8).toString('hex')}`
     this.maxPacketBytes = properties?.maximumPacketSize ?? Infinity
-    this.quota = properties?.receiveMaximum ?? 65_535
+    this.publishing = new Line(properties?.receiveMaximum ?? 65_535)
     connection.client.on('packetreceive', (packet) => {
       if (packet.cmd === 'puback' && packet.reasonCode === NO_SUBSCRIBERS) this.unheard.add(packet.messageId)
     })
@@ -76,7 +76,7 @@ export class Workers {
       const message = `The broker behind "${job.capability}" takes packets of up to ${this.maxPacketBytes} bytes.`
       return job.fail(new ReachError('TOO_LARGE', message, { outcome: 'not-run', final: true }))
     }
-    this.inTurn(async () => {
+    void this.publishing.run(async () => {
       if (job.isEnded) return
       job.reached()
       this.expectReply(open)
@@ -124,7 +124,7 @@ export class Workers {
   }
 
   private tell(job: Job, reply: Reply): void {
-    this.inTurn(async () => {
+    void this.publishing.run(async () => {
       if (await this.publish(this.topicFor(job), encode(reply, 'json')))
         job.lose(`is not listening for its ${reply.type}`)
     })
@@ -145,18 +145,5 @@ export class Workers {
         resolve(new ReachError('UNREACHABLE', `No worker is subscribed to ${topic}.`, options))
       })
     })
-  }
-
-  private inTurn(publishing: () => Promise<void>): void {
-    const go = () => {
-      this.waiting.delete(go)
-      this.quota--
-      void publishing().finally(() => {
-        this.quota++
-        this.waiting.values().next().value?.()
-      })
-    }
-    if (this.quota > 0) go()
-    else this.waiting.add(go)
   }
 }

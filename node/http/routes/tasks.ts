@@ -2,21 +2,13 @@
 import { callOptionsSchemas, taskListOptionsSchema, type Task, type TaskStatus } from 'agent-reach'
 import type { FastifyReply } from 'fastify'
 import { z } from 'zod'
+import { withTimeLimit } from '../../common/time-limit.ts'
+import { endingOf, hasEnded, type Ending } from '../../tasks/ending.ts'
 import type { HttpApi, Request } from '../api.ts'
 import { callbackOption, type Callbacks } from '../callbacks.ts'
 import { connectionClosed, headerOf, readQuery, wrongOption } from '../requests.ts'
 import { LAST_EVENT_ID, lastEventOf, wantsStream } from '../sse.ts'
-import {
-  documentOf,
-  endingOf,
-  hasEnded,
-  listedTaskSchema,
-  streamTask,
-  taskDocumentSchema,
-  urlOf,
-  withUrl,
-  type Ending
-} from '../task-views.ts'
+import { documentOf, listedTaskSchema, streamTask, taskDocumentSchema, urlOf, withUrl } from '../task-views.ts'
 import { WorkOptions } from '../work-options.ts'
 import { answerQuery, anyValue, done, workRoutes, WORK_EVENTS } from './shared.ts'
 
@@ -63,22 +55,11 @@ function preferredWaitMs(request: Request): number {
 /** Waits as the request asks. Gives the ending, if that was awaited and came in time. */
 async function wait(task: Task, request: Request, asked: z.output<typeof waitQuery>): Promise<Ending | undefined> {
   const ms = asked.waitMs ?? preferredWaitMs(request)
-  const closed = connectionClosed(request)
-  if (ms === 0 || closed.aborted) return undefined
-  const over = new AbortController()
-  const stop = () => over.abort()
-  const timer = setTimeout(stop, ms)
-  closed.addEventListener('abort', stop)
-  try {
-    if (asked.until === 'result') return await endingOf(task, over.signal)
-    return await task.accepted({ signal: over.signal }).then(
-      () => undefined,
-      () => endingOf(task, over.signal)
-    )
-  } finally {
-    clearTimeout(timer)
-    closed.removeEventListener('abort', stop)
-  }
+  if (ms === 0) return undefined
+  return withTimeLimit(ms, connectionClosed(request), (signal) => {
+    const ending = () => endingOf(task, signal)
+    return asked.until === 'result' ? ending() : task.accepted({ signal }).then(() => undefined, ending)
+  })
 }
 
 export function taskRoutes(api: HttpApi, callbacks: Callbacks): void {
