@@ -10,7 +10,7 @@ import type { ApprovalRow, Instance } from './view.ts'
 export type Asker = Pick<ReachNode, 'id' | 'name' | 'team' | 'call'>
 
 const ANSWER_MS = 4000
-/** To list tasks by state, a node reads all that it has. A list rests for this many times as long as it took. */
+/** A long backlog makes a list costly, so it rests for this many times as long as it took. */
 const REST = 10
 /** Over less, the traffic of agents that call now and then would flicker. */
 const WINDOW_MS = 10_000

@@ -57,10 +57,6 @@ export class RemoteDesk implements TaskDesk {
     return this.ask('change', 'reach.task.cancel', { id })
   }
 
-  list(): Promise<TaskStatus[]> {
-    return Promise.reject(libraryError('INVALID_OPTION', "Another node's tasks are listed by its `reach.tasks.list`."))
-  }
-
   inspect(id: string): Promise<DeadLetter> {
     return this.ask('read', 'reach.dead.inspect', { id })
   }

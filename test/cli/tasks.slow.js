@@ -96,6 +96,16 @@ describe('reach: tasks', function () {
     )
   })
 
+  journey('shows a question that has the words of the last one', async ({ sandbox, provider, succeeds }) => {
+    provider.provide('chat', async (_input, ctx) => Promise.all([ctx.ask('Sure?'), ctx.ask('Sure?')]))
+    const following = sandbox.start(['send', 'chat', '--follow'])
+    for (const answer of [1, 2]) {
+      await following.shows('stderr', new RegExp(`(question: Sure.*){${answer}}`, 's'))
+      await succeeds(['task', following.stdout.trim(), '--answer', String(answer)])
+    }
+    assert.match((await following.ended).stdout, /\[\s+1,\s+2\s+\]/)
+  })
+
   journey('says that its seed is dead, in place of listing nothing', async ({ sandbox, provider }) => {
     const [address] = provider.addresses
     await provider.close()

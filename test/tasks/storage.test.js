@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict'
+import { mock } from 'node:test'
 import { pack, unpack } from '../../dist/src/protocol/codec.js'
 import { auditOf, DAY, errorOf, foldersOf, ledgerOf, MINUTE, onWrite, SECOND, startTeam } from './team.js'
 
@@ -38,6 +39,23 @@ describe('what tasks keep', () => {
     await age(team, team.caller, 1000 * DAY)
     await team.dead('discard', dead)
     assert.deepEqual([foldersOf(team.caller), ledgerOf(team.caller)], [[], EMPTY])
+  })
+
+  it('is not read to list the unfinished ones, wherever those wait', async () => {
+    const team = await startTeam()
+    await team.provideEcho()
+    const finished = await team.sendMany(40, (index) => ['echo', index])
+    await team.results(finished)
+    const lined = await team.sendMany(40, () => ['absent', null, { affinity: 'one' }])
+    const delayed = await team.send('echo', 1, { delayMs: MINUTE })
+    const { disk, node } = team.caller
+    const reads = ['get', 'range'].map((method) => mock.method(disk, method))
+    const list = async (options) => (await team.run(node.tasks({ state: 'waiting', ...options }))).map(({ id }) => id)
+    assert.deepEqual(await list(), [...lined, delayed])
+    assert.deepEqual(await list({ after: lined[3], limit: 2 }), lined.slice(4, 6))
+    const keys = reads.flatMap((read) => read.mock.calls.flatMap((call) => [call.arguments, call.result].flat(3)))
+    const wasRead = (id) => keys.includes(`${node.team.id}/task/${id}`)
+    assert.deepEqual([wasRead(delayed), finished.filter(wasRead)], [true, []])
   })
 
   it('stays at the provider for a week past the deadline, for a sender that is away', async () => {

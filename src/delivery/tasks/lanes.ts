@@ -40,6 +40,12 @@ export function idIn(entry: Uint8Array): string {
   return entrySchema.parse(unpack(entry))[0]
 }
 
+/** The ids of the tasks that are delayed or in a lane, which every unfinished one is. In that order, as tasks move so. */
+export async function idsInLine(retained: Retained, most: number): Promise<Set<string> | undefined> {
+  const entries = [...(await retained.entries(DELAYED, '', most)), ...(await retained.entries(QUEUE, '', most))]
+  return entries.length < most ? new Set(entries.map(([, entry]) => idIn(entry))) : undefined
+}
+
 export class Lanes {
   private readonly retained: Retained
   private readonly lanes = new Map<string, Lane>()

@@ -1,5 +1,5 @@
 /** What can be asked of a task by its id. Handles are made of these, whether the task is this node's or another's. */
-import type { DeadLetter, TaskListOptions, TaskStatus, TaskStreamEvent } from '../../api.ts'
+import type { DeadLetter, TaskStatus, TaskStreamEvent } from '../../api.ts'
 
 /** How far a reader has got. A task that is replayed begins a new edition, whose updates count from 0. */
 export type Bookmark = { position: number; edition?: string }
@@ -32,7 +32,6 @@ export interface TaskDesk {
   updates(id: string, bookmark: Bookmark, signal?: AbortSignal): Promise<UpdatePage>
   answer(id: string, value: unknown, question?: string): Promise<void>
   cancel(id: string): Promise<TaskStatus>
-  list(options: TaskListOptions): Promise<TaskStatus[]>
   inspect(id: string): Promise<DeadLetter>
   replay(id: string, force: boolean): Promise<void>
   discard(id: string): Promise<void>
