@@ -4,7 +4,8 @@ import type { Context } from '../api.ts'
 import type { Approvals, Pending } from '../policy/approvals.ts'
 import { limits } from '../protocol/limits.ts'
 import { decodeValue, encodeValue } from '../protocol/values.ts'
-import type { TaskHost } from './task-actions.ts'
+import type { ActionHost } from './host.ts'
+import { whoSchema } from './metrics/schemas.ts'
 
 const LISTED_INPUT_BYTES = 4096
 
@@ -15,7 +16,7 @@ export const approvalSchema = z.object({
   traceId: z.string(),
   isTask: z.boolean(),
   capability: z.string(),
-  caller: z.object({ id: z.string(), agent: z.string() }),
+  caller: whoSchema,
   /** The rule of the policy that asks for it. Missing where the capability does. */
   rule: z.string().optional(),
   /** Left out above 4096 bytes. `reach.approvals.input` gives any. */
@@ -42,7 +43,7 @@ function listedInput(body: Uint8Array): { input?: unknown } {
   }
 }
 
-export function provideApprovalActions({ node, capabilities }: TaskHost, approvals: Approvals): void {
+export function provideApprovalActions({ node, capabilities }: ActionHost, approvals: Approvals): void {
   const describe = ({ id, job, rule, since }: Pending): Approval => {
     const { body, capability } = job.request
     const now = node.clock.now()

@@ -4,7 +4,7 @@ import type { AuditLog } from '../audit/audit-log.ts'
 import { auditEntrySchema, auditKindSchema, type AuditEntry } from '../audit/entries.ts'
 import { limits } from '../protocol/limits.ts'
 import { partnerIn } from '../protocol/names.ts'
-import type { TaskHost } from './task-actions.ts'
+import type { ActionHost } from './host.ts'
 
 const querySchema = z
   .strictObject({
@@ -17,7 +17,7 @@ const querySchema = z
   })
   .prefault({})
 
-export function provideAudit({ node, capabilities }: TaskHost, audit: AuditLog): void {
+export function provideAudit({ node, capabilities }: ActionHost, audit: AuditLog): void {
   const options = {
     description: "The latest refusals, partners' calls, changes and approvals at one node",
     input: querySchema,

@@ -3,6 +3,7 @@ import type { Discovery } from '../discovery/discovery.ts'
 import { Chores } from '../protocol/chores.ts'
 import type { NodeContext } from '../protocol/context.ts'
 import { SECOND } from '../protocol/limits.ts'
+import { othersIn } from './host.ts'
 
 /** A neighbour that restarts, or is swapped for another, is back sooner. */
 const LOOKS_ALONE = 3
@@ -27,10 +28,10 @@ export class Isolation {
 }
 
 /** The first node of a team is not cut off, and nor is the last after the others have said goodbye. */
-function isAlone({ self }: NodeContext, discovery: Discovery): boolean {
+function isAlone(node: NodeContext, discovery: Discovery): boolean {
   const { catalog, neighbours } = discovery
   if (!neighbours.isAlone) return false
-  const others = [...catalog.all()].filter(({ id, manifest }) => id !== self.principal.id && !manifest.body.left)
+  const others = othersIn(catalog, node)
   if (others.some(({ id }) => catalog.hasContact(id))) return false
   return others.length > 0 || discovery.seedFaults().length > 0
 }

@@ -2,7 +2,7 @@
 import { z } from 'zod'
 import type { Discovery } from '../discovery/discovery.ts'
 import { issuedSchema } from '../trust/issued.ts'
-import type { TaskHost } from './task-actions.ts'
+import type { ActionHost } from './host.ts'
 
 const membersSchema = z.object({
   /** The other nodes, those that have gone in the last hour included. */
@@ -13,7 +13,7 @@ const membersSchema = z.object({
 
 export type Members = z.infer<typeof membersSchema>
 
-export function provideMembers({ node, capabilities }: TaskHost, discovery: Discovery): void {
+export function provideMembers({ node, capabilities }: ActionHost, discovery: Discovery): void {
   const options = { description: 'The nodes that one node knows of, and their invites', output: membersSchema }
   capabilities.provideBuiltIn('reach.members', options, (): Members => ({
     members: [...discovery.catalog.all()]

@@ -5,7 +5,7 @@ import { listSchema, type TaskInterface } from '../delivery/tasks/task-interface
 import { quote, ReachError } from '../protocol/errors.ts'
 import { isOperatorOf, type Principal } from '../protocol/principal.ts'
 import { mayRequest } from '../trust/invite-limits.ts'
-import type { TaskHost } from './task-actions.ts'
+import type { ActionHost } from './host.ts'
 import { taskIdSchema, taskStatusSchema } from './task-schemas.ts'
 
 /** A node with this tag says that it stays up, and agrees to send others' tasks as its own. */
@@ -19,7 +19,7 @@ const holdSchema = z.strictObject({
 })
 type Hold = z.output<typeof holdSchema>
 
-export function provideOutboxActions(host: TaskHost, tasks: TaskInterface, tags: Record<string, string>): void {
+export function provideOutboxActions(host: ActionHost, tasks: TaskInterface, tags: Record<string, string>): void {
   const { capabilities, loaded, node } = host
   capabilities.provideBuiltIn(
     'reach.tasks.list',

@@ -4,7 +4,7 @@ import type { Federation } from '../federation/federation.ts'
 import { faultOf } from '../federation/outlook.ts'
 import type { Granted } from '../federation/partners.ts'
 import { ASK_CONTACTS, ASK_MANIFEST } from '../federation/teammates.ts'
-import type { TaskHost } from './task-actions.ts'
+import type { ActionHost } from './host.ts'
 
 const grantedSchema = z.object({ capabilities: z.array(z.string()), events: z.array(z.string()) })
 
@@ -31,7 +31,7 @@ const listsOf = ({ capabilities, events }: Granted) => ({
   events: [...events].toSorted()
 })
 
-export function providePartnerActions({ capabilities }: TaskHost, federation: Federation): void {
+export function providePartnerActions({ capabilities }: ActionHost, federation: Federation): void {
   const { relations } = federation
 
   async function list(): Promise<PartnerInfo[]> {

@@ -2,8 +2,9 @@
 import { z } from 'zod'
 import type { Entry } from '../discovery/catalog.ts'
 import type { Discovery } from '../discovery/discovery.ts'
+import type { ActionHost } from './host.ts'
+import { othersIn } from './host.ts'
 import { KEEPER_TAG } from './outbox-actions.ts'
-import type { TaskHost } from './task-actions.ts'
 
 const peerSchema = z.object({
   id: z.string(),
@@ -31,7 +32,7 @@ const peersSchema = z.object({
 export type PeerInfo = z.infer<typeof peerSchema>
 export type NodePeers = z.infer<typeof peersSchema>
 
-export function providePeers({ node, capabilities }: TaskHost, discovery: Discovery): void {
+export function providePeers({ node, capabilities }: ActionHost, discovery: Discovery): void {
   const { catalog } = discovery
   const describe = ({ id, listed, manifest: { author, body } }: Entry): PeerInfo => ({
     id,
@@ -46,7 +47,7 @@ export function providePeers({ node, capabilities }: TaskHost, discovery: Discov
     inviteExpires: new Date(author.expiresAt).toISOString()
   })
   const list = (): NodePeers => {
-    const others = [...catalog.all()].filter(({ id, manifest }) => id !== node.self.principal.id && !manifest.body.left)
+    const others = othersIn(catalog, node)
     return {
       peers: others.filter(({ listed }) => listed).map(describe),
       lost: others.filter(({ listed }) => !listed).map(describe),

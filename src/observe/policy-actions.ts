@@ -7,7 +7,7 @@ import type { Warden } from '../policy/warden.ts'
 import { quote, ReachError } from '../protocol/errors.ts'
 import { CAPABILITY_NAME, isBuiltIn, isQualified, partnerIn, SHORT_NAME } from '../protocol/names.ts'
 import { GRANT } from '../federation/records.ts'
-import type { TaskHost } from './task-actions.ts'
+import type { ActionHost } from './host.ts'
 
 const shownSchema = signedPolicySchema.omit({ teams: true }).extend({ version: z.int() }).nullable()
 
@@ -44,7 +44,7 @@ const decisionSchema = z.object({
 export type ShownPolicy = z.infer<typeof shownSchema>
 export type PolicyDecision = z.infer<typeof decisionSchema>
 
-export function providePolicyActions({ node, capabilities }: TaskHost, warden: Warden): void {
+export function providePolicyActions({ node, capabilities }: ActionHost, warden: Warden): void {
   const { own } = node.roster
 
   function show(): ShownPolicy {

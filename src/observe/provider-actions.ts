@@ -4,7 +4,7 @@ import type { Controls } from '../api.ts'
 import type { Capabilities } from '../delivery/providing/capabilities.ts'
 import { quote, ReachError } from '../protocol/errors.ts'
 import { weightSchema } from '../protocol/records.ts'
-import type { TaskHost } from './task-actions.ts'
+import type { ActionHost } from './host.ts'
 
 const scopeSchema = z.strictObject({ capability: z.string().optional() })
 const stateSchema = z.object({ state: z.enum(['ready', 'not-ready', 'draining']), reason: z.string().optional() })
@@ -20,7 +20,7 @@ const standingSchema = stateSchema.extend({
 type Scope = z.output<typeof scopeSchema>
 export type Standing = z.output<typeof standingSchema>
 
-export function provideProviderActions({ capabilities, node }: TaskHost): void {
+export function provideProviderActions({ capabilities, node }: ActionHost): void {
   function provide<Input extends Scope>(
     name: string,
     description: string,

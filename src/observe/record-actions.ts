@@ -9,7 +9,7 @@ import { until } from '../protocol/chores.ts'
 import { messageOf, ReachError } from '../protocol/errors.ts'
 import { inMiB, limits, MINUTE, SECOND } from '../protocol/limits.ts'
 import { inBatches } from '../trust/record-exchange.ts'
-import type { TaskHost } from './task-actions.ts'
+import type { ActionHost } from './host.ts'
 
 /** Each costs a handshake. */
 const ASKED_AT_ONCE = 16
@@ -40,7 +40,7 @@ const FAULTS = {
   full: `does not fit: a team has at most ${limits.teamRecords} records, and ${inMiB(limits.allTeamRecordBytes)} of them`
 }
 
-export function provideRecordActions({ node, capabilities }: TaskHost, discovery: Discovery, caller: Caller): void {
+export function provideRecordActions({ node, capabilities }: ActionHost, discovery: Discovery, caller: Caller): void {
   const { catalog } = discovery
   const { clock, roster } = node
 

@@ -8,7 +8,8 @@ import { ReachError } from '../protocol/errors.ts'
 import { namesOf } from '../protocol/offers.ts'
 import type { Offer } from '../protocol/records.ts'
 import type { Explanation } from '../routing/interface.ts'
-import type { TaskHost } from './task-actions.ts'
+import type { ActionHost } from './host.ts'
+import { whoSchema } from './metrics/schemas.ts'
 
 const questionSchema = explainSchema
   .extend({ capability: z.string().optional(), intent: z.string().optional() })
@@ -17,9 +18,7 @@ const questionSchema = explainSchema
     'expected either `capability` or `intent`'
   )
 
-const instanceSchema = z.object({ agent: z.string(), id: z.string() })
-
-const viewSchema = instanceSchema.extend({
+const viewSchema = whoSchema.extend({
   capability: z.string(),
   version: z.string().optional(),
   tags: z.record(z.string(), z.string()),
@@ -34,7 +33,7 @@ const viewSchema = instanceSchema.extend({
 
 const explanationSchema = z.object({
   capability: z.string(),
-  node: instanceSchema,
+  node: whoSchema,
   candidates: z.array(
     viewSchema.extend({
       parts: z.record(z.enum(['weight', 'zone', 'cost', 'success', 'load', 'speed']), z.number()),
@@ -52,12 +51,12 @@ const resetSchema = z.strictObject({
   capability: z.string().optional()
 })
 
-const closedSchema = z.array(instanceSchema.extend({ capability: z.string(), failures: z.int() }))
+const closedSchema = z.array(whoSchema.extend({ capability: z.string(), failures: z.int() }))
 
 export type ClosedBreakers = z.infer<typeof closedSchema>
 
 export function provideRoutingActions(
-  { capabilities, node }: TaskHost,
+  { capabilities, node }: ActionHost,
   caller: Caller,
   explain: ReachNode['explain']
 ): void {

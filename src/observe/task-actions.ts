@@ -2,27 +2,17 @@
 import { z } from 'zod'
 import type { CapabilityOptions, Context } from '../api.ts'
 import type { Caller } from '../delivery/calling/caller.ts'
-import type { Capabilities } from '../delivery/providing/capabilities.ts'
 import { noSuchTask } from '../delivery/tasks/local-desk.ts'
 import type { TaskDesk } from '../delivery/tasks/task-desk.ts'
-import type { NodeContext } from '../protocol/context.ts'
 import { isLibraryError } from '../protocol/errors.ts'
 import { defaults, SECOND } from '../protocol/limits.ts'
 import { mayActFor } from '../protocol/principal.ts'
+import type { ActionHost } from './host.ts'
 import { relayed } from './relayed-errors.ts'
 import { deadLetterSchema, LONGEST_WAIT_MS, taskIdSchema, taskStatusSchema, updatePageSchema } from './task-schemas.ts'
 
 /** The other slots answer at once, so any number of long waits cannot hold up one that is over. */
 const MOST_PARKED = defaults.concurrency / 2
-
-export interface TaskHost {
-  node: NodeContext
-  capabilities: Capabilities
-  /** Resolves once the outbox has been read. The network starts before that. */
-  loaded: Promise<void>
-  /** Aborts when the node begins to close. */
-  closing: AbortSignal
-}
 
 const byId = z.strictObject({ id: taskIdSchema })
 const position = z.int().min(0)
@@ -38,7 +28,7 @@ export function askIfWanted(caller: Caller, sender: string, id: string): Promise
   return caller.call('reach.task.wanted', { id }, { to: sender, timeoutMs: 5 * SECOND, waitForProvider: false })
 }
 
-export function provideTaskActions({ node, capabilities, loaded, closing }: TaskHost, desk: TaskDesk): void {
+export function provideTaskActions({ node, capabilities, loaded, closing }: ActionHost, desk: TaskDesk): void {
   function provide<Input extends { id: string }>(
     name: string,
     options: CapabilityOptions & { input: z.ZodType<Input> },

@@ -5,6 +5,7 @@ import { listSchema } from '../delivery/tasks/task-interface.ts'
 import { TASK_ID } from '../delivery/tasks/task-record.ts'
 import { failureSchema } from '../protocol/failure.ts'
 import { SECOND } from '../protocol/limits.ts'
+import { whoSchema } from './metrics/schemas.ts'
 
 export const LONGEST_WAIT_MS = 20 * SECOND
 
@@ -17,7 +18,7 @@ export const taskStatusSchema = z.object({
   traceId: z.string(),
   attempts: z.int(),
   sentAt: z.string(),
-  provider: z.object({ agent: z.string(), id: z.string() }).optional(),
+  provider: whoSchema.optional(),
   asks: z.object({ id: z.string(), question: z.unknown() }).optional(),
   error: failureSchema.pick({ code: true, message: true, outcome: true }).optional()
 }) satisfies z.ZodType<TaskStatus>

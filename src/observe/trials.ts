@@ -4,7 +4,7 @@ import { DIAL_EXPLANATIONS } from '../discovery/dial-failures.ts'
 import type { Discovery } from '../discovery/discovery.ts'
 import { isBuiltIn } from '../protocol/names.ts'
 import { reasonOf, type Target } from '../protocol/ports.ts'
-import type { TaskHost } from './task-actions.ts'
+import type { ActionHost } from './host.ts'
 
 const dialSchema = z.object({
   addresses: z.array(z.string()),
@@ -17,7 +17,7 @@ const dialSchema = z.object({
 export type DialTrial = z.infer<typeof dialSchema>
 
 /** No address comes from the caller, so a node dials nothing here that it would not dial by itself. */
-export function provideTrials({ node, capabilities }: TaskHost, { catalog }: Discovery, seeds: string[]): void {
+export function provideTrials({ node, capabilities }: ActionHost, { catalog }: Discovery, seeds: string[]): void {
   async function dial(target: Target): Promise<DialTrial> {
     const addresses = [...target.addresses]
     try {

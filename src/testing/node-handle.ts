@@ -11,6 +11,7 @@ import type { FaultKind, FaultRecord } from './history.ts'
 import type { Backup, NodeProcess, NodeState, RestartOptions, SetUp, TestNode, Traffic } from './interface.ts'
 import { Process } from './process.ts'
 import type { Recorder } from './recorder.ts'
+import type { Who } from './witness.ts'
 
 const UP: readonly NodeState[] = ['starting', 'running', 'frozen', 'stopping']
 
@@ -62,7 +63,7 @@ export class NodeHandle implements TestNode {
   }
 
   /** As a history has it. */
-  get who(): { node: string; agent: string } {
+  get who(): Who {
     return { node: this.name, agent: this.team === undefined ? this.agent : qualify(this.team, this.agent) }
   }
 
@@ -210,11 +211,6 @@ export class NodeHandle implements TestNode {
       if (this.#process === process) await this.#halt()
       throw error
     }
-  }
-
-  /** For the network's own look at a running node's view. */
-  peek(): ReturnType<ReachNode['find']> {
-    return this.#node!.find()
   }
 
   /** For a verdict: lets one of a running node's tasks end, if it does so `inTime`, and records how it stands. */

@@ -1,8 +1,6 @@
-import { MINUTE } from '../protocol/limits.ts'
 import type { Timer } from '../protocol/ports.ts'
 import type { Host, MemoryHub } from './memory-hub.ts'
-
-const GIVE_UP_MS = 2 * MINUTE
+import { GIVE_UP_MS } from './wires.ts'
 
 interface Packet {
   bytes: number

@@ -8,7 +8,7 @@ import type { Life } from './history.ts'
 import type { NodeProcess } from './interface.ts'
 import type { Recorder } from './recorder.ts'
 import { asSeenBy } from './teams.ts'
-import { Witness } from './witness.ts'
+import { Witness, type Who } from './witness.ts'
 
 export class Process {
   readonly witness: Witness
@@ -18,7 +18,7 @@ export class Process {
   face: NodeProcess | undefined
   private readonly backend: Backend
   private readonly recorder: Recorder
-  private readonly who: { node: string; agent: string }
+  private readonly who: Who
   private readonly mourners = new Set<(cause: ReachError) => void>()
   private life: Life | undefined
   private isFrozen = false
@@ -26,7 +26,7 @@ export class Process {
   private waits = 0
   private letTimeStop: (() => void) | undefined
 
-  constructor(backend: Backend, recorder: Recorder, who: { node: string; agent: string }) {
+  constructor(backend: Backend, recorder: Recorder, who: Who) {
     this.backend = backend
     this.recorder = recorder
     this.who = who

@@ -69,7 +69,7 @@ export class Views {
   private async compare(viewer: NodeHandle, offers: Offers) {
     const seen: Offers = new Map()
     try {
-      for (const { name, providers } of await viewer.peek()) {
+      for (const { name, providers } of await viewer.unwatched.find()) {
         const capability = asSeenBy(viewer.who, name)
         for (const { id } of providers) seen.set(`${capability} ${id}`, { capability, id })
       }

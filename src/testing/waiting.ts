@@ -1,4 +1,5 @@
 /** The scenario's waits, on either kind of time. */
+import { within } from '../protocol/chores.ts'
 import type { Timer } from '../protocol/ports.ts'
 import type { Backend } from './backend.ts'
 import { sleepOn } from './process.ts'
@@ -37,14 +38,8 @@ export class Waiting {
   }
 
   /** Gives what `work` gives, or nothing if time runs out first. */
-  async within<T>(timeoutMs: number, work: PromiseLike<T>): Promise<{ value: T } | undefined> {
-    let timer: Timer | undefined
-    const expiry = new Promise<undefined>((resolve) => (timer = this.after(timeoutMs, () => resolve(undefined))))
-    try {
-      return await Promise.race([Promise.resolve(work).then((value) => ({ value })), expiry])
-    } finally {
-      timer?.cancel()
-    }
+  within<T>(timeoutMs: number, work: PromiseLike<T>): Promise<{ value: T } | undefined> {
+    return within(this, timeoutMs, Promise.resolve(work).then((value) => ({ value })))
   }
 
   /** Returns whether the condition came to hold in time. */

@@ -1,5 +1,9 @@
+import { MINUTE } from '../protocol/limits.ts'
 import type { Wire } from './backend.ts'
 import type { FaultRecord, Shape } from './history.ts'
+
+/** How long a connection holds what a silent wire does not carry. */
+export const GIVE_UP_MS = 2 * MINUTE
 
 export const OPEN_WIRE: Wire = { state: 'open', latencyMs: 0, jitterMs: 0, bytesPerSecond: Infinity }
 

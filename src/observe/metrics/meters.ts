@@ -11,7 +11,7 @@ export const LATENCY_BOUNDS_MS = [
 ]
 
 /** No capability can have this name. */
-export const OTHER_CAPABILITIES = '(other)'
+const OTHER_CAPABILITIES = '(other)'
 
 const MISTAKES = new Set(['INVALID_INPUT', 'DENIED', 'KEY_CONFLICT', 'CANCELED', 'CLOSED', 'LOOP'])
 

@@ -3,8 +3,9 @@ import type { Caller } from '../../delivery/calling/caller.ts'
 import type { Tally } from '../../delivery/fan-out/tally.ts'
 import { DEAD } from '../../delivery/tasks/stored-task.ts'
 import { limits, SECOND } from '../../protocol/limits.ts'
+import type { ActionHost } from '../host.ts'
+import { othersIn } from '../host.ts'
 import type { Isolation } from '../isolation.ts'
-import type { TaskHost } from '../task-actions.ts'
 import { LATENCY_BOUNDS_MS } from './meters.ts'
 import { metricsSchema, type CapabilityMetrics, type NodeMetrics } from './schemas.ts'
 
@@ -17,7 +18,7 @@ interface Sources {
   maxStoredBytes: number
 }
 
-export function provideMetrics(host: TaskHost, sources: Sources): () => Promise<NodeMetrics> {
+export function provideMetrics(host: ActionHost, sources: Sources): () => Promise<NodeMetrics> {
   const { node, capabilities } = host
   const { caller, tally, isolation, maxStoredBytes } = sources
   const { clock, tracer } = node
@@ -49,7 +50,7 @@ export function provideMetrics(host: TaskHost, sources: Sources): () => Promise<
   function peers(): NodeMetrics['peers'] {
     const { discovery, links } = caller
     const self = node.self.principal.id
-    const known = [...discovery.catalog.all()].filter(({ id, manifest }) => id !== self && !manifest.body.left)
+    const known = othersIn(discovery.catalog, node)
     const lost = known.filter(({ id, listed }) => !listed || !links.mayReach(id) || isolation.isCutOff)
     return {
       known: known.length,

@@ -5,7 +5,7 @@ import type { Caller } from '../../delivery/calling/caller.ts'
 import { ReachError } from '../../protocol/errors.ts'
 import { MINUTE, SECOND } from '../../protocol/limits.ts'
 import { isOperatorOf } from '../../protocol/principal.ts'
-import type { TaskHost } from '../task-actions.ts'
+import type { ActionHost } from '../host.ts'
 import type { Archive, Listing } from './archive.ts'
 import { Gathering, type Search } from './gather.ts'
 import { traceIdSchema } from './records.ts'
@@ -29,7 +29,7 @@ export const traceListingSchema = z.strictObject({
   limit: z.int().min(1).max(1000).default(50)
 })
 
-export function provideTraceActions({ node, capabilities, loaded }: TaskHost, caller: Caller, archive: Archive): void {
+export function provideTraceActions({ node, capabilities, loaded }: ActionHost, caller: Caller, archive: Archive): void {
   capabilities.provideBuiltIn(
     'reach.trace.part',
     { description: "One node's records of a trace", input: byId, output: partSchema },

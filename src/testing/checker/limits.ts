@@ -6,6 +6,7 @@ import type { Wire } from '../backend.ts'
 import type { CallRecord, History, Life, RunRecord } from '../history.ts'
 import { Wires } from '../wires.ts'
 import type { Work } from './evidence.ts'
+import { lostDisk } from './task-evidence.ts'
 
 /** Views and links have this long to mend after a fault is lifted or a node starts. */
 export const MENDING_MS = 10 * SECOND
@@ -42,13 +43,6 @@ export function wasOutOfReach(history: History, pair: readonly [string, string],
     else if (fault.kind === 'thaw' || fault.kind === 'restart') gone.delete(fault.nodes[0]!)
   }
   return isCut()
-}
-
-/** Whether, by the time `by`, the node had lost something that it wrote between the two times of `written`. */
-export function lostDisk({ faults }: History, node: string, written: readonly [number, number], by: number): boolean {
-  return faults.some(
-    ({ at, nodes, diskAsOf = Infinity }) => nodes[0] === node && diskAsOf <= written[1] && written[0] <= at && at <= by
-  )
 }
 
 /** Whether an earlier call from the same node tied the key to `run`, and the node still has the disk that says so. */

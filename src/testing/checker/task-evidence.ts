@@ -48,12 +48,16 @@ export function wasDiscarded({ reports }: TaskStory, by: number): boolean {
   return reports.some(({ state, at }) => state === 'discarded' && at <= by)
 }
 
-/** Says so if, from `from` to `by`, the sender was restarted on a disk that held nothing written after `writtenBy`. */
-export function senderLostDisk({ faults }: History, { node }: SendRecord, from: number, writtenBy: number, by: number) {
-  const isLoss = faults.some(
-    ({ at, nodes, diskAsOf = Infinity }) => nodes[0] === node && diskAsOf <= writtenBy && from <= at && at <= by
+/** Whether, by the time `by`, the node had lost something that it wrote between the two times of `written`. */
+export function lostDisk({ faults }: History, node: string, written: readonly [number, number], by: number): boolean {
+  return faults.some(
+    ({ at, nodes, diskAsOf = Infinity }) => nodes[0] === node && diskAsOf <= written[1] && written[0] <= at && at <= by
   )
-  return isLoss ? `"${node}" had lost its disk` : undefined
+}
+
+/** Says so if, from `from` to `by`, the sender was restarted on a disk that held nothing written after `writtenBy`. */
+export function senderLostDisk(history: History, { node }: SendRecord, from: number, writtenBy: number, by: number) {
+  return lostDisk(history, node, [from, writtenBy], by) ? `"${node}" had lost its disk` : undefined
 }
 
 /** Says so if the sender, or a provider that it used, went back to a copy in which the task had no result. */

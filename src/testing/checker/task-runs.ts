@@ -3,8 +3,8 @@ import { defaults } from '../../protocol/limits.ts'
 import type { History, RunRecord } from '../history.ts'
 import type { TaskReport } from '../task-history.ts'
 import { describeRun, describeTask, type Evidence, type Findings } from './evidence.ts'
-import { isOutranked, lostDisk, wasOutOfReach } from './limits.ts'
-import { renewals, rolledBack, wasDiscarded, type TaskStory } from './task-evidence.ts'
+import { isOutranked, wasOutOfReach } from './limits.ts'
+import { lostDisk, renewals, rolledBack, wasDiscarded, type TaskStory } from './task-evidence.ts'
 
 interface TaskRun {
   story: TaskStory

@@ -1,10 +1,9 @@
-import { MINUTE, SECOND } from '../../protocol/limits.ts'
+import { SECOND } from '../../protocol/limits.ts'
 import type { Timer } from '../../protocol/ports.ts'
 import { systemClock } from '../../system.ts'
 import type { Wire } from '../backend.ts'
+import { GIVE_UP_MS } from '../wires.ts'
 
-/** As in the simulator. */
-const GIVE_UP_MS = 2 * MINUTE
 /** A capped wire passes this much of its time's worth at once, so a large read trickles in. */
 const SLICE_MS = 20
 
