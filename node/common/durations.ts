@@ -21,4 +21,3 @@ export function formatDuration(ms: number): string {
   const [unit, unitMs] = [...MS_PER_UNIT].findLast(([, one]) => ms >= 2 * one || ms === one) ?? ['ms', 1]
   return `${Math.round(ms / unitMs)}${unit}`
 }
-

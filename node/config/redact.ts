@@ -23,4 +23,3 @@ export function withoutSecrets(value: unknown): unknown {
   const shown = (key: string) => (SECRET_KEY.test(key) ? '(hidden)' : withoutSecrets(valueAt(value, [key])))
   return Object.fromEntries(Object.keys(value).map((key) => [key, shown(key)]))
 }
-

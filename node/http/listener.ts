@@ -35,4 +35,3 @@ export class Listener {
     clearTimeout(late)
   }
 }
-

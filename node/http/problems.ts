@@ -73,7 +73,10 @@ function basic(status: number, code: string, detail: string, outcome: Outcome): 
   return { type: 'about:blank', title: STATUS_CODES[status] ?? 'Error', status, detail, code, outcome }
 }
 
-const describeCause = (cause: unknown) => ({ ...(isReachError(cause) && { code: cause.code, outcome: cause.outcome }), detail: messageOf(cause) })
+const describeCause = (cause: unknown) => ({
+  ...(isReachError(cause) && { code: cause.code, outcome: cause.outcome }),
+  detail: messageOf(cause)
+})
 
 export function problemOf(error: unknown): Problem {
   if (error instanceof HttpProblem) return basic(error.status, error.code, error.message, error.outcome)

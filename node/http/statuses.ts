@@ -18,4 +18,3 @@ export function meaningOf({ statusCode: status = 0, headers }: IncomingMessage):
   if (status >= 502 && status <= 504) return ['HANDLER_FAILED', { outcome: 'unknown' }]
   return status === 400 || status === 422 ? ['INVALID_INPUT', { final: true }] : ['HANDLER_FAILED', {}]
 }
-

@@ -110,26 +110,26 @@ const call = tool(
 async function watch(task: Task, after: string | undefined, waitMs: number, exchange: Exchange) {
   const updates: unknown[] = []
   await withTimeLimit(waitMs, exchange.signal, async (signal, timer) => {
-  try {
-    for await (const event of task.events({ after, signal })) {
-      if (event.type === 'ask') {
-        const answer = await exchange.ask(event.question, true).then(
-          (value) => ({ value }),
-          () => undefined
-        )
-        if (!answer) break
-        await task.answer(answer.value, { question: event.id })
-        timer.refresh()
-      } else if (event.type === 'restart') updates.length = 0
-      else {
-        if (updates.push(event.update) > UPDATES_SHOWN) updates.shift()
-        await exchange.progress(event.update)
+    try {
+      for await (const event of task.events({ after, signal })) {
+        if (event.type === 'ask') {
+          const answer = await exchange.ask(event.question, true).then(
+            (value) => ({ value }),
+            () => undefined
+          )
+          if (!answer) break
+          await task.answer(answer.value, { question: event.id })
+          timer.refresh()
+        } else if (event.type === 'restart') updates.length = 0
+        else {
+          if (updates.push(event.update) > UPDATES_SHOWN) updates.shift()
+          await exchange.progress(event.update)
+        }
+        after = event.id
       }
-      after = event.id
+    } catch (error) {
+      if (!signal.aborted) throw error
     }
-  } catch (error) {
-    if (!signal.aborted) throw error
-  }
   })
   return { updates, after }
 }

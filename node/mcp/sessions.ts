@@ -1,6 +1,10 @@
 /** The SDK's handler keeps no sessions, which older clients need to cancel and to hear of changes. */
 import { randomUUID } from 'node:crypto'
-import { isInitializeRequest, WebStandardStreamableHTTPServerTransport as SessionTransport, type RequestId } from '@modelcontextprotocol/server'
+import {
+  isInitializeRequest,
+  WebStandardStreamableHTTPServerTransport as SessionTransport,
+  type RequestId
+} from '@modelcontextprotocol/server'
 import type { Gateway } from './gateway.ts'
 
 const refusal = (status: number, code: number, message: string) =>
@@ -60,4 +64,3 @@ export class Sessions {
     return response.ok ? refusal(503, -32000, `There are already ${this.limit} sessions in use.`) : response
   }
 }
-

@@ -35,8 +35,7 @@ export function audit(flags: Flags): Promise<void> {
       .slice(-limit)
       .map((line) => ({ ...line, at: new Date(line.at).toISOString() }))
     if (flags.json) return print(jsonLines(lines))
-    if (lines.length === 0)
-      return note(`No entry, in the logs of ${counted(logs.length, 'running node')}.`)
+    if (lines.length === 0) return note(`No entry, in the logs of ${counted(logs.length, 'running node')}.`)
     const rows = lines.map((line) => [
       line.at.replace(/\.\d+/, ''),
       line.node.agent,

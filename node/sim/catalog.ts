@@ -23,7 +23,8 @@ export function fileOf(name: string): string {
 
   const likely =
     [`${name}.js`, `${name}.mjs`].find((file) => existsSync(file)) ??
-    likelyTypo(name, names) ?? names.find((known) => known.includes(name.toLowerCase()))
+    likelyTypo(name, names) ??
+    names.find((known) => known.includes(name.toLowerCase()))
   const advice = likely ? `Did you mean "${likely}"?` : `The built-in ones are ${names.join(', ')}.`
   throw new UsageError(`There is no built-in scenario or file named "${name}". ${advice}`)
 }

@@ -2,7 +2,7 @@
 import { AssertionError } from 'node:assert'
 import { createSimulation, createTestNetwork } from 'agent-reach/testing'
 import type { History, Seed, TestNetwork, Verdict } from 'agent-reach/testing'
-import { hasCode, UsageError } from '../failure.ts'
+import { hasCode, messageOf, UsageError } from '../failure.ts'
 import { createExpect, type Expectation } from './expectations.ts'
 import { duration } from './format.ts'
 import { Load } from './load.ts'
@@ -90,7 +90,7 @@ class Playing {
     } catch (error) {
       const isClaim = error instanceof AssertionError || hasCode(error, 'PROMISE_BROKEN')
       if (!isClaim) throw error
-      const claim = error.message.replaceAll(/\s+/g, ' ').trim()
+      const claim = messageOf(error).replaceAll(/\s+/g, ' ').trim()
       expectations.push({ claim, ok: false, detail: 'the scenario stopped here', ...places.of(error) })
     } finally {
       stopWatching()

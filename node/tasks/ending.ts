@@ -16,4 +16,3 @@ export async function endingOf(task: Task, signal?: AbortSignal): Promise<Ending
     throw error
   }
 }
-

@@ -51,7 +51,11 @@ async function relayQuestions(task: Task, over: AbortSignal): Promise<never> {
   }
 }
 
-async function relay(task: Task, { id, question }: NonNullable<TaskStatus['asks']>, outdated: AbortSignal): Promise<void> {
+async function relay(
+  task: Task,
+  { id, question }: NonNullable<TaskStatus['asks']>,
+  outdated: AbortSignal
+): Promise<void> {
   const elsewhere = `Answer with: reach task ${task.id} --answer <json>`
   if (!canAsk()) {
     showQuestion(question)

@@ -34,7 +34,10 @@ export async function isProvided(node: ReachNode, capability: string, to?: strin
 
 /** Whether a provider says in time that it has the task. */
 export function isTaken(task: Task, limitMs = ACCEPT_MS, stop?: AbortSignal): Promise<boolean> {
-  return withTimeLimit(limitMs, stop, (signal) => task.accepted({ signal })).then(() => true, () => false)
+  return withTimeLimit(limitMs, stop, (signal) => task.accepted({ signal })).then(
+    () => true,
+    () => false
+  )
 }
 
 export class HandOver {

@@ -47,9 +47,16 @@ async function show(node: ReachNode, id: string, { everywhere, json }: Flags): P
 async function list(node: ReachNode, { capability, failed, json, limit = 20 }: Flags): Promise<void> {
   const listing = { only: failed && 'failed', capability, limit }
   const { peers } = await peersOf(node)
-  const answers = await askEach<TraceSummary[]>(node, [{ id: node.id, agent: node.name }, ...peers], 'reach.traces', listing)
+  const answers = await askEach<TraceSummary[]>(
+    node,
+    [{ id: node.id, agent: node.name }, ...peers],
+    'reach.traces',
+    listing
+  )
   const all = answers.flatMap(([{ agent }, summaries]) => summaries.map((summary) => ({ ...summary, agent })))
-  const latest = oneForEachTrace(all).toSorted((a, b) => b.startedAt.localeCompare(a.startedAt)).slice(0, limit)
+  const latest = oneForEachTrace(all)
+    .toSorted((a, b) => b.startedAt.localeCompare(a.startedAt))
+    .slice(0, limit)
   if (json) return print(jsonLines(latest))
   if (latest.length === 0) return note(`No running node of the team ${node.team.name} has such a trace.`)
   const rows = latest.map((one) => [

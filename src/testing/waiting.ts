@@ -39,7 +39,11 @@ export class Waiting {
 
   /** Gives what `work` gives, or nothing if time runs out first. */
   within<T>(timeoutMs: number, work: PromiseLike<T>): Promise<{ value: T } | undefined> {
-    return within(this, timeoutMs, Promise.resolve(work).then((value) => ({ value })))
+    return within(
+      this,
+      timeoutMs,
+      Promise.resolve(work).then((value) => ({ value }))
+    )
   }
 
   /** Returns whether the condition came to hold in time. */

@@ -1,6 +1,20 @@
 /** Moves jobs to an MCP server as tool calls, and its progress, log messages and questions back. */
 import { setTimeout as delay } from 'node:timers/promises'
-import { CLIENT_CAPABILITIES_META_KEY, isInputRequiredResult, LOG_LEVEL_META_KEY, ProtocolError, ProtocolErrorCode, SdkError, SdkErrorCode, SERVER_INFO_META_KEY, type CallToolResult, type Client, type ClientCapabilities, type InputRequiredResult, type Tool } from '@modelcontextprotocol/client'
+import {
+  CLIENT_CAPABILITIES_META_KEY,
+  isInputRequiredResult,
+  LOG_LEVEL_META_KEY,
+  ProtocolError,
+  ProtocolErrorCode,
+  SdkError,
+  SdkErrorCode,
+  SERVER_INFO_META_KEY,
+  type CallToolResult,
+  type Client,
+  type ClientCapabilities,
+  type InputRequiredResult,
+  type Tool
+} from '@modelcontextprotocol/client'
 import { ReachError } from 'agent-reach'
 import { formatDuration } from '../../common/durations.ts'
 import { Line } from '../../common/turns.ts'

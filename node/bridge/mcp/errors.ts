@@ -20,4 +20,3 @@ export function wasRefused(error: unknown): boolean {
   if (error instanceof SdkHttpError) return error.data.status >= 400 && error.data.status < 499
   return NEVER_CONNECTED.includes((error as { cause?: { code?: string } }).cause?.code ?? '')
 }
-

@@ -11,7 +11,8 @@ const NAMES_SHOWN = 4
 export const totalOf = ({ nodes }: TeamView, field: 'unfinishedTasks' | 'deadLetters' | 'running' | 'queued') =>
   nodes.reduce((sum, { load }) => sum + (load?.[field] ?? 0), 0)
 
-const namesIn = ({ members }: Group) => someOf([...new Set(members.map(({ agent }) => agent))].toSorted(byName), NAMES_SHOWN)
+const namesIn = ({ members }: Group) =>
+  someOf([...new Set(members.map(({ agent }) => agent))].toSorted(byName), NAMES_SHOWN)
 
 /** What is wrong with the network, in words. */
 export function troublesOf({ groups, nodes, breaks, seedFaults }: TeamView): Array<[title: string, text: string]> {

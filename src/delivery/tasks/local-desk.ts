@@ -100,7 +100,8 @@ export class LocalDesk implements TaskDesk {
       const listed: TaskStatus[] = []
       const unfinished = await this.unfinishedAfter(after, state)
       for (let last: string | undefined = after; last !== undefined && listed.length < limit;) {
-        const ids: string[] | undefined = state === 'dead' ? await this.deadAfter(last) : unfinished?.splice(0, LIST_PAGE)
+        const ids: string[] | undefined =
+          state === 'dead' ? await this.deadAfter(last) : unfinished?.splice(0, LIST_PAGE)
         const page: ListPage = await (ids ? this.pageOf(ids) : this.pageAfter(last))
         listed.push(
           ...page.statuses.filter(
@@ -166,7 +167,10 @@ export class LocalDesk implements TaskDesk {
 
   private async pageOf(ids: string[]): Promise<ListPage> {
     const found = await Promise.all(ids.map((id) => this.outbox.retained.get(TASKS + id, recordSchema)))
-    return { statuses: found.flatMap((stored, at) => (stored ? this.listed(ids[at]!, stored.value) : [])), last: ids.at(-1) }
+    return {
+      statuses: found.flatMap((stored, at) => (stored ? this.listed(ids[at]!, stored.value) : [])),
+      last: ids.at(-1)
+    }
   }
 
   private async pageAfter(after: string): Promise<ListPage> {

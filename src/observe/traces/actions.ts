@@ -29,7 +29,11 @@ export const traceListingSchema = z.strictObject({
   limit: z.int().min(1).max(1000).default(50)
 })
 
-export function provideTraceActions({ node, capabilities, loaded }: ActionHost, caller: Caller, archive: Archive): void {
+export function provideTraceActions(
+  { node, capabilities, loaded }: ActionHost,
+  caller: Caller,
+  archive: Archive
+): void {
   capabilities.provideBuiltIn(
     'reach.trace.part',
     { description: "One node's records of a trace", input: byId, output: partSchema },

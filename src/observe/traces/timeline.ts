@@ -1,4 +1,5 @@
 /** Joins the nodes' parts into one trace. Order comes from causes, and times from each node's own durations. */
+import { groupBy } from '../../protocol/group-by.ts'
 import { partnerIn } from '../../protocol/names.ts'
 import { peerOf, stateOf } from './archive.ts'
 import { traceIdOf, type SpanRecord, type Step } from './records.ts'
@@ -44,11 +45,7 @@ function branchOf(runs: SpanRecord[], { node, run, date }: Told): Branch {
 }
 
 function branchesOf(told: Told): Branch[] {
-  const groups = new Map<string, SpanRecord[]>()
-  for (const record of told.records) {
-    const key = record.kind === 'job' ? `${record.run} ${record.number}` : record.id
-    groups.set(key, [...(groups.get(key) ?? []), record])
-  }
+  const groups = groupBy(told.records, ({ kind, run, number, id }) => (kind === 'job' ? `${run} ${number}` : id))
   return Array.from(groups.values(), (runs) => branchOf(runs, told))
 }
 
@@ -86,13 +83,11 @@ function attachCall(call: Branch, candidates: Branch[]): void {
 }
 
 function rootsOf(branches: Branch[]): Branch[] {
-  const calls = new Map<string, Branch>()
-  const jobs = new Map<string, Branch[]>()
-  for (const branch of branches) {
-    const { id, kind } = branch.record
-    if (kind !== 'job') calls.set(`${branch.node.id} ${id}`, branch)
-    else jobs.set(id, [...(jobs.get(id) ?? []), branch])
-  }
+  const isJob = ({ record }: Branch) => record.kind === 'job'
+  const calls = new Map(
+    branches.filter((branch) => !isJob(branch)).map((call) => [`${call.node.id} ${call.record.id}`, call])
+  )
+  const jobs = groupBy(branches.filter(isJob), ({ record }) => record.id)
   for (const job of [...jobs.values()].flat()) {
     const call = calls.get(`${job.record.caller?.id} ${job.record.id}`)
     if (call) attachJob(job, call)

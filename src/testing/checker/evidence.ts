@@ -1,5 +1,6 @@
 /** A history, indexed. It works out for itself which calls ask for the same work, and takes no node's word for it. */
-import type { CallRecord, History, RunRecord, Sending } from '../history.ts'
+import { groupBy } from '../../protocol/group-by.ts'
+import type { CallRecord, Fingerprint, History, RunRecord, Sending } from '../history.ts'
 import { storiesOf, type TaskStory } from './task-evidence.ts'
 
 /** The calls that must share one result, and the runs that they led to. */
@@ -16,19 +17,30 @@ export interface Findings {
   found: Array<{ at: number; message: string; calls: Array<{ id?: string }>; excuse?: string }>
 }
 
+const placeOf = (capability: string, value: Fingerprint = '') => `${capability} ${value}`
+
+/** A run has no fingerprint where a schema may have changed the value, and then it fits any. */
+function fitting(index: Map<string, RunRecord[]>, capability: string, value: Fingerprint): RunRecord[] {
+  return [value, undefined].flatMap((one) => index.get(placeOf(capability, one)) ?? [])
+}
+
 export class Evidence {
   readonly history: History
   readonly works: Work[]
   readonly tasks: TaskStory[]
   private readonly callsById = new Map<string | undefined, CallRecord>()
-  private readonly runsByCall = new Map<string | undefined, RunRecord[]>()
+  private readonly tasksById: Map<string | undefined, TaskStory>
+  private readonly runsByCall: Map<string | undefined, RunRecord[]>
+  private readonly runsByInput: Map<string, RunRecord[]>
+  private readonly runsByResult: Map<string, RunRecord[]>
 
   constructor(history: History) {
     this.history = history
     // A handler that threw `not-run` has said that it did nothing.
-    for (const run of history.runs.filter(({ end }) => !end || end.ok || end.outcome !== 'not-run')) {
-      if (!this.runsByCall.get(run.call)?.push(run)) this.runsByCall.set(run.call, [run])
-    }
+    const deeds = history.runs.filter(({ end }) => !end || end.ok || end.outcome !== 'not-run')
+    this.runsByCall = groupBy(deeds, ({ call }) => call)
+    this.runsByInput = groupBy(history.runs, ({ capability, input }) => placeOf(capability, input))
+    this.runsByResult = groupBy(history.runs, ({ capability, end }) => (end?.ok ? placeOf(capability, end.result) : ''))
     const works = new Map<string, Work>()
     const names = new Map<string, string>()
     const made = new Map<string, number>()
@@ -57,6 +69,7 @@ export class Evidence {
       works.set(name, work)
     }
     this.tasks = storiesOf(history, sharedName, (task) => this.runsOf(task))
+    this.tasksById = new Map(this.tasks.map((story) => [story.id, story]))
     this.works = [...works.values()]
     for (const { runs } of this.works) runs.sort((a, b) => a.startedAt - b.startedAt)
   }
@@ -68,8 +81,21 @@ export class Evidence {
 
   /** The runs of each id that belongs to no recorded call or task. */
   unclaimedRuns(): RunRecord[][] {
-    const tasks = new Set<string | undefined>(this.tasks.map(({ id }) => id))
-    return [...this.runsByCall].flatMap(([id, runs]) => (this.callsById.has(id) || tasks.has(id) ? [] : [runs]))
+    return [...this.runsByCall].flatMap(([id, runs]) =>
+      this.callsById.has(id) || this.tasksById.has(id) ? [] : [runs]
+    )
+  }
+
+  runsThatTook(capability: string, input: Fingerprint): RunRecord[] {
+    return fitting(this.runsByInput, capability, input)
+  }
+
+  runsThatGave(capability: string, result: Fingerprint): RunRecord[] {
+    return fitting(this.runsByResult, capability, result)
+  }
+
+  taskOf(id: string | undefined): TaskStory | undefined {
+    return this.tasksById.get(id)
   }
 
   callOf(run: { call?: string }): CallRecord | undefined {

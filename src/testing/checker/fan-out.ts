@@ -1,5 +1,7 @@
 /** The rules about `callAll` and events. */
-import type { FanOutRecord, Handling } from '../task-history.ts'
+import { groupBy } from '../../protocol/group-by.ts'
+import type { Fingerprint } from '../history.ts'
+import type { FanOutRecord } from '../task-history.ts'
 import { describeRun, seconds, type Evidence, type Findings } from './evidence.ts'
 import { wasOutOfReach } from './limits.ts'
 
@@ -24,17 +26,12 @@ function faultsOf(evidence: Evidence, { capability, node, startedAt, isNarrowed,
   const faults: string[] = []
   for (const [index, { agent, id, result, outcome }] of outcomes.entries()) {
     const instances = providers.filter((life) => life.agent === agent).map((life) => life.node)
-    const isSource = history.runs.some(
-      ({ end: ended, ...run }) =>
-        run.capability === capability &&
-        instances.includes(run.node) &&
-        ended?.ok &&
-        (ended.result ?? result) === result
-    )
+    const isSource = (given: Fingerprint) =>
+      evidence.runsThatGave(capability, given).some((run) => instances.includes(run.node))
     const [run] = evidence.runsOf({ id })
     if (outcomes.findIndex((other) => other.agent === agent) < index) faults.push(`gave two outcomes for "${agent}"`)
     else if (instances.length === 0) faults.push(`gave an outcome for "${agent}", which is no provider`)
-    else if (result !== undefined && !isSource)
+    else if (result !== undefined && !isSource(result))
       faults.push(`gave a result for "${agent}" that none of its handlers gave`)
     else if (outcome === 'not-run' && run) faults.push(`said "not-run" of work that ran ${describeRun(run)}`)
   }
@@ -50,12 +47,9 @@ function faultsOf(evidence: Evidence, { capability, node, startedAt, isNarrowed,
 
 export function eventsOnce({ history: { handled, published, subscribed } }: Evidence): Findings {
   const found: Findings['found'] = []
-  const streams = new Map<string, Handling[]>()
-  for (const handling of handled) {
-    const { publisher, event, group, node, subscription } = handling
-    const name = JSON.stringify([publisher, event, group ?? [node, subscription]])
-    if (!streams.get(name)?.push(handling)) streams.set(name, [handling])
-  }
+  const streams = groupBy(handled, ({ publisher, event, group, node, subscription }) =>
+    JSON.stringify([publisher, event, group ?? [node, subscription]])
+  )
   for (const stream of streams.values()) {
     const { publisher, event, group, node: firstNode } = stream[0]!
     const isOrdered =

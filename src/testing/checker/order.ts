@@ -81,14 +81,15 @@ export function affinityHolds(evidence: Evidence): Findings {
         excuse: excuseFor(history, earlier, clash, later, run)
       })
     }
-    lines.set(name, [...line, later])
+    line.push(later)
+    lines.set(name, line)
   }
   return findings
 }
 
 function endOf({ lives }: History, run: RunRecord): number {
-  const life = lives.findLast(({ node, startedAt }) => node === run.node && startedAt <= run.startedAt)
-  return run.end?.at ?? life?.endedAt ?? Infinity
+  if (run.end) return run.end.at
+  return lives.findLast(({ node, startedAt }) => node === run.node && startedAt <= run.startedAt)?.endedAt ?? Infinity
 }
 
 function excuseFor(history: History, earlier: Piece, clash: RunRecord, later: Piece, run: RunRecord) {

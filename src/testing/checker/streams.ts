@@ -1,4 +1,5 @@
 /** The rules about updates and questions. */
+import { groupBy } from '../../protocol/group-by.ts'
 import type { Fingerprint, RunRecord, Sending } from '../history.ts'
 import type { AnswerRecord, Reading } from '../task-history.ts'
 import { describeCall, describeRun, describeTask, type Evidence, type Findings } from './evidence.ts'
@@ -15,7 +16,7 @@ interface Subject {
 }
 
 function subjectOf(evidence: Evidence, { of, startedAt, endedAt }: Reading): Subject | undefined {
-  const story = evidence.tasks.find(({ id }) => id === of)
+  const story = evidence.taskOf(of)
   if (story) {
     const done = story.reports.find(({ result }) => result !== undefined)
     const isLast = done && endedAt !== undefined && renewals(story, startedAt, Infinity).length === 0
@@ -31,16 +32,14 @@ function subjectOf(evidence: Evidence, { of, startedAt, endedAt }: Reading): Sub
 }
 
 export function updatesInOrder(evidence: Evidence): Findings {
-  const { readings, runs } = evidence.history
+  const { readings } = evidence.history
   const findings: Findings = { checked: 0, found: [] }
   for (const reading of readings) {
     const subject = subjectOf(evidence, reading)
     if (!subject) continue
     findings.checked++
     const { sending, text, mayJoinLate, result, excuse } = subject
-    const sources = runs.filter(
-      ({ capability, input = sending.input }) => capability === sending.capability && input === sending.input
-    )
+    const sources = evidence.runsThatTook(sending.capability, sending.input)
     const gave = ({ updates = [] }: RunRecord, stretch: Fingerprint[]) =>
       (mayJoinLate ? [...updates.keys()] : [0]).some((from) => stretch.every((read, at) => read === updates[from + at]))
     const last = reading.stretches.at(-1)!
@@ -59,19 +58,20 @@ export function updatesInOrder(evidence: Evidence): Findings {
   return findings
 }
 
-export function answersMatch({ history, tasks }: Evidence): Findings {
+export function answersMatch(evidence: Evidence): Findings {
+  const { history } = evidence
+  const answers = groupBy(history.answers, ({ answer }) => answer)
   const findings: Findings = { checked: 0, found: [] }
   const used = new Set<AnswerRecord>()
   for (const run of history.runs) {
-    const work = tasks.find(({ id }) => id === run.call)?.work
-    const isOwn = (task?: string) =>
-      task === run.call || tasks.some((story) => story.id === task && story.work === work)
+    const workOf = (task?: string) => evidence.taskOf(task)?.work ?? task
+    const isOwn = (task?: string) => workOf(task) === workOf(run.call)
     // `task.answer` takes the oldest open question, so its answers come to a run in the order given.
     let latest = -Infinity
     for (const { at, question, answer } of run.questions ?? []) {
       if (answer === undefined) continue
       findings.checked++
-      const fitting = history.answers.filter((given) => given.answer === answer)
+      const fitting = answers.get(answer) ?? []
       if (fitting.some((given) => given.question === question && given.at >= at)) continue
       const byHand = fitting.find(
         (given) => isOwn(given.task) && !used.has(given) && (given.storedAt ?? Infinity) >= Math.max(at, latest)

@@ -1,4 +1,5 @@
 /** The rules about when, and how often, a task runs. */
+import { groupBy } from '../../protocol/group-by.ts'
 import { defaults } from '../../protocol/limits.ts'
 import type { History, RunRecord } from '../history.ts'
 import type { TaskReport } from '../task-history.ts'
@@ -13,9 +14,7 @@ interface TaskRun {
 
 export function tasksRunOnce(evidence: Evidence): Findings {
   const findings: Findings = { checked: 0, found: [] }
-  const works = new Map<string, TaskStory[]>()
-  for (const story of evidence.tasks) works.set(story.work, [...(works.get(story.work) ?? []), story])
-  for (const stories of works.values()) {
+  for (const stories of groupBy(evidence.tasks, ({ work }) => work).values()) {
     const runs = stories
       .flatMap((story) => story.runs.map((run) => ({ story, run })))
       .toSorted((a, b) => a.run.startedAt - b.run.startedAt)

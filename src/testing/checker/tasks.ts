@@ -1,6 +1,6 @@
 /** The rules about how a task ends, and what is said of that. */
 import { defaults, SECOND } from '../../protocol/limits.ts'
-import type { History } from '../history.ts'
+import type { Fingerprint, History } from '../history.ts'
 import type { TaskReport } from '../task-history.ts'
 import { hasEnded } from '../task-witness.ts'
 import { LATENESS_MS } from './calls.ts'
@@ -42,14 +42,15 @@ function dueTime(history: History, { first, sends }: TaskStory, by: number): num
   return Math.max(healedAt, ...deadlines) + LAST_WORD_MS + LATENESS_MS[history.kind]
 }
 
-export function endingsStand({ history, tasks }: Evidence): Findings {
+export function endingsStand(evidence: Evidence): Findings {
+  const { history, tasks } = evidence
   const findings: Findings = { checked: 0, found: [] }
   for (const story of tasks) {
     const told = story.reports.filter(({ state }) => state !== 'discarded' && state !== 'missing')
     for (const [index, report] of told.entries()) {
       const { at, result } = report
       if (hasEnded(report.state)) findings.checked++
-      if (result !== undefined && !isFromHandler(history, story, report)) {
+      if (result !== undefined && !isFromHandler(evidence, story, result, at)) {
         const message = `No handler gave, for that input, the result of ${describeTask(story)}.`
         findings.found.push({ at, message, calls: [story] })
       }
@@ -70,14 +71,11 @@ export function endingsStand({ history, tasks }: Evidence): Findings {
   return findings
 }
 
-function isFromHandler({ runs }: History, { first, sends }: TaskStory, { at, result }: TaskReport): boolean {
-  return runs.some(
-    ({ capability, input, end }) =>
-      capability === first.capability &&
-      end?.ok &&
-      end.at <= at &&
-      (end.result ?? result) === result &&
-      sends.some((send) => send.input === (input ?? send.input))
+function isFromHandler(evidence: Evidence, { first, sends }: TaskStory, result: Fingerprint, by: number): boolean {
+  return sends.some(({ input }) =>
+    evidence
+      .runsThatTook(first.capability, input)
+      .some(({ end }) => end?.ok && end.at <= by && (end.result ?? result) === result)
   )
 }
 
