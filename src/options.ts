@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { optionalFunction } from './protocol/check-options.ts'
 import type { Embed, Logger } from './api.ts'
 import { readinessOptions } from './delivery/providing/readiness.ts'
 import { embedAt, endpointFromEnvironment, endpointSchema } from './embeddings-endpoint.ts'
@@ -13,9 +14,6 @@ export const addressList = z
   .default([])
 
 export const graceSchema = z.number().min(0).max(limits.timeoutMs)
-
-const optionalFunction = <Given>() =>
-  z.custom<Given>((value) => typeof value === 'function', 'expected a function').optional()
 
 const isLogger = (value: unknown) =>
   ['debug', 'info', 'warn', 'error'].every((level) => typeof (value as Record<string, unknown>)?.[level] === 'function')

@@ -1,7 +1,10 @@
-import type { z } from 'zod'
+import { z } from 'zod'
 import { libraryError, quote, type ReachError } from './errors.ts'
 import { nearest } from './nearest.ts'
 import { pathText } from './values.ts'
+
+export const optionalFunction = <Given>() =>
+  z.custom<Given>((value) => typeof value === 'function', 'expected a function').optional()
 
 function unknownOption(where: string, option: string, known: readonly string[]): ReachError {
   const [likely] = nearest(option, known, 1, 2)

@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import type { CallOptions, SendOptions } from '../../api.ts'
 import type { Backoff } from '../../protocol/chance.ts'
-import { checkOptions } from '../../protocol/check-options.ts'
+import { checkOptions, optionalFunction } from '../../protocol/check-options.ts'
 import { defaults, limits } from '../../protocol/limits.ts'
 import { isQualified, SHORT_NAME } from '../../protocol/names.ts'
 import { timeoutSchema } from '../../protocol/records.ts'
@@ -67,9 +67,6 @@ const notifySchema = explainSchema.extend({
     .default(defaults.waitForProviderMs)
 })
 
-const callback = <Callback>() =>
-  z.custom<Callback>((value) => typeof value === 'function', 'expected a function').optional()
-
 const workSchema = notifySchema.extend({
   priority: z.enum(['high', 'normal', 'low']).optional(),
   delayMs: pause.optional(),
@@ -80,7 +77,7 @@ const workSchema = notifySchema.extend({
     .transform((key) => digestOf(JSON.stringify(key)))
     .optional(),
   parent: z.string().optional(),
-  onAsk: callback<CallOptions['onAsk']>(),
+  onAsk: optionalFunction<CallOptions['onAsk']>(),
   key: z.string().min(1).max(limits.keyLength).optional(),
   attempts: z.int().min(1).max(limits.attempts).default(defaults.attempts),
   backoff: z
@@ -93,8 +90,8 @@ const workSchema = notifySchema.extend({
 
 const callSchema = workSchema.extend({
   signal: z.instanceof(AbortSignal).optional(),
-  onProgress: callback<CallOptions['onProgress']>(),
-  onRestart: callback<CallOptions['onRestart']>()
+  onProgress: optionalFunction<CallOptions['onProgress']>(),
+  onRestart: optionalFunction<CallOptions['onRestart']>()
 })
 
 const sendSchema = workSchema.omit({ waitForProvider: true })

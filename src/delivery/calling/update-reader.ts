@@ -1,4 +1,5 @@
 /** A call's updates as they arrive: once each, in order, and acked only when they have been taken. */
+import { setWithin } from '../../protocol/collections.ts'
 import { REPLY, type Update } from '../../protocol/envelopes.ts'
 import { messageOf } from '../../protocol/errors.ts'
 import { failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
@@ -88,8 +89,7 @@ export class UpdateReader {
 
   reply(run: number, index: number, body: Answer): void {
     if (run !== this.received?.run) return
-    if (this.replies.size >= limits.openQuestions) this.replies.delete(this.replies.keys().next().value!)
-    this.replies.set(index, body)
+    setWithin(limits.openQuestions, this.replies, index, body)
     for (const { id, link } of this.host.legs) link.tell({ kind: REPLY, id, body, run, index })
   }
 

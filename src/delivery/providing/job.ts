@@ -46,6 +46,7 @@ export class Job {
   beforeStart: (() => void) | undefined
   onEnd: Array<() => void> | undefined
   place: FairPlace<Job> | undefined
+  reviews = 0
   timer: Timer | undefined
   abortReason: ReachError | undefined
   /** A nested call has failed for good, so running the handler again would only multiply its retries. */

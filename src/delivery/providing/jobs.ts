@@ -313,10 +313,15 @@ export class Jobs implements RunnerHost {
 
   private reviewSoon(): void {
     this.isReviewDue = true
-    this.chores.after(MOMENT_MS, () => {
+    this.chores.after(MOMENT_MS / 2, () => {
       this.isReviewDue = false
       for (const job of this.open) {
         if (job.timer) continue
+        // A busy node always has jobs that have only just come.
+        if (job.reviews++ === 0) {
+          if (!this.isReviewDue) this.reviewSoon()
+          continue
+        }
         this.watchDeadline(job)
         job.acknowledge()
       }

@@ -3,6 +3,7 @@
  * would wait long for one is told when to come back, and a caller that does so gets a place in the queue, where
  * callers take turns.
  */
+import { setWithin } from '../../protocol/collections.ts'
 import type { Chores } from '../../protocol/chores.ts'
 import { limits, SECOND } from '../../protocol/limits.ts'
 import type { Clock, Timer } from '../../protocol/ports.ts'
@@ -54,8 +55,7 @@ export class RateLimiter {
     if (queued + 1 >= places) this.appointments.delete(caller)
     if (waitMs <= SHORT_WAIT_MS || (now <= told + LATENESS_MS && queued < places)) return undefined
     this.appointments.delete(caller)
-    if (this.appointments.size >= limits.sessions) this.appointments.delete(this.appointments.keys().next().value!)
-    this.appointments.set(caller, now + waitMs)
+    setWithin(limits.sessions, this.appointments, caller, now + waitMs)
     return waitMs
   }
 

@@ -1,5 +1,6 @@
 /** Whether one capability, or a whole instance, takes work. The agent, its health function and a drain each have a say. */
 import { z } from 'zod'
+import { optionalFunction } from '../../protocol/check-options.ts'
 import type { HealthCheck } from '../../api.ts'
 import { Chores } from '../../protocol/chores.ts'
 import { libraryError, messageOf } from '../../protocol/errors.ts'
@@ -9,7 +10,7 @@ import type { Unavailable } from '../../protocol/records.ts'
 
 export const readinessOptions = {
   ready: z.boolean('expected true or false. A function goes in `health`').optional(),
-  health: z.custom<HealthCheck>((value) => typeof value === 'function', 'expected a function').optional(),
+  health: optionalFunction<HealthCheck>(),
   healthEveryMs: z.number().min(10).max(limits.timeoutMs).default(defaults.healthEveryMs)
 }
 

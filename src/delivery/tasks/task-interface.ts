@@ -9,7 +9,7 @@ import type {
   TaskStreamEvent,
   WaitOptions
 } from '../../api.ts'
-import { checkOptions } from '../../protocol/check-options.ts'
+import { checkOptions, optionalFunction } from '../../protocol/check-options.ts'
 import { digestOf } from '../../protocol/codec.ts'
 import { libraryError, quote } from '../../protocol/errors.ts'
 import { toError } from '../../protocol/failure.ts'
@@ -39,7 +39,7 @@ const waitSchema = z.strictObject({ signal: z.instanceof(AbortSignal).optional()
 const eventsSchema = waitSchema.extend({ after: eventId })
 const answerSchema = z.strictObject({ question: eventId })
 const updatesSchema = z.strictObject({
-  onRestart: z.custom<() => unknown>((value) => typeof value === 'function', 'expected a function').optional()
+  onRestart: optionalFunction<() => unknown>()
 })
 
 export class TaskInterface {
