@@ -31,11 +31,11 @@ const usage = `Usage: npm run bench -- [options]
                      ${Object.keys(suites)
                        .map(describe)
                        .join(`\n${' '.repeat(21)}`)}
-  --seconds <n>    length of a round, and of the warm-up (default: ${flags.seconds.default})
+  --seconds <n>    length of a round, and of the warm-up (default: ${flags.seconds.default}); shapes, fan, latency and ways take a part of it
   --rounds <n>     rounds of each case, fresh processes of join and cli, and revocations (default: ${flags.rounds.default})
   --calls <n>      calls made by level (default: ${flags.calls.default})
   --tasks <n>      size of the backlog (default: ${flags.tasks.default})
-  --profile <dir>  write CPU profiles of Agent-Reach in echo, shapes, send, stream, events and sidecar
+  --profile <dir>  write CPU profiles of Agent-Reach in the suites that compare rates
   --json           print one JSON document in place of the tables`
 
 export function readOptions() {

@@ -18,7 +18,7 @@ export async function drive(
   let left = calls
 
   async function lane(input) {
-    for (let turn = 0; left-- > 0; turn++) {
+    while (left-- > 0) {
       const sent = performance.now()
       if (sent >= end) return
       let reply
@@ -32,7 +32,7 @@ export async function drive(
       } finally {
         latencies.push(performance.now() - sent)
       }
-      if (!matches(reply, input, turn)) throw new Error('a reply differs from its request')
+      if (!matches(reply, input)) throw new Error('a reply differs from its request')
     }
   }
 
@@ -51,7 +51,7 @@ export async function pace(call, { payload, size, everyMs, seconds }) {
   const input = payloads[payload](size)
   const start = performance.now()
   const timed = async (due) => {
-    if (!matches(await call(input), input, 0)) throw new Error('a reply differs from its request')
+    if (!matches(await call(input), input)) throw new Error('a reply differs from its request')
     return performance.now() - due
   }
   const calls = []

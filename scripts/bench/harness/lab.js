@@ -90,13 +90,14 @@ export async function withLab(work) {
     async function pair(system, { execArgv = () => [], settings = () => ({}), servers = 1 } = {}) {
       const broker = await systems[system].startBroker?.(lab)
       const server = await agent(system, execArgv('server'))
-      const address = await server.ask('serve', { broker, ...settings('server') })
+      const served = { broker, ...(await settings('server', broker)) }
+      const address = await server.ask('serve', served)
       for (let number = 2; number <= servers; number++) {
         const other = await agent(system, execArgv(`server${number}`))
-        await other.ask('serve', { broker, ...settings('server') })
+        await other.ask('serve', served)
       }
       const client = await agent(system, execArgv('client'))
-      const { operations } = await client.ask('connect', { broker, address, ...settings('client') })
+      const { operations } = await client.ask('connect', { broker, address, ...(await settings('client', broker)) })
       return { server, client, operations }
     }
 

@@ -1,8 +1,8 @@
 // Contents are random, so that no system gains by compressing or caching them.
 import { randomBytes, randomInt } from 'node:crypto'
-import { isDeepStrictEqual } from 'node:util'
 
-const DEEP_CHECK_EVERY = 64
+/** Just under the limit on a value, once encoded. */
+export const LARGEST = 16 * 2 ** 20 - 64
 
 const list = (length, make) => Array.from({ length }, (_, index) => make(index))
 const ascii = (length) => randomBytes(length).toString('base64url').slice(0, length)
@@ -20,9 +20,19 @@ export const payloads = {
   })
 }
 
-/** Text and bytes are compared in every reply. Structures are sampled: comparing one costs more than sending it. */
-export function matches(reply, input, turn) {
+/** Every reply is compared whole. `isDeepStrictEqual` would cost more than sending it. */
+export function matches(reply, input) {
+  if (typeof input !== 'object' || input === null) return reply === input
+  if (typeof reply !== 'object' || reply === null) return false
   if (input instanceof Uint8Array) return Buffer.compare(reply, input) === 0
-  if ('text' in input) return reply?.text === input.text
-  return turn % DEEP_CHECK_EVERY > 0 || isDeepStrictEqual(reply, input)
+  if (Array.isArray(input)) return reply.length === input.length && input.every((item, at) => matches(reply[at], item))
+  for (const key in input) if (!matches(reply[key], input[key])) return false
+  return true
+}
+
+/** The one reply that all of `count` providers gave. */
+export function sameFromAll(replies, count) {
+  const alike = replies.filter((reply) => matches(reply, replies[0])).length
+  if (alike !== count) throw new Error(`${alike} of ${count} providers gave the same reply`)
+  return replies[0]
 }

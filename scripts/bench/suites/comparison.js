@@ -6,19 +6,20 @@ import { judge } from './ratios.js'
 
 /**
  * `cases` maps a name to { label, load, byLatency?, must?, goal? }, where `load` is what harness/drive.js takes.
- * `settings` go to every process.
+ * `settingsFor(lab, system)` gives the `settings` of `lab.pair`. `share` shortens the rounds, for a suite of many cases.
  */
-export function comparison(entrants, cases, { servers, settings = {} } = {}) {
+export function comparison(entrants, cases, { servers, settingsFor, share = 1 } = {}) {
   async function measure(lab, options) {
     const pairs = []
     for (const system of entrants.filter((name) => options.only.includes(name))) {
       const execArgv = (role) => profilerFlags(system, role, options)
-      pairs.push({ system, ...(await lab.pair(system, { execArgv, servers, settings: () => settings })) })
+      const settings = await settingsFor?.(lab, system)
+      pairs.push({ system, ...(await lab.pair(system, { execArgv, servers, settings })) })
     }
     const results = {}
     for (const name of options.cases) {
       console.error(`  ${name}`)
-      const measured = await interleave(pairs, cases[name].load, options)
+      const measured = await interleave(pairs, cases[name].load, { ...options, seconds: options.seconds * share })
       results[name] = { systems: measured, ...judge(cases[name], measured) }
     }
     return results
@@ -32,22 +33,28 @@ export function comparison(entrants, cases, { servers, settings = {} } = {}) {
   return { systems: entrants, cases: Object.keys(cases), measure, render }
 }
 
+/** A `settingsFor` that gives every process the same. */
+export const everywhere = (settings) => () => () => settings
+
 export function profilerFlags(system, role, { profile, suite }) {
   if (!profile || system !== 'reach') return []
   return ['--cpu-prof', `--cpu-prof-dir=${profile}`, `--cpu-prof-name=${suite}-${role}.cpuprofile`]
 }
 
-/** The systems take turns, in an order that rotates, so that a slow spell of the machine falls on all alike. */
+/**
+ * The systems take turns, in an order that rotates, so that a slow spell of the machine falls on all alike.
+ * A pair's own `load` overrides the shared one.
+ */
 export async function interleave(pairs, load, { seconds, rounds }) {
   const runs = pairs
-    .filter(({ operations }) => operations.includes(load.operation ?? 'echo'))
-    .map(({ system, client }) => ({ system, client, samples: [] }))
+    .map((pair) => ({ ...pair, load: { ...load, ...pair.load, seconds }, samples: [] }))
+    .filter((run) => run.operations.includes(run.load.operation ?? 'echo'))
   for (let round = 0; round <= rounds; round++) {
     for (const turn of runs.keys()) {
       const run = runs[(turn + round) % runs.length]
       if (run.error) continue
       try {
-        const sample = await run.client.ask('drive', { ...load, seconds })
+        const sample = await run.client.ask('drive', run.load)
         if (round > 0) run.samples.push(sample) // round 0 warms up
       } catch (error) {
         // One broken case should not cost the figures of the rest.

@@ -24,7 +24,7 @@ export const echo = comparison(
       must: { text: 'level with NATS', nats: 1 },
       goal: { text: '1.5x NATS', nats: 1.5 }
     },
-    latency: {
+    single: {
       label: '256 B x 1, median',
       load: { ...smallLoad, inFlight: 1 },
       byLatency: true,

@@ -1,5 +1,5 @@
 import { EVENTS_PER_BURST } from '../harness/bursts.js'
-import { comparison } from './comparison.js'
+import { comparison, everywhere } from './comparison.js'
 
 const SUBSCRIBERS = 4
 
@@ -19,5 +19,5 @@ export const events = comparison(
       goal: { text: '2x NATS', nats: 2 }
     }
   },
-  { servers: SUBSCRIBERS, settings: { subscribers: SUBSCRIBERS } }
+  { servers: SUBSCRIBERS, settingsFor: everywhere({ subscribers: SUBSCRIBERS }) }
 )

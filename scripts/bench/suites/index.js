@@ -6,8 +6,10 @@ import { cli } from './cli.js'
 import { echo } from './echo.js'
 import { events } from './events.js'
 import { failover } from './failover.js'
+import { fan } from './fan.js'
 import { idle } from './idle.js'
 import { join } from './join.js'
+import { latency } from './latency.js'
 import { level } from './level.js'
 import { policy } from './policy.js'
 import { mcp } from './mcp.js'
@@ -20,6 +22,7 @@ import { sidecar } from './sidecar.js'
 import { stream } from './stream.js'
 import { trace, tracing } from './tracing.js'
 import { transfer } from './transfer.js'
+import { ways } from './ways.js'
 
 export const suites = {
   echo,
@@ -42,5 +45,8 @@ export const suites = {
   idle,
   level,
   shapes,
+  fan,
+  latency,
+  ways,
   backlog
 }

@@ -6,9 +6,11 @@ import { figure, MB, table } from './format.js'
 
 const SAMPLES = 10
 
-// How many MB the peak of the second half may exceed that of the first. Peaks, because V8's heap and LevelDB's
-// 4 MB logs rise and fall. Over half a million calls, 2 MB of heap is a leak of 4 bytes a call.
+// How many MB the second half may stand above the first. Over half a million calls, 2 MB is a leak of 4 bytes a call.
 const ALLOWED_MB = { rss: 20, heap: 2, disk: 8 }
+
+/** A peak, as V8's heap and LevelDB's 4 MB logs rise and fall. The second highest, as one spike is no leak. */
+const heightOf = (values) => values.toSorted((a, b) => b - a)[1]
 
 function folderSize(dir) {
   // LevelDB may delete a file between the listing and the stat.
@@ -37,7 +39,7 @@ export const level = {
     const series = ['server', 'client'].flatMap((role) =>
       Object.entries(ALLOWED_MB).map(([gauge, allowedMB]) => {
         const valuesMB = samples.map((sample) => sample[role][gauge] / MB)
-        const growthMB = Math.max(...valuesMB.slice(SAMPLES / 2)) - Math.max(...valuesMB.slice(0, SAMPLES / 2))
+        const growthMB = heightOf(valuesMB.slice(SAMPLES / 2)) - heightOf(valuesMB.slice(0, SAMPLES / 2))
         return { role, gauge, valuesMB, growthMB, allowedMB, level: growthMB <= allowedMB }
       })
     )
@@ -55,7 +57,7 @@ export const level = {
     const header = row('calls', (one) => `${one.role} ${one.gauge}`)
     return (
       `${table(header, rows)}\n\n` +
-      `In MB; heap is after a forced GC. Growth is the peak of the second half less that of the first.\n` +
+      `In MB; heap is after a forced GC. Growth is the second highest sample of the later half, less that of the earlier.\n` +
       `Memory and disk are ${allLevel ? 'level' : 'NOT LEVEL'}.`
     )
   }

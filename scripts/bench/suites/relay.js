@@ -11,11 +11,12 @@ const loads = {
   '900 KB x 4': { payload: 'text', size: 900_000, inFlight: 4 }
 }
 
-async function pairOf(lab, path) {
+/** `path` is 'direct' or 'relayed', and `module` has the two ends. */
+export async function pairOf(lab, path, module = 'reach-relayed.js') {
   const home = join(lab.dir, path)
   await createTeam(path, { home })
   async function start(action, name, settings, terms) {
-    const agent = await lab.agent('reach', [], 'reach-relayed.js')
+    const agent = await lab.agent('reach', [], settings.isRelay ? 'reach-relayed.js' : module)
     const own = {
       invite: await createInvite(name, { home, ...terms }),
       dir: join(home, name),
@@ -31,7 +32,7 @@ async function pairOf(lab, path) {
 }
 
 /** Had the two found a direct path, the figures would compare it with itself. */
-async function checkWasRelayed({ relay, client }) {
+export async function checkWasRelayed({ relay, client }) {
   const probe = () => client.ask('drive', { ...loads['256 B x 64'], operation: 'probe', calls: 1 })
   await probe()
   await relay.stop()

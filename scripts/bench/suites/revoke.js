@@ -41,10 +41,12 @@ export const revoke = {
       for (let round = 0; round < rounds; round++) samples.push(await revokeOne(fleet, round))
     })
     const slowestMs = Math.max(...samples.map(({ inForceMs }) => inForceMs))
-    return { nodes: NODES, rounds: samples, slowestMs, must: atMost(slowestMs, 3000, 'ms') }
+    const unconfirmed = sum(samples.map((sample) => sample.unconfirmed))
+    const allConfirm = { text: `none unconfirmed (${unconfirmed} were)`, met: unconfirmed === 0 }
+    return { nodes: NODES, rounds: samples, slowestMs, must: atMost(slowestMs, 3000, 'ms'), allConfirm }
   },
 
-  render({ nodes, rounds, must }) {
+  render({ nodes, rounds, must, allConfirm }) {
     const row = (what, field, target) => {
       const values = rounds.map((round) => round[field])
       return [what, `${figure(median(values))} ms`, `${figure(Math.max(...values))} ms`, target]
@@ -54,10 +56,7 @@ export const revoke = {
       [
         row('it has joined', 'joinMs'),
         row(`the revocation is in force on all of ${nodes} nodes`, 'inForceMs', verdict(must)),
-        row(
-          `each has confirmed that it is on disk (${sum(rounds.map(({ unconfirmed }) => unconfirmed))} did not)`,
-          'confirmedMs'
-        )
+        row('each has confirmed that it is on disk', 'confirmedMs', verdict(allConfirm))
       ]
     )
   }

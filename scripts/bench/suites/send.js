@@ -1,4 +1,4 @@
-import { comparison } from './comparison.js'
+import { comparison, everywhere } from './comparison.js'
 import { smallLoad } from './echo.js'
 
 export const send = comparison(
@@ -11,5 +11,5 @@ export const send = comparison(
       goal: { text: '2x JetStream', nats: 2 }
     }
   },
-  { settings: { queue: true } }
+  { settingsFor: everywhere({ queue: true }) }
 )

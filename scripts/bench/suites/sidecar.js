@@ -7,7 +7,7 @@ import { createInterface } from 'node:readline'
 import { PROGRAM } from '../harness/lab.js'
 import { interleave, profilerFlags } from './comparison.js'
 import { smallLoad } from './echo.js'
-import { figure, table, verdict } from './format.js'
+import { atMost, figure, table, verdict } from './format.js'
 
 const rows = {
   direct: 'direct HTTP',
@@ -57,31 +57,34 @@ export const sidecar = {
     // First, so that the latencies are those of warm processes.
     const loaded = await interleave(pairs, smallLoad, options)
     const single = await interleave(pairs, { ...smallLoad, inFlight: 1 }, { ...options, seconds: options.seconds / 4 })
-    const resultOf = (name) => ({
-      p50: single[name].p50,
+    const resultOf = (name) => {
+      const [{ p50 }, { perSecond }] = [single[name], loaded[name]]
+      const result = { p50, perSecond, error: single[name].error ?? loaded[name].error }
+      if (name === 'direct' || name === 'a2a') return result
       // `fetch` is there for the rate, as the A2A SDK calls with it. Its own cost is not the sidecars'.
-      addedMs: name === 'fetch' ? undefined : single[name].p50 - single.direct.p50,
-      perSecond: loaded[name].perSecond,
-      toA2a: loaded[name].perSecond / loaded.a2a.perSecond,
-      error: single[name].error ?? loaded[name].error
-    })
+      const addedMs = name === 'fetch' ? undefined : p50 - single.direct.p50
+      const toA2a = perSecond / loaded.a2a.perSecond
+      const times = (least) => ({ text: `${least}x`, met: Number.isNaN(toA2a) ? null : toA2a >= least })
+      return { ...result, addedMs, toA2a, mustAdd: addedMs && atMost(addedMs, 1, 'ms'), must: times(1), goal: times(2) }
+    }
     return Object.fromEntries(Object.keys(rows).map((name) => [name, resultOf(name)]))
   },
 
   render(results) {
-    const line = ([name, { p50, addedMs, perSecond, toA2a, error }]) => {
-      if (error) return [rows[name], 'FAILED']
-      const figures = [rows[name], `${figure(p50)} ms`, `${figure(perSecond)}/s`]
-      if (name === 'direct' || name === 'a2a') return figures
-      const targets = [
-        addedMs && { text: `${figure(addedMs)} ms, under 1`, met: addedMs < 1 },
-        { text: `${toA2a.toFixed(2)}x, at least 1`, met: toA2a >= 1 },
-        { text: '2x', met: toA2a >= 2 }
-      ]
-      return [...figures, ...targets.map((target) => target && verdict(target))]
-    }
+    const line = ([name, { p50, addedMs, perSecond, toA2a, mustAdd, must, goal, error }]) =>
+      error
+        ? [rows[name], 'FAILED']
+        : [
+            rows[name],
+            `${figure(p50)} ms`,
+            addedMs && `${figure(addedMs)} ms`,
+            mustAdd && verdict(mustAdd),
+            `${figure(perSecond)}/s`,
+            must && `${toA2a.toFixed(2)}x`,
+            ...[must, goal].map((target) => target && verdict(target))
+          ]
     return table(
-      ['', '256 B x 1, median', '256 B x 64', 'added to direct', 'rate to A2A', 'goal'],
+      ['', '256 B x 1, median', 'added to direct', 'at most', '256 B x 64', 'to the A2A SDK', 'must reach', 'goal'],
       Object.entries(results).map(line)
     )
   }

@@ -1,10 +1,11 @@
 // Small calls at a steady pace, while a value of the largest size goes to the same peer and back, over and over.
 import { median } from 'simple-statistics'
+import { LARGEST } from '../harness/payloads.js'
 import { profilerFlags } from './comparison.js'
 import { atMost, figure, table, targetTable } from './format.js'
 
 const small = { payload: 'text', size: 256, everyMs: 2 }
-const large = { size: 16 * 2 ** 20 - 64, inFlight: 1 }
+const large = { size: LARGEST, inFlight: 1 }
 const loads = { nothing: undefined, bytes: { ...large, payload: 'bytes' }, text: { ...large, payload: 'text' } }
 
 export const transfer = {

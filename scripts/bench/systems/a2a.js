@@ -9,8 +9,8 @@ import { AgentEvent, DefaultRequestHandler, InMemoryTaskStore } from '@a2a-js/sd
 import { agentCardHandler, jsonRpcHandler, UserBuilder } from '@a2a-js/sdk/server/express'
 import express from 'express'
 
-const wrap = (role, value) => ({ messageId: randomUUID(), role, parts: [{ content: { $case: 'data', value } }] })
-const unwrap = (answer) => (answer.artifacts?.[0] ?? answer).parts[0].content.value
+export const wrap = (role, value) => ({ messageId: randomUUID(), role, parts: [{ content: { $case: 'data', value } }] })
+export const unwrap = (answer) => (answer.artifacts?.[0] ?? answer).parts[0].content.value
 
 const executor = {
   async execute({ userMessage, contextId }, bus) {
@@ -45,5 +45,5 @@ export async function connect({ address, token }) {
   const client = await new ClientFactory().createFromUrl(address)
   const options = token && { serviceParameters: { Authorization: `Bearer ${token}` } }
   const echo = async (input) => unwrap(await client.sendMessage({ message: wrap(Role.ROLE_USER, input) }, options))
-  return { operations: { echo } }
+  return { operations: { echo }, client, options }
 }

@@ -11,14 +11,17 @@ function onJson(message, use) {
   message.on('end', () => use(chunks.length > 0 ? JSON.parse(Buffer.concat(chunks).toString()) : undefined))
 }
 
-function clientOf(url, token) {
+export function clientOf(url, token) {
   const { hostname, port } = new URL(url)
   const agent = new http.Agent({ keepAlive: true })
   const headers = { 'content-type': 'application/json', authorization: `Bearer ${token}` }
-  const open = (path, value) =>
+  const open = (path, value, accept) =>
     new Promise((resolve, reject) => {
       http
-        .request({ hostname, port, path, method: 'POST', agent, headers }, resolve)
+        .request(
+          { hostname, port, path, method: 'POST', agent, headers: accept ? { ...headers, accept } : headers },
+          resolve
+        )
         .on('error', reject)
         .end(JSON.stringify(value))
     })
@@ -45,16 +48,24 @@ async function answerPosts() {
   return { address: `http://127.0.0.1:${server.address().port}` }
 }
 
-async function holdSocket({ sidecar, token }) {
+/** Resolves, once the sidecar has taken the capabilities, with a function that sends it a message. */
+export async function provideOverSocket({ sidecar, token }, capabilities, onMessage) {
   const socket = new WebSocket(`${sidecar.replace('http', 'ws')}/v1/agent`, {
     headers: { authorization: `Bearer ${token}` }
   })
+  const say = (message) => socket.send(JSON.stringify(message))
   await once(socket, 'open')
-  socket.send(JSON.stringify({ type: 'provide', capability: 'socket' }))
-  await once(socket, 'message')
-  socket.on('message', (data) => {
-    const { type, job, input } = JSON.parse(data)
-    if (type === 'job') socket.send(JSON.stringify({ type: 'result', job, value: input }))
+  for (const capability of capabilities) {
+    say({ type: 'provide', capability })
+    await once(socket, 'message')
+  }
+  socket.on('message', (data) => onMessage(JSON.parse(data)))
+  return say
+}
+
+async function holdSocket(settings) {
+  const say = await provideOverSocket(settings, ['socket'], ({ type, job, input }) => {
+    if (type === 'job') say({ type: 'result', job, value: input })
   })
   return {}
 }

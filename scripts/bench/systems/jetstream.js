@@ -42,10 +42,10 @@ export async function sendToQueue(nats) {
     }
   })
   await nats.flush()
-  return async (input) => {
+  return async (input, options) => {
     const id = ++lastId
     const result = new Promise((resolve) => open.set(id, resolve))
-    await queue.publish('work', JSON.stringify({ replyTo, id, input }))
+    await queue.publish('work', JSON.stringify({ replyTo, id, input }), options)
     return result
   }
 }

@@ -3,25 +3,20 @@ import { randomUUID } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { createNode } from '../../../dist/src/index.js'
 import { publishBursts, subscribeToBursts } from '../harness/bursts.js'
-import { readChunks } from '../harness/chunks.js'
-
-const textSchema = {
-  type: 'object',
-  properties: { text: { type: 'string', minLength: 1 } },
-  required: ['text'],
-  additionalProperties: false
-}
+import { readChunks, writeChunks } from '../harness/chunks.js'
+import { sameFromAll } from '../harness/payloads.js'
 
 const echo = async (input) => input
 
-export async function serve({ name = 'server', dir, options, workMs, subscribers, markEvery }) {
+export async function serve({ name = 'server', dir, options, workMs, subscribers, markEvery, validates }) {
   const node = await createNode({ name, ...(dir && { dir }), ...options })
   let served = 0
   node.provide('echo', echo)
-  node.provide('echo.validated', { input: textSchema }, echo)
-  node.provide('stream', async ({ text, count }, { progress }) => {
-    for (let sent = 0; sent < count; sent++) await progress({ text })
-  })
+  node.provide('stream', writeChunks)
+  if (validates) {
+    const { schemas } = await import('../harness/schemas.js')
+    for (const [name, input] of Object.entries(schemas)) node.provide(name, { input }, echo)
+  }
   if (subscribers) subscribeToBursts(node)
   const marks = []
   if (markEvery) {
@@ -38,14 +33,21 @@ export async function serve({ name = 'server', dir, options, workMs, subscribers
   return { served: () => served, marks: () => marks, close: () => node.close() }
 }
 
-export async function connect({ name = 'client', dir, options, subscribers }) {
+export async function connect({ name = 'client', dir, options, subscribers, providers = 0 }) {
   const node = await createNode({ name, ...(dir && { dir }), ...options })
+  while (providers > 0 && (await node.explain('echo')).candidates.length < providers) await sleep(50)
   return {
     operations: {
       echo: (input) => node.call('echo', input),
       bytes: (input) => node.call('echo', input),
       keyed: (input) => node.call('echo', input, { key: randomUUID() }),
-      validated: (input) => node.call('echo.validated', input),
+      jsonSchema: (input) => node.call('jsonSchema', input),
+      zod: (input) => node.call('zod', input),
+      all: async (input) =>
+        sameFromAll(
+          (await node.callAll('echo', input)).map(({ result }) => result),
+          providers
+        ),
       work: (input) => node.call('work', input),
       send: async (input) => (await node.send('echo', input)).result(),
       enqueue: (input) => node.send('backlog', input).then(() => input),
