@@ -49,12 +49,12 @@ async function startAll(lab, options) {
     return { system, client, operations, load }
   }
   const prefix = 'socket.'
-  const [address, sidecar] = await Promise.all([up('caller'), up('provider'), serve('library')])
+  const [address, sidecar] = await Promise.all([up('caller'), up('provider'), serve('library', { name: 'server' })])
   await serve('socket', { sidecar, token, prefix })
   return Promise.all([
-    connect('library', 'library'),
+    connect('library', 'library', { name: 'client' }),
     connect('HTTP', 'http', { address }),
-    connect('WebSocket', 'library', { prefix }),
+    connect('WebSocket', 'library', { name: 'client', prefix }),
     connect('command', 'command', {}, { inFlight: 1, calls: 1 }),
     connect('MCP', 'mcp', { execArgv: flags('mcp') }),
     connect('A2A', 'a2a', { address }),

@@ -4,11 +4,11 @@ import { once } from 'node:events'
 import { createServer } from 'node:net'
 import { createNode } from '../../../dist/src/index.js'
 
-export async function start({ isHidden, invite, dir, home, bootstrap }) {
+export async function start({ isHidden, name, invite, dir, home, bootstrap }) {
   const wall = createServer((socket) => socket.destroy()).unref()
   await once(wall.listen(0, '127.0.0.1'), 'listening')
   const announce = isHidden ? `127.0.0.1:${wall.address().port}` : []
-  return createNode({ invite, dir, home, bootstrap, announce })
+  return createNode({ name, invite, dir, home, bootstrap, announce })
 }
 
 export async function serve(settings) {
