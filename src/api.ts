@@ -57,7 +57,7 @@ export interface Logger {
 export interface NodeOptions extends ReadinessOptions {
   /** The agent's name. An invite has one already. */
   name?: string
-  /** What `reach invite` printed. Defaults to `REACH_INVITE`, and without that the node joins its home's team. */
+  /** What `reach invite` printed. Defaults to `REACH_INVITE` or `REACH_INVITE_FILE`, or else the home's team. */
   invite?: string
   /** Which of the home's teams to join, in place of its current one. */
   team?: string

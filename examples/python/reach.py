@@ -85,6 +85,7 @@ class Reach:
         self.url = urlsplit(url if "://" in url else f"http://{url}")
         self._token = (token or os.environ.get("REACH_TOKEN", "")).strip()
         self._handlers = {}
+        self._warned = None
         self._stopping = threading.Event()
 
     def call(self, capability, input=None, **options):
@@ -139,11 +140,10 @@ class Reach:
         self._stopping.set()
 
     def _work(self, declaration, handler, busy, faults):
-        is_connected = True
         while not self._stopping.is_set():
             try:
                 offer = self._request("POST", "/v1/work", {"capabilities": declaration, "waitMs": WAIT_MS})
-                is_connected = True
+                self._warned = None
                 with busy:
                     # A job that is not taken goes back to its caller.
                     if offer and not self._stopping.is_set():
@@ -151,9 +151,9 @@ class Reach:
             except Exception as error:
                 code = getattr(error, "code", None)
                 if code in ("UNREACHABLE", "CLOSED"):
-                    if is_connected:
+                    if self._warned != error.message:
+                        self._warned = error.message
                         log.warning("%s Trying again.", error.message)
-                    is_connected = False
                     self._stopping.wait(RECONNECT_SECONDS)
                 elif code != "NO_SUCH_JOB":
                     faults.append(error)
@@ -172,7 +172,11 @@ class Reach:
         """The file is read each time, so that a rotated token is taken up."""
         home = Path(os.environ.get("REACH_HOME") or Path.home() / ".reach")
         file = Path(os.environ.get("REACH_TOKEN_FILE") or home / "http-token")
-        return self._token or file.read_text(encoding="utf-8-sig").split()[0]
+        try:
+            return self._token or file.read_text(encoding="utf-8-sig").split()[0]
+        except (FileNotFoundError, IndexError) as error:
+            advice = "Start `reach up --http` with the same REACH_HOME, or set REACH_TOKEN."
+            raise RequestError("UNREACHABLE", f"There is no token in {file}. {advice}", "not-run") from error
 
     def _open(self, method, path, value=None, headers=()):
         """A connection for each request, since one that is kept may be closed just as a request is sent."""

@@ -56,8 +56,9 @@ export async function demo(
 ): Promise<void> {
   const tell: typeof print = json ? () => {} : print
   const corpus = await readCorpus(folder)
-  // It would take the demo's agents into the user's real team.
+  // They would take the demo's agents into the user's real team.
   delete process.env.REACH_INVITE
+  delete process.env.REACH_INVITE_FILE
   const signal = stopSignal()
   const crew = new Crew()
   signal.addEventListener('abort', () => void crew.killAll())

@@ -4,7 +4,7 @@ import { stopSignal } from '../cli/signals.ts'
 import { withTask } from '../tasks/find-task.ts'
 import { follow } from '../tasks/follow.ts'
 import { printTask } from '../tasks/render.ts'
-import { note } from '../terminal.ts'
+import { hint, note } from '../terminal.ts'
 
 interface Flags extends JoinOptions {
   follow?: true
@@ -21,5 +21,7 @@ export async function task(id: string, flags: Flags): Promise<void> {
     const status = await (flags.cancel ? handle.cancel() : handle.status())
     if (flags.cancel && status.state !== 'canceled') note('note: The task had ended already, so nothing was canceled.')
     printTask(status.state === 'done' ? { ...status, result: await handle.result() } : status, flags.json)
+    if (['waiting', 'accepted'].includes(status.state))
+      hint(`\`reach trace ${status.traceId}\` says what it waits for.`)
   })
 }

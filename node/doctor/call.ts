@@ -34,17 +34,21 @@ export async function checkCall(node: ReachNode, trial: Trial): Promise<Finding[
   const { capability, to } = trial
   const { candidates, leftOut, notes } = await node.explain(capability, { to })
   const remarks = notes.map((message) => withFlags({ message, outcome: 'not-run' }))
-  if (candidates.length === 0) return [fail(remarks.join(' '))]
+  const others = leftOut.filter(({ constraint }) => constraint !== 'to').slice(0, MOST_TRIED)
+  const reasonOf = (other: (typeof others)[number]) => `${nameOf(other)} ${other.reason}.`
+  if (candidates.length === 0) {
+    const remark = remarks.join(' ')
+    return [fail([remark, ...others.filter(({ reason }) => !remark.includes(reason)).map(reasonOf)].join(' '))]
+  }
 
   const tried = candidates.slice(0, MOST_TRIED)
   const obstacles = (await Promise.all(tried.map((provider) => obstacleAt(node, provider, trial)))).flatMap(
     (obstacle) => obstacle ?? []
   )
   if (obstacles.length === tried.length) return obstacles.map(fail)
-  const others = leftOut.filter(({ constraint }) => constraint !== 'to').slice(0, MOST_TRIED)
   const input = trial.input ? ', and the input fits' : '. Give an input to have it checked too'
   return [
     ok(`"${capability}" can be called at ${tried.length - obstacles.length} of ${tried.length} tried${input}.`),
-    ...[...obstacles, ...others.map((other) => `${nameOf(other)} ${other.reason}.`), ...remarks].map(warn)
+    ...[...obstacles, ...others.map(reasonOf), ...remarks].map(warn)
   ]
 }

@@ -82,7 +82,8 @@ export async function checkPeers(
     }
     if (!remaining.has(peer.id)) return []
     if (alive.has(peer.id)) return fail(describeUnreachable(peer, trial))
-    return warn(`${nameOf(peer)} went with no goodbye: ${placesOf(trial)} ${trial.explanation}. Did it crash?`)
+    const guess = trial.fault === 'silent' ? 'Is it frozen, or cut off?' : 'Did it crash?'
+    return warn(`${nameOf(peer)} went with no goodbye: ${placesOf(trial)} ${trial.explanation}. ${guess}`)
   })
   const reached = tried.filter((_, index) => trials[index]!.fault === undefined)
   const untried =

@@ -79,7 +79,10 @@ export class Providers {
   }
 
   unseat(name: string, seat: Seat): void {
-    if (this.rosters.get(name)?.seats.delete(seat)) this.review(name)
+    if (!this.rosters.get(name)?.seats.delete(seat)) return
+    const wasProvided = this.provided.has(name)
+    this.review(name)
+    if (wasProvided && !this.provided.has(name)) this.options.log(`${name} is withdrawn: its last agent has gone`)
   }
 
   /** A seat's capacity or readiness has changed. */

@@ -17,8 +17,22 @@ interface Flags extends JoinOptions {
   json?: true
 }
 
+/** Each command takes up the tasks of earlier ones, so a task may have many runs that tell the same story. */
+function withoutRepeats(steps: Trace['steps']): Trace['steps'] {
+  const starts = steps.flatMap(({ type }, at) => (at === 0 || type === 'resumed' ? [at] : []))
+  const runs = starts.map((start, at) => steps.slice(start, starts[at + 1]))
+  const stories = runs.map((run) => run.map(({ text }) => text).join('\n'))
+  let repeats = 0
+  return runs.flatMap((run, at) => {
+    repeats = stories[at] === stories[at - 1] ? repeats + 1 : 0
+    if (repeats === 0) return run
+    if (stories[at] === stories[at + 1]) return []
+    return { ...run[0]!, text: `(the same after ${repeats} more ${repeats === 1 ? 'restart' : 'restarts'})` }
+  })
+}
+
 function draw({ traceId, state, startedAt, spans, steps, verdict, unasked, isCut }: Trace): string[] {
-  const rows = steps.map(({ span, atMs, text }) => {
+  const rows = withoutRepeats(steps).map(({ span, atMs, text }) => {
     const { depth, hop, node } = spans[span]!
     return [`+${formatMs(atMs)}`, String(hop), node.agent, '│ '.repeat(depth) + text]
   })

@@ -1,5 +1,6 @@
 /** A running node's log, on standard error: lines for a person, or pino's JSON. */
 import type { Logger } from 'agent-reach'
+import { CLI_AGENT } from '../cli/join.ts'
 import { note } from '../terminal.ts'
 
 export const LOG_LEVELS = ['debug', 'info', 'warn', 'error'] as const
@@ -25,9 +26,13 @@ const at = (level: Level) => (fields: object, message: string) => {
   if (isLevelEnabled(level)) write(level, fields, message)
 }
 
+/** Each `reach` command joins and leaves, which would bury the lines about agents. */
+const isCommandPassing = ({ type, agent }: { type?: string; agent?: string }) =>
+  agent === CLI_AGENT && type?.startsWith('peer.')
+
 export const logger: Logger = {
   debug: at('debug'),
-  info: at('info'),
+  info: (fields, message) => at(isCommandPassing(fields) ? 'debug' : 'info')(fields, message),
   warn: at('warn'),
   error: at('error'),
   isLevelEnabled

@@ -54,6 +54,9 @@ function hashOf({ id, manifest, beat, suspected }: Entry): number {
 /** `before` is the manifest that was listed until this change, if any. */
 export type CatalogListener = (entry: Entry, before: Manifest | undefined) => void
 
+/** It crashed, froze or was cut off, as far as this node can tell. */
+export const isLost = ({ listed, doubted, manifest }: Entry) => !listed && doubted && !manifest.body.left
+
 export class Catalog {
   /** Equal in two catalogs that hold the same versions. */
   readonly bucketHashes = new Int32Array(BUCKETS)
@@ -218,7 +221,8 @@ export class Catalog {
     if (wasListed) for (const next of this.quota.released()) this.announce(next)
     if (entry.listed === wasListed || entry.id === this.node.self.principal.id) return
     const type = entry.listed ? 'peer.listed' : 'peer.unlisted'
-    this.node.events.emit?.({ type, peer: entry.id, agent: entry.manifest.author.agent })
+    const { agent } = entry.manifest.author
+    this.node.events.emit?.({ type, peer: entry.id, agent, ...(isLost(entry) && { lost: true }) })
   }
 
   private tally(entry: Entry, sign: 1 | -1): void {

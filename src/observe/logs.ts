@@ -22,7 +22,10 @@ function lineForEvent(event: ReachEvent): Line | undefined {
       return ['info', event, 'This node is in touch with its team again.']
     case 'peer.listed':
     case 'peer.unlisted':
+      if (event.lost) return ['warn', event, `lost ${event.agent} ${event.peer}, which went with no goodbye`]
       return ['info', event, `${type === 'peer.listed' ? 'joined' : 'left'} ${event.agent} ${event.peer}`]
+    case 'job.threw':
+      return ['warn', event, `The handler of ${event.capability} threw ${event.stack[0] ?? 'an error with no stack'}`]
     case 'breaker.opened':
       return ['warn', event, `"${event.agent}" keeps failing at ${event.capability}, and is passed over.`]
     case 'breaker.closed':

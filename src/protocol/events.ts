@@ -29,6 +29,8 @@ type ProviderEvent = AboutCall & { caller: Principal } & (
     /** Answered from an earlier run, with no new one. */
     | { type: 'job.duplicate' }
     | { type: 'job.started'; attempt: number; idempotent: boolean; key?: string }
+    /** An error that is no `ReachError`, and so likely a bug. `stack` has its frames, without its message. */
+    | { type: 'job.threw'; stack: string[] }
     | ({ type: 'job.ended' } & Ending)
   )
 
@@ -64,7 +66,8 @@ type PartnerEvent = { partner: string } & (
 export type PartnerRefusal = 'not-granted' | 'former' | 'limit' | 'protocol' | 'forged'
 
 type NodeEvent =
-  | { type: 'peer.listed' | 'peer.unlisted'; peer: string; agent: string }
+  /** `lost`: it went with no goodbye. */
+  | { type: 'peer.listed' | 'peer.unlisted'; peer: string; agent: string; lost?: true }
   | { type: 'link.up' | 'link.silent' | 'link.down'; peer: string }
   | { type: 'breaker.opened' | 'breaker.closed'; peer: string; agent: string; capability: string }
   /** A peer sent bytes that could not be read. */

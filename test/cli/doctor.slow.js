@@ -48,6 +48,18 @@ describe('reach doctor and reach peers', () => {
     assert.equal(runs, 0)
   })
 
+  it('says which provider is busy, and tells once of the restarts that each command adds to a task', async () => {
+    const node = await team.create({ name: 'billing' })
+    const { promise: freed, resolve: free } = Promise.withResolvers()
+    node.provide('slow', { concurrency: 1 }, () => freed)
+    const id = (await sandbox.runHere(['send', 'slow'])).stdout.trim()
+    await (await node.send('slow')).accepted()
+    for (let run = 0; run < 3; run++) await sandbox.runHere(['task', id])
+    assert.match(await doctor(['slow']), /fail call A call would wait for a provider\. "billing" .* slots/)
+    assert.match((await sandbox.runHere(['trace', id])).stdout, /\(the same after \d more restarts?\)[^]*\nRunning at/)
+    free()
+  })
+
   it('finds a wrong team, by its seed or by the nodes on this machine', async () => {
     const node = await team.create({ name: 'billing' })
     await createTeam('acme', { home })

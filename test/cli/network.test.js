@@ -113,6 +113,7 @@ describe('reach: on a network', () => {
   it('stays up as a seed for an agent of another home, and drains on SIGTERM', async () => {
     const seed = sandbox.start(['up', '--listen', '127.0.0.1:0'])
     const [, address] = await seed.shows('stdout', /^address (\S+)\n/m)
+    await sandbox.run(['call', 'reach.status', '--to', 'seed'])
     sandbox.write('guest.invite', `${await createInvite('guest', { home: sandbox.home })}\n`)
     const { stdout } = await sandbox.run(
       ['ls', 'repeats', '--json', '--invite-file', 'guest.invite', '--bootstrap', address],
@@ -125,6 +126,7 @@ describe('reach: on a network', () => {
       [['text.repeat', provider.id]]
     )
     await seed.shows('stderr', /(found|joined) billing[^]*joined guest[^]*left guest/)
+    assert.doesNotMatch(seed.stderr, /joined reach-cli/)
     seed.child.kill('SIGTERM')
     assert.equal((await seed.ended).code, 0)
   })

@@ -25,6 +25,20 @@ describe('promise 4: slow is not dead', () => {
     assert.equal(team.runs.length, 3)
   })
 
+  it('names the provider that crashed, and not one that left, once nobody provides a capability', async () => {
+    for (const [end, lost, message] of [
+      [({ worker }) => worker.crash(), true, /"worker1" did, and went with no goodbye/],
+      [({ worker }) => worker.node.close(), undefined, /^No agent provides "work"\. Start/]
+    ]) {
+      const team = await startTeam()
+      await team.provideWork(team.workers)
+      void end(team)
+      await team.world.advance(MINUTE)
+      assert.equal(team.seen('peer.unlisted')[0].lost, lost)
+      await team.fails(team.caller.node.call('work'), 'NO_PROVIDER', 'not-run', message)
+    }
+  })
+
   it('notices a closed socket at once', async () => {
     const team = await startTeam()
     await team.link()

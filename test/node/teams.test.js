@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import { existsSync, fstatSync, readdirSync, statSync } from 'node:fs'
-import { open } from 'node:fs/promises'
+import { open, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { createInvite, createTeam, inspectInvite } from 'agent-reach/admin'
 import { eventually, portOf, RealTeam } from '../helpers/real-team.js'
@@ -17,6 +17,22 @@ describe('teams and homes', () => {
     const outputs = await Promise.all([team.run(script, 'ada', 'bo', port), team.run(script, 'bo', 'ada')])
     assert.deepEqual(outputs, ['bo greets ada', 'ada greets bo'])
     assert.deepEqual(readdirSync(join(home, 'teams')), ['personal.json'])
+  })
+
+  it('joins with the invite in REACH_INVITE_FILE, and never falls back to a team of its own', async () => {
+    await createTeam('acme', { home })
+    const elsewhere = { name: 'ada', home: join(team.folder, 'elsewhere') }
+    const file = (process.env.REACH_INVITE_FILE = join(team.folder, 'ada.invite'))
+    try {
+      await assert.rejects(team.create(elsewhere), { code: 'INVALID_INVITE', message: /REACH_INVITE_FILE: ENOENT/ })
+      await writeFile(file, `${await createInvite('ada', { home })}\n`)
+      assert.equal((await team.create(elsewhere)).team.name, 'acme')
+      process.env.REACH_INVITE = ''
+      await assert.rejects(team.create(elsewhere), { code: 'INVALID_INVITE', message: /both set/ })
+    } finally {
+      delete process.env.REACH_INVITE_FILE
+      delete process.env.REACH_INVITE
+    }
   })
 
   it('makes a new team the current one, keeps the older, and never replaces a key', async () => {

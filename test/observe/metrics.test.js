@@ -161,19 +161,21 @@ describe('logs', () => {
     const at = (level) => (fields, message) => lines.push({ level, ...fields, message })
     const logger = { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') }
     const team = await startTeam({ caller: { settings: { logger } }, worker: { settings: { logger } } })
-    await team.provide(team.worker, 'pay', {}, ({ input }) => assert.ok(!input, `bad card ${input}`))
+    await team.provide(team.worker, 'pay', {}, ({ input }) => assert.ok(!input, `bad card\n    at ${input}`))
     await team.call('pay')
     const task = await team.run(team.caller.node.send('pay', SECRET))
     await team.run(errorOf(task.result()))
     assert.deepEqual(
       lines.filter(({ traceId }) => traceId).map(({ level, type, traceId, code }) => [level, type, traceId, code]),
       [
+        ['warn', 'job.threw', task.id, undefined],
         ['warn', 'job.ended', task.id, 'HANDLER_FAILED'],
         ['warn', 'task.ended', task.id, 'HANDLER_FAILED'],
         ['error', 'task.ended', task.id, 'HANDLER_FAILED']
       ]
     )
     assert.ok(!JSON.stringify(lines).includes(SECRET))
+    assert.match(lines.find(({ stack }) => stack).message, /^The handler of pay threw at .*metrics\.test\.js:\d+/)
 
     lines.length = 0
     const refuse = () => errorOf(team.caller.node.call('pay', () => {}))

@@ -132,6 +132,7 @@ describe('an agent with a WebSocket', () => {
     const { job } = await agent.next()
     await agent.exchange({ type: 'withdraw', capability: 'model' })
     await eventually(async () => !(await sidecar.offer('model')))
+    assert.ok(sidecar.logged.includes('model is withdrawn: its last agent has gone'))
     agent.say({ type: 'result', job, value: 1 })
     assert.equal(await calling, 1)
   })

@@ -1,4 +1,5 @@
 /** Why a call found no provider, in words that say what to do. */
+import { isLost } from '../../discovery/catalog.ts'
 import { refusal, type Failure } from '../../protocol/failure.ts'
 import { nearest } from '../../protocol/nearest.ts'
 import { namesOf } from '../../protocol/offers.ts'
@@ -114,6 +115,15 @@ function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, plight: 
   const advice = isWaiting
     ? 'It goes on once an agent does.'
     : `Start an agent that does${isTask ? ' and replay the task' : ''}, or wait for one with ${patience}.`
-  const message = sentences(`No agent provides "${capability}".`, known.size > 0 ? `${hint} ${advice}` : advice)
+  const lost = new Set(
+    [...discovery.catalog.all()]
+      .filter((entry) => isLost(entry) && entry.manifest.body.offers.flatMap(namesOf).includes(capability))
+      .map(({ manifest }) => manifest.author.agent)
+  )
+  const lead = lost.size > 0 ? `${listOf([...lost].slice(0, NAMES_SHOWN))} did, and went with no goodbye.` : hint
+  const message = sentences(
+    `No agent provides "${capability}".`,
+    known.size + lost.size > 0 ? `${lead} ${advice}` : advice
+  )
   return refusal('NO_PROVIDER', message, details({ nearest: [...new Set([...spellings, ...names])] }))
 }

@@ -85,7 +85,7 @@ function checkCredential(job: Job, door: Door): Failure | undefined {
   if ((capability?.audience === 'agent' ? mayActFor : isOperatorOf)(caller, principal)) return undefined
   return refusal(
     'DENIED',
-    `${quote(request.capability)} needs the operator role. Run \`reach call\` where the team's key is, ` +
+    `${quote(request.capability)} needs the operator role. Do this where the team's key is, ` +
       'or join with an invite from `reach invite <agent> --role operator`.'
   )
 }

@@ -1,4 +1,5 @@
 /** Runs a handler, and turns whatever it does into an answer. */
+import { ReachError } from '../../protocol/errors.ts'
 import { failure, fromThrown, type Answer, type Failure } from '../../protocol/failure.ts'
 import { encodeValue, UncarriableValue } from '../../protocol/values.ts'
 import type { Definition } from './definition.ts'
@@ -15,7 +16,11 @@ export function runHandler(job: Job, host: HandlerHost, done: (job: Job, answer:
   const { input } = job
   const { agent } = host.node.self.principal
   job.input = undefined
-  const fail = (thrown: unknown) => done(job, thrownBy(job, agent, thrown))
+  const fail = (thrown: unknown) => {
+    if (thrown instanceof Error && !(thrown instanceof ReachError) && !job.abortReason)
+      host.node.events.emit?.({ type: 'job.threw', ...job.about(), stack: framesOf(thrown) })
+    done(job, thrownBy(job, agent, thrown))
+  }
   const finish = (result: unknown) => {
     if (!output) return done(job, encodeResult(job, result))
     // In a promise, since a schema may be asynchronous or may throw.
@@ -33,6 +38,18 @@ export function runHandler(job: Job, host: HandlerHost, done: (job: Job, answer:
     return fail(thrown)
   }
   finish(result)
+}
+
+/** A stack begins with the message, which may quote the input. */
+function framesOf(error: Error): string[] {
+  try {
+    const { stack = '', message } = error
+    const end = stack.indexOf(`${message}\n`)
+    return (end < 0 ? null : stack.slice(end + message.length).match(/(?<=^ {4})at .*/gm)) ?? []
+  } catch {
+    // Plain JavaScript can put anything in those fields, and the job must still end.
+    return []
+  }
 }
 
 function encodeResult(job: Job, result: unknown): Answer {

@@ -59,7 +59,8 @@ export function wordsFor(step: Step, { capability, caller, kind }: SpanRecord): 
     case 'approved':
       return `approved by the operator ${step.agent}`
     case 'queued':
-      return kind === 'job' ? `queued behind ${step.count ?? 0} others` : 'queued until a provider can take it'
+      if (kind !== 'job') return 'queued until a provider can take it'
+      return step.count ? `queued behind ${step.count} more` : 'queued, first in line'
     case 'routed':
       return `routed ${choiceOf(step)}`
     case 'sent':
