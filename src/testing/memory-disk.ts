@@ -28,11 +28,11 @@ export class MemoryDisk {
 
   range({ from, before, limit }: Parameters<Store['range']>[0]): Array<[string, Uint8Array]> {
     const [least, bound] = [toRaw(from), toRaw(before)]
-    return [...this.entries]
-      .filter(([raw]) => raw >= least && raw < bound)
-      .toSorted(([a], [b]) => (a < b ? -1 : 1))
+    return [...this.entries.keys()]
+      .filter((raw) => raw >= least && raw < bound)
+      .toSorted()
       .slice(0, limit)
-      .map(([raw, value]) => [fromRaw(raw), value.slice()])
+      .map((raw) => [fromRaw(raw), this.entries.get(raw)!.slice()])
   }
 
   /** Keeps the values, which must not change afterwards. */
