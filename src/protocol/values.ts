@@ -150,10 +150,15 @@ function withOwnBytes(value: unknown): unknown {
 }
 
 /** Throws `UncarriableValue`. */
-export function encodeValue(value: unknown): Uint8Array {
+export function checkValue(value: unknown): Survey {
   const survey = new Survey()
   survey.visit(value, 0)
-  const bytes = survey.needsEscaping ? pack(escape(value, false), 1).fill(ESCAPED, 0, 1) : pack(value)
+  return survey
+}
+
+/** Throws `UncarriableValue`. */
+export function encodeValue(value: unknown): Uint8Array {
+  const bytes = checkValue(value).needsEscaping ? pack(escape(value, false), 1).fill(ESCAPED, 0, 1) : pack(value)
   if (bytes.length > limits.payloadBytes) throw overLimit()
   return bytes
 }
@@ -161,9 +166,7 @@ export function encodeValue(value: unknown): Uint8Array {
 /** Throws on bytes that no sound peer would send. */
 export function decodeValue(bytes: Uint8Array): unknown {
   const value = bytes[0] === ESCAPED ? unescape(unpack(bytes.subarray(1))) : unpack(bytes)
-  const survey = new Survey()
-  survey.visit(value, 0)
-  return survey.hasBytes ? withOwnBytes(value) : value
+  return checkValue(value).hasBytes ? withOwnBytes(value) : value
 }
 
 /** The same for equal values, whatever the order of their keys. Takes a value that `encodeValue` has accepted. */

@@ -1,4 +1,5 @@
 import compareVersions from 'semver/functions/compare.js'
+import { checkValue } from '../protocol/values.ts'
 import type { CapabilityInfo, EventInfo, ProviderInfo } from '../api.ts'
 import { digestOf } from '../protocol/codec.ts'
 import { groupBy } from '../protocol/group-by.ts'
@@ -133,7 +134,11 @@ export class Finder {
     for (const { entry, offer } of offered.filter(({ offer }) => offer[side]).slice(0, PROVIDERS_ASKED)) {
       const reference = offer[side]!
       try {
-        return JSON.parse('json' in reference ? reference.json : await this.textOf(entry.id, reference.hash))
+        const text = 'json' in reference ? reference.json : await this.textOf(entry.id, reference.hash)
+        const schema: unknown = JSON.parse(text)
+        // Whoever prints one that is nested without limit would overflow the stack.
+        checkValue(schema)
+        return schema
       } catch {
         // The next provider may do better.
       }

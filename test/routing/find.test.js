@@ -108,6 +108,16 @@ describe('lookalikes', () => {
   })
 })
 
+describe("a peer's schema", () => {
+  it('is left out if it is nested past the limit, and its capability is still found', async () => {
+    const team = await startTeam({ workers: 1 })
+    const nested = JSON.parse('['.repeat(200) + ']'.repeat(200))
+    await team.provideWork(team.workers[0], { input: { examples: nested }, output: { type: 'number' } })
+    const [{ name, input, output }] = await team.run(team.caller.node.find('work'))
+    assert.deepEqual({ name, input, output }, { name: 'work', input: undefined, output: { type: 'number' } })
+  })
+})
+
 describe('an intent', () => {
   let team
   before(async () => (team = await startShop({ workers: 2 })))
