@@ -11,19 +11,6 @@ async function timed(work) {
   return performance.now() - start
 }
 
-/** One endpoint, or with `copies` that many nodes or connections, which take each operation in turn. */
-async function start(role, { copies, ...args }) {
-  if (!copies) return system[role]({ ...settings, ...args })
-  const all = []
-  while (all.length < copies) all.push(await start(role, { ...args, name: `${role}-${all.length}` }))
-  let turn = 0
-  const inTurn = (name) => [name, (input) => all[turn++ % copies].operations[name](input)]
-  return {
-    operations: Object.fromEntries(Object.keys(all[0].operations ?? {}).map(inTurn)),
-    close: () => Promise.all(all.map((one) => one.close?.()))
-  }
-}
-
 const actions = {
   load(args) {
     settings = args.settings
@@ -31,12 +18,12 @@ const actions = {
   },
 
   async serve(args) {
-    endpoint = await start('serve', args)
+    endpoint = await system.serve({ ...settings, ...args })
     return endpoint.address
   },
 
   async connect(args) {
-    const connectMs = await timed(async () => (endpoint = await start('connect', args)))
+    const connectMs = await timed(async () => (endpoint = await system.connect({ ...settings, ...args })))
     if (args.alone) return { connectMs }
     const operations = Object.keys(endpoint.operations)
     const first = { operation: operations[0], payload: 'text', size: 256, inFlight: 1, calls: 1 }

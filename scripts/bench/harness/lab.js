@@ -87,16 +87,16 @@ export async function withLab(work) {
     }
 
     /** Starts servers, a client that has had a first reply from one, and their broker if they need one. */
-    async function pair(system, { execArgv = () => [], settings = () => ({}), servers = 1 } = {}) {
+    async function pair(system, { execArgv = () => [], settings = () => ({}), servers = 1, module } = {}) {
       const broker = await systems[system].startBroker?.(lab)
-      const server = await agent(system, execArgv('server'))
+      const server = await agent(system, execArgv('server'), module)
       const served = { broker, ...(await settings('server', broker)) }
       const address = await server.ask('serve', served)
       for (let number = 2; number <= servers; number++) {
-        const other = await agent(system, execArgv(`server${number}`))
+        const other = await agent(system, execArgv(`server${number}`), module)
         await other.ask('serve', served)
       }
-      const client = await agent(system, execArgv('client'))
+      const client = await agent(system, execArgv('client'), module)
       const { operations } = await client.ask('connect', { broker, address, ...(await settings('client', broker)) })
       return { server, client, operations }
     }

@@ -6,16 +6,20 @@ import { judge } from './ratios.js'
 
 /**
  * `cases` maps a name to { label, load, byLatency?, must?, goal? }, where `load` is what harness/drive.js takes.
- * `settingsFor(lab, system)` gives the `settings` of `lab.pair`. `share` shortens the rounds, for a suite of many cases.
+ * `settingsFor(lab, system)` gives the `settings` of `lab.pair`, which takes the other options too.
+ * `share` shortens the rounds, for a suite of many cases.
  */
-export function comparison(entrants, cases, { servers, settingsFor, share = 1 } = {}) {
+export function comparison(entrants, cases, { settingsFor, share = 1, ...pairing } = {}) {
   async function measure(lab, options) {
     const pairs = []
     for (const system of entrants.filter((name) => options.only.includes(name))) {
       const execArgv = (role) => profilerFlags(system, role, options)
       const settings = await settingsFor?.(lab, system)
-      pairs.push({ system, ...(await lab.pair(system, { execArgv, servers, settings })) })
+      pairs.push({ system, ...(await lab.pair(system, { ...pairing, execArgv, settings })) })
     }
+    // A short round would leave the first case cold.
+    if (share < 1)
+      await interleave(pairs, cases[options.cases[0]].load, { ...options, rounds: 1, seconds: options.seconds / 2 })
     const results = {}
     for (const name of options.cases) {
       console.error(`  ${name}`)
@@ -43,7 +47,7 @@ export function profilerFlags(system, role, { profile, suite }) {
 
 /**
  * The systems take turns, in an order that rotates, so that a slow spell of the machine falls on all alike.
- * A pair's own `load` overrides the shared one.
+ * A pair's own `load` overrides the shared one. A load's `from` names the process that calls.
  */
 export async function interleave(pairs, load, { seconds, rounds }) {
   const runs = pairs
@@ -54,7 +58,7 @@ export async function interleave(pairs, load, { seconds, rounds }) {
       const run = runs[(turn + round) % runs.length]
       if (run.error) continue
       try {
-        const sample = await run.client.ask('drive', run.load)
+        const sample = await run[run.load.from ?? 'client'].ask('drive', run.load)
         if (round > 0) run.samples.push(sample) // round 0 warms up
       } catch (error) {
         // One broken case should not cost the figures of the rest.

@@ -11,6 +11,7 @@ import { atMost, figure, table, verdict } from './format.js'
 
 const rows = {
   direct: 'direct HTTP',
+  directFetch: 'the same, with `fetch`',
   a2a: 'A2A SDK, HTTP',
   url: 'sidecars, posts to a URL',
   socket: 'sidecars, WebSocket',
@@ -47,6 +48,7 @@ async function startAll(lab, options) {
   const pairs = [await connect('direct', { address: agent, path: '/' }), { system: 'a2a', ...(await lab.pair('a2a')) }]
   for (const way of ['url', 'socket', 'poll', 'command'])
     pairs.push(await connect(way, { address, path: `/v1/call/${way}` }))
+  pairs.push(await connect('directFetch', { address: agent, path: '/', withFetch: true }))
   pairs.push(await connect('fetch', { address, path: '/v1/call/socket', withFetch: true }))
   return pairs
 }
@@ -60,12 +62,11 @@ export const sidecar = {
     const resultOf = (name) => {
       const [{ p50 }, { perSecond }] = [single[name], loaded[name]]
       const result = { p50, perSecond, error: single[name].error ?? loaded[name].error }
-      if (name === 'direct' || name === 'a2a') return result
-      // `fetch` is there for the rate, as the A2A SDK calls with it. Its own cost is not the sidecars'.
-      const addedMs = name === 'fetch' ? undefined : p50 - single.direct.p50
+      if (['direct', 'directFetch', 'a2a'].includes(name)) return result
+      const addedMs = p50 - single[name === 'fetch' ? 'directFetch' : 'direct'].p50
       const toA2a = perSecond / loaded.a2a.perSecond
       const times = (least) => ({ text: `${least}x`, met: Number.isNaN(toA2a) ? null : toA2a >= least })
-      return { ...result, addedMs, toA2a, mustAdd: addedMs && atMost(addedMs, 1, 'ms'), must: times(1), goal: times(2) }
+      return { ...result, addedMs, toA2a, mustAdd: atMost(addedMs, 1, 'ms'), must: times(1), goal: times(2) }
     }
     return Object.fromEntries(Object.keys(rows).map((name) => [name, resultOf(name)]))
   },

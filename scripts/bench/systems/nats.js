@@ -1,11 +1,10 @@
 import { randomUUID } from 'node:crypto'
 import { connect as dial } from '@nats-io/transport-node'
 import { publishBursts, subscribeToBursts } from '../harness/bursts.js'
-import { sameFromAll } from '../harness/payloads.js'
 import { sendToQueue, workOnQueue } from './jetstream.js'
 
 // The default of one second is too short for the largest shape on a busy machine.
-const patient = { timeout: 30_000 }
+export const patient = { timeout: 30_000 }
 
 // Without noAsyncTraces the client captures a stack trace for every request.
 export const open = ({ broker, tls }) => dial({ servers: broker, tls: { ca: tls.cert }, noAsyncTraces: true })
@@ -23,7 +22,6 @@ export async function serve(settings) {
   answer('echo', (message) => JSON.stringify(message.json()))
   // NATS carries bytes as they are, so its users would not wrap them in JSON.
   answer('bytes', (message) => message.data)
-  nats.subscribe('all', { callback: (_, message) => message.respond(JSON.stringify(message.json())) })
   if (settings.validates) {
     const { checks } = await import('../harness/schemas.js')
     for (const [name, check] of Object.entries(checks)) answer(name, (message) => JSON.stringify(check(message.json())))
@@ -38,18 +36,11 @@ export async function connect(settings) {
   const nats = await open(settings)
   const request = (subject) => async (input) => (await nats.request(subject, JSON.stringify(input), patient)).json()
   const send = settings.queue && (await sendToQueue(nats))
-  async function all(input) {
-    const replies = []
-    const until = { strategy: 'count', maxMessages: settings.providers, maxWait: patient.timeout }
-    for await (const reply of await nats.requestMany('all', JSON.stringify(input), until)) replies.push(reply.json())
-    return sameFromAll(replies, settings.providers)
-  }
   return {
     operations: {
       echo: request('echo'),
       jsonSchema: request('jsonSchema'),
       zod: request('zod'),
-      all,
       bytes: async (input) => (await nats.request('bytes', input, patient)).data,
       // Only JetStream knows a repeat, by its message's id. It drops that, and does not give the first result.
       ...(send && { send, keyed: (input) => send(input, { msgID: randomUUID() }) }),

@@ -4,7 +4,6 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { createNode } from '../../../dist/src/index.js'
 import { publishBursts, subscribeToBursts } from '../harness/bursts.js'
 import { readChunks, writeChunks } from '../harness/chunks.js'
-import { sameFromAll } from '../harness/payloads.js'
 
 const echo = async (input) => input
 
@@ -33,9 +32,8 @@ export async function serve({ name = 'server', dir, options, workMs, subscribers
   return { served: () => served, marks: () => marks, close: () => node.close() }
 }
 
-export async function connect({ name = 'client', dir, options, subscribers, providers = 0 }) {
+export async function connect({ name = 'client', dir, options, subscribers }) {
   const node = await createNode({ name, ...(dir && { dir }), ...options })
-  while (providers > 0 && (await node.explain('echo')).candidates.length < providers) await sleep(50)
   return {
     operations: {
       echo: (input) => node.call('echo', input),
@@ -43,11 +41,6 @@ export async function connect({ name = 'client', dir, options, subscribers, prov
       keyed: (input) => node.call('echo', input, { key: randomUUID() }),
       jsonSchema: (input) => node.call('jsonSchema', input),
       zod: (input) => node.call('zod', input),
-      all: async (input) =>
-        sameFromAll(
-          (await node.callAll('echo', input)).map(({ result }) => result),
-          providers
-        ),
       work: (input) => node.call('work', input),
       send: async (input) => (await node.send('echo', input)).result(),
       enqueue: (input) => node.send('backlog', input).then(() => input),
