@@ -1,68 +1,21 @@
 // Runs each example in a temporary home, and checks what it prints. Needs python3, bash, curl and jq.
 import assert from 'node:assert/strict'
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
-import { mkdtempSync, rmSync } from 'node:fs'
-import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { createInterface } from 'node:readline'
-import { text } from 'node:stream/consumers'
-import { withoutSecrets } from '../dist/node/provide/command-way.js'
+import { perform } from './stage.js'
 
-const PATIENCE_MS = 120_000
 const REACH = [process.execPath, 'dist/node/main.js']
 const PYTHON = ['python3', '-B', '-W', 'error']
 
-/** The processes of one example. */
-class Stage {
-  env = { ...withoutSecrets(process.env), REACH_HOME: mkdtempSync(join(tmpdir(), 'reach-example-')) }
-  #running = new Map()
-  #patience = setTimeout(() => this.#signal('SIGKILL'), PATIENCE_MS)
-
-  start(program, ...args) {
-    const child = spawn(program, args, { env: this.env, detached: true, stdio: ['ignore', 'pipe', 'pipe'] })
-    const log = text(child.stderr)
-    child.ended = once(child, 'close').then(async ([code]) => ({ code, log: await log }))
-    child.ended.catch(() => {})
-    if (child.pid)
-      this.#running.set(
-        child.pid,
-        child.once('close', () => this.#running.delete(child.pid))
-      )
-    return child
-  }
-
-  async prints(command, expected) {
-    const child = this.start(...command)
-    const [output, { code, log }] = await Promise.all([text(child.stdout), child.ended])
-    assert.equal(code, 0, `${command.join(' ')} failed:\n${output}${log}`)
-    assert.deepEqual(output.trimEnd().split('\n'), expected)
-  }
-
-  async sidecar() {
-    const child = this.start(...REACH, 'up', '--no-config', '--http', '127.0.0.1:0', '--json')
-    for await (const line of createInterface(child.stdout)) return void (this.env.REACH_URL = JSON.parse(line).http)
-    assert.fail(`reach up failed:\n${(await child.ended).log}`)
-  }
-
-  /** Resolves with what those that were still running had logged. */
-  async close() {
-    const endings = [...this.#running.values()].map((child) => (child.stdout.resume(), child.ended))
-    this.#signal('SIGTERM')
-    const logs = (await Promise.all(endings)).map(({ log }) => log)
-    clearTimeout(this.#patience)
-    rmSync(this.env.REACH_HOME, { recursive: true, force: true })
-    return logs.join('')
-  }
-
-  #signal(name) {
-    for (const pid of this.#running.keys()) process.kill(-pid, name)
-  }
+async function startSidecar(stage) {
+  const child = stage.start(...REACH, 'up', '--no-config', '--http', '127.0.0.1:0', '--json')
+  for await (const line of createInterface(child.stdout)) return void (stage.env.REACH_URL = JSON.parse(line).http)
+  assert.fail(`reach up failed:\n${(await child.ended).log}`)
 }
 
 const examples = {
   async python(stage) {
-    await stage.sidecar()
+    await startSidecar(stage)
     stage.start(...PYTHON, 'examples/python/agent.py')
     await stage.prints(
       [...PYTHON, 'examples/python/caller.py'],
@@ -79,7 +32,7 @@ const examples = {
   },
 
   async shell(stage) {
-    await stage.sidecar()
+    await startSidecar(stage)
     stage.start(...REACH, 'provide', 'words.top', '--text', '--', 'examples/shell/top-words.sh')
     stage.start('examples/shell/poller.sh')
     await stage.prints([...REACH, 'call', '--wait', 'words.top', '"To be, or not to be"'], ['"be 2\\nto 2\\nnot 1\\n"'])
@@ -126,14 +79,5 @@ for (const name of chosen) {
     Object.hasOwn(examples, name),
     `There is no example "${name}". Choose from ${Object.keys(examples).join(', ')}.`
   )
-  const stage = new Stage()
-  const interrupt = () => void stage.close().then(() => process.exit(130))
-  process.once('SIGINT', interrupt).once('SIGTERM', interrupt)
-  const failure = await examples[name](stage).catch((error) => error)
-  const log = await stage.close()
-  process.off('SIGINT', interrupt).off('SIGTERM', interrupt)
-  console.log(`${name}: ${failure ? 'FAILED' : 'ok'}`)
-  if (!failure) continue
-  console.error(`${failure.message}\n${log}`)
-  process.exitCode = 1
+  await perform(name, examples[name])
 }
