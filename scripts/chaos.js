@@ -5,20 +5,16 @@ import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { Command, InvalidArgumentError } from 'commander'
+import { Command } from 'commander'
 import { createTeam } from 'agent-reach/admin'
 import { tally } from './chaos/records.js'
+import { from } from './whole-number.js'
 
 /** How long the load runs between one node's return and the next kill. */
 const MOST_CALM_MS = 1000
 
-function positiveInteger(text) {
-  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Expected a whole number above 0.')
-  return Number(text)
-}
-
 const { kills } = new Command('npm run chaos --')
-  .option('--kills <count>', 'how many times to SIGKILL a node', positiveInteger, 200)
+  .option('--kills <count>', 'how many times to SIGKILL a node', from(1), 200)
   .parse()
   .opts()
 

@@ -6,7 +6,7 @@ export function note(folder, file, entry) {
   appendFileSync(join(folder, file), `${JSON.stringify(entry)}\n`)
 }
 
-function read(folder, file) {
+export function read(folder, file) {
   return readFileSync(join(folder, file), { encoding: 'utf8', flag: 'a+' })
     .split('\n')
     .filter(Boolean)

@@ -1,6 +1,7 @@
 // Measures a team at scale, and prints each figure beside its target.
 import { cpus, totalmem } from 'node:os'
-import { Argument, InvalidArgumentError, program } from 'commander'
+import { Argument, program } from 'commander'
+import { from } from '../whole-number.js'
 import { capabilities } from './capabilities.js'
 import { churn } from './churn.js'
 import { Fleet } from './fleet.js'
@@ -12,11 +13,6 @@ import { replacements } from './replacements.js'
 const ownCases = { churn, replacements, 'long-split': longSplit, capabilities }
 const names = [...Object.keys(fleetCases), ...Object.keys(ownCases)]
 
-const from = (least) => (text) => {
-  if (!/^\d{1,9}$/.test(text) || text < least)
-    throw new InvalidArgumentError(`Expected a whole number from ${least} up.`)
-  return Number(text)
-}
 const listFrom = (least) => (text) => text.split(',').map(from(least))
 
 program

@@ -1,0 +1,97 @@
+/** The verdict, from the records of a run alone. */
+import { checkHistory } from 'agent-reach/testing'
+import { describeViolations } from '../../dist/src/testing/checker/check.js'
+import { MENDING_MS } from '../../dist/src/testing/checker/limits.js'
+import { HOUR, MINUTE } from '../../dist/src/protocol/limits.js'
+import { read } from '../chaos/records.js'
+import { report, reportTimes, seconds } from '../scale/report.js'
+import { readHistory } from './journal.js'
+import { judgeResources } from './resources.js'
+
+const countBy = (items, nameOf) => {
+  const counts = {}
+  for (const name of items.map(nameOf)) counts[name] = (counts[name] ?? 0) + 1
+  return (
+    Object.entries(counts)
+      .map(([name, count]) => `${count} ${name}`)
+      .join(', ') || 'none'
+  )
+}
+
+function reportNone(what, found) {
+  report(what, found.length, 0, found.length === 0)
+  for (const record of found.slice(0, 5)) console.log(`- ${JSON.stringify(record)}`)
+}
+
+function judgePromises(history) {
+  const { rules, violations, excused } = checkHistory(history)
+  for (const { promise, checked, broken } of rules.filter((rule) => rule.checked > 0))
+    report(promise, `${broken} of ${checked} broken`, 0, broken === 0)
+  if (violations.length > 0) console.log(describeViolations(violations))
+  // No disk is lost and no key is shared, so the limits that the promises state excuse nothing here.
+  reportNone('Excused by the checker', excused)
+}
+
+/** A team that failed all its work would keep every promise, so each failure must have a fault to blame. */
+function judgeFailures({ calls, tasks, reports, faults, settlings }) {
+  const isTroubled = (from, to) =>
+    faults.some(({ at }) => at <= to && from <= settlings.find(({ startedAt }) => startedAt >= at).endedAt + MENDING_MS)
+  const failed = calls.filter(({ end }) => end?.ok === false)
+  const blameless = failed.filter(({ startedAt, end }) => !isTroubled(startedAt, end.at))
+  // A key keeps the failure that a fault gave it.
+  const spoiled = new Set(failed.filter((call) => !blameless.includes(call)).flatMap(({ key }) => key ?? []))
+  report('Calls', `${calls.length}; failed: ${countBy(failed, ({ end }) => `${end.code} (${end.outcome})`)}`)
+  reportNone(
+    '  failed with no fault to blame',
+    blameless.filter(({ key }) => !spoiled.has(key))
+  )
+
+  const lastWords = new Map(reports.map((said) => [said.task, said]))
+  const endedAt = new Map(reports.toReversed().map(({ task, at }) => [task, at]))
+  const stored = tasks.filter(({ isStored }) => isStored).map((task) => ({ ...task, ...lastWords.get(task.id) }))
+  report(
+    'Tasks',
+    countBy(stored, ({ state, outcome }) => (outcome ? `${state} (${outcome})` : state))
+  )
+  const isExplained = ({ id, state, startedAt }) =>
+    state === 'done' || (state === 'dead' && isTroubled(startedAt, endedAt.get(id)))
+  reportNone(
+    '  unfinished, or dead with no fault to blame',
+    stored.filter((task) => !isExplained(task))
+  )
+}
+
+function judgeFinding({ calls, faults, settlings }, run) {
+  reportTimes(
+    'Views agree after a fault',
+    settlings.map(({ startedAt, endedAt }) => endedAt - startedAt)
+  )
+  const greetings = calls.filter(({ capability }) => capability.startsWith('only.'))
+  report('Calls to and from each victim, once views agree', greetings.length, 'some', greetings.length > 0)
+  reportNone(
+    '  failed',
+    greetings.filter(({ end }) => !end?.ok)
+  )
+  if (run.endsAt - run.startedAt <= HOUR) return
+  const late = faults.filter(({ kind, at }) => kind === 'restart' && at > run.startedAt + HOUR)
+  report('Restarts after the first hour', late.length, 'some', late.length > 0)
+}
+
+export async function judge(folder) {
+  const [run] = read(folder, 'run')
+  if (!run) throw new Error(`${folder} holds no finished run.`)
+  const history = readHistory(folder, run.seed)
+  console.log(`\n${run.processes} processes, ${seconds(run.minutes * MINUTE)}, seed ${run.seed}; ${run.machine}`)
+  report(
+    'Faults',
+    countBy(
+      history.faults.filter(({ kind }) => /crash|freeze|partition/.test(kind)),
+      ({ kind }) => kind
+    )
+  )
+  judgePromises(history)
+  judgeFailures(history)
+  judgeFinding(history, run)
+  await judgeResources(folder, run, history)
+  console.log(process.exitCode ? 'The soak failed.' : 'The soak passed.')
+}
