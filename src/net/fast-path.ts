@@ -67,6 +67,7 @@ export function exchangeKeysUndecoded(encrypter: object): void {
 interface YamuxInternals {
   recvWindow: number
   recvWindowCapacity: number
+  maxStreamWindowSize: number
   sendWindowUpdate(): void
 }
 
@@ -77,4 +78,10 @@ export function saveUpWindowUpdates(opened: Stream): void {
   stream.sendWindowUpdate = () => {
     if (stream.recvWindowCapacity <= stream.recvWindow * 0.75) sendUpdate()
   }
+}
+
+/** For a stream whose reader takes everything at once, so that the window holds no memory and only costs round trips. */
+export function widenWindow(opened: Stream, bytes: number): void {
+  const stream = opened as unknown as YamuxInternals
+  stream.recvWindow = stream.maxStreamWindowSize = bytes
 }

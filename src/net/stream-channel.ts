@@ -1,9 +1,11 @@
 import type { Connection, Stream } from '@libp2p/interface'
 import type { Channel, ChannelListener } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
-import { saveUpWindowUpdates } from './fast-path.ts'
+import { saveUpWindowUpdates, widenWindow } from './fast-path.ts'
 
 const CLOSE_TIMEOUT_MS = 2000
+/** A round trip of 50 ms then carries 160 MB a second. */
+const WINDOW_BYTES = 8 * 1024 * 1024
 
 export class StreamChannel implements Channel {
   readonly peer: Principal
@@ -22,6 +24,7 @@ export class StreamChannel implements Channel {
 
   listen(listener: ChannelListener): void {
     this.listener = listener
+    widenWindow(this.stream, WINDOW_BYTES)
     this.stream.addEventListener('message', ({ data }) => {
       if (data instanceof Uint8Array) this.listener?.data(data)
       else for (const chunk of data) this.listener?.data(chunk)

@@ -60,6 +60,14 @@ describe('the tuned path through libp2p', () => {
     }
   })
 
+  it('widens the window, so that a transfer waits for few round trips', async () => {
+    const writes = mock.method(Socket.prototype, '_write')
+    await caller.call('echo', new Uint8Array(16_000_000))
+    // A yamux header alone, with Noise's length and tag. A window of 1 MiB would take over 100.
+    const updates = writes.mock.calls.filter(({ arguments: [bytes] }) => bytes.length === 12 + 2 + 16).length
+    assert.ok(updates >= 8 && updates < 50, `${updates} window updates`)
+  })
+
   it('keeps data flowing through many windows, both ways at once', async () => {
     const inputs = Array.from({ length: 8 }, (_, lane) => new Uint8Array(3_000_000 + lane).fill(lane))
     assert.deepEqual(await Promise.all(inputs.map((input) => caller.call('echo', input))), inputs)

@@ -58,13 +58,13 @@ function settingsFor(
   shared: CallSettings,
   { onProgress, onAsk, onRestart }: CallAllOptions = {}
 ): CallSettings {
-  return {
-    ...shared,
-    to: agent,
-    // A key has one holder, so each agent needs its own.
-    key: shared.key && `\0${agent}\0${shared.key}`,
-    onProgress: onProgress && ((update) => onProgress(update, agent)),
-    onAsk: onAsk && ((question) => onAsk(question, agent)),
-    onRestart: onRestart && (() => onRestart(agent))
-  }
+  // A spread that adds fields is several times slower.
+  const own = Object.assign({}, shared)
+  own.to = agent
+  // A key has one holder, so each agent needs its own.
+  if (shared.key) own.key = `\0${agent}\0${shared.key}`
+  if (onProgress) own.onProgress = (update) => onProgress(update, agent)
+  if (onAsk) own.onAsk = (question) => onAsk(question, agent)
+  if (onRestart) own.onRestart = () => onRestart(agent)
+  return own
 }
