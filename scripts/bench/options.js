@@ -31,7 +31,7 @@ const usage = `Usage: npm run bench -- [options]
                      ${Object.keys(suites)
                        .map(describe)
                        .join(`\n${' '.repeat(21)}`)}
-  --seconds <n>    length of a round, and of the warm-up (default: ${flags.seconds.default}); shapes, fan, latency and ways take a part of it
+  --seconds <n>    length of a round (default: ${flags.seconds.default}); shapes, fan, latency and ways take a part of it
   --rounds <n>     rounds of each case, fresh processes of join and cli, and revocations (default: ${flags.rounds.default})
   --calls <n>      calls made by level (default: ${flags.calls.default})
   --tasks <n>      size of the backlog (default: ${flags.tasks.default})

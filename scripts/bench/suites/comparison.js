@@ -4,6 +4,9 @@ import { systems } from '../systems/index.js'
 import { figure, table, verdict } from './format.js'
 import { judge } from './ratios.js'
 
+/** With both cores busy, V8 takes some seconds to optimise. `--json` keeps the first round too. */
+const WARM_UP_ROUNDS = 4
+
 /**
  * `cases` maps a name to { label, load, byLatency?, must?, goal? }, where `load` is what harness/drive.js takes.
  * `settingsFor(lab, system)` gives the `settings` of `lab.pair`, which takes the other options too.
@@ -18,8 +21,7 @@ export function comparison(entrants, cases, { settingsFor, share = 1, ...pairing
       pairs.push({ system, ...(await lab.pair(system, { ...pairing, execArgv, settings })) })
     }
     // A short round would leave the first case cold.
-    if (share < 1)
-      await interleave(pairs, cases[options.cases[0]].load, { ...options, rounds: 1, seconds: options.seconds / 2 })
+    if (share < 1) await interleave(pairs, cases[options.cases[0]].load, { ...options, rounds: 1, warmUps: 2 })
     const results = {}
     for (const name of options.cases) {
       console.error(`  ${name}`)
@@ -49,17 +51,18 @@ export function profilerFlags(system, role, { profile, suite }) {
  * The systems take turns, in an order that rotates, so that a slow spell of the machine falls on all alike.
  * A pair's own `load` overrides the shared one. A load's `from` names the process that calls.
  */
-export async function interleave(pairs, load, { seconds, rounds }) {
+export async function interleave(pairs, load, { seconds, rounds, warmUps = WARM_UP_ROUNDS }) {
   const runs = pairs
     .map((pair) => ({ ...pair, load: { ...load, ...pair.load, seconds }, samples: [] }))
     .filter((run) => run.operations.includes(run.load.operation ?? 'echo'))
-  for (let round = 0; round <= rounds; round++) {
+  for (let round = 1; round <= warmUps + rounds; round++) {
     for (const turn of runs.keys()) {
       const run = runs[(turn + round) % runs.length]
       if (run.error) continue
       try {
         const sample = await run[run.load.from ?? 'client'].ask('drive', run.load)
-        if (round > 0) run.samples.push(sample) // round 0 warms up
+        if (round > warmUps) run.samples.push(sample)
+        else run.first ??= sample
       } catch (error) {
         // One broken case should not cost the figures of the rest.
         console.error(`${run.system} failed in ${error.message}`)
@@ -71,10 +74,10 @@ export async function interleave(pairs, load, { seconds, rounds }) {
   return Object.fromEntries(runs.map((run) => [run.system, summarize(run)]))
 }
 
-function summarize({ error, samples }) {
+function summarize({ error, first, samples }) {
   if (error) return { error }
   const middle = (field) => median(samples.map((sample) => sample[field]))
-  return { perSecond: middle('perSecond'), p50: middle('p50'), p99: middle('p99'), rounds: samples }
+  return { perSecond: middle('perSecond'), p50: middle('p50'), p99: middle('p99'), first, rounds: samples }
 }
 
 function figuresTable(entrants, rows) {

@@ -81,7 +81,11 @@ export const ways = {
           }))
         )
       // All cells in each round, so that the first has warmed all the code that they share.
-      const measured = await interleave(cells, {}, { seconds: seconds * SHARE, rounds: Math.ceil(rounds / 3) })
+      const measured = await interleave(
+        cells,
+        {},
+        { seconds: seconds * SHARE, rounds: Math.ceil(rounds / 3), warmUps: 1 }
+      )
       for (const { label } of rows)
         results[label] = Object.fromEntries(pairs.map(({ system }) => [system, measured[`${system} ${label}`]]))
     }
