@@ -21,6 +21,7 @@ import http.client
 import json
 import logging
 import os
+import queue
 import signal
 import threading
 import time
@@ -87,6 +88,8 @@ class Reach:
         self._handlers = {}
         self._warned = None
         self._stopping = threading.Event()
+        # A signal's handler can deadlock on an Event's lock, and cannot on this.
+        self._wake = queue.SimpleQueue()
 
     def call(self, capability, input=None, **options):
         return self._request("POST", _path("call", capability, options), input)
@@ -118,7 +121,7 @@ class Reach:
     def serve(self):
         """Takes work until SIGTERM, Ctrl-C or `stop`, and then lets the jobs under way finish."""
         if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, lambda *_: self.stop())
+            signal.signal(signal.SIGTERM, lambda *_: self._wake.put(None))
         faults = []
         workers = []
         for capability, (handler, options) in self._handlers.items():
@@ -126,10 +129,9 @@ class Reach:
                 workers.append(busy := threading.Lock())
                 arguments = ({capability: options}, handler, busy, faults)
                 threading.Thread(target=self._work, args=arguments, daemon=True).start()
-        try:
-            self._stopping.wait()
-        except KeyboardInterrupt:
-            self.stop()
+        with suppress(KeyboardInterrupt):
+            self._wake.get()
+        self.stop()
         for busy in workers:
             with busy:
                 pass
@@ -138,6 +140,7 @@ class Reach:
 
     def stop(self):
         self._stopping.set()
+        self._wake.put(None)
 
     def _work(self, declaration, handler, busy, faults):
         while not self._stopping.is_set():

@@ -24,8 +24,11 @@ function lineForEvent(event: ReachEvent): Line | undefined {
     case 'peer.unlisted':
       if (event.lost) return ['warn', event, `lost ${event.agent} ${event.peer}, which went with no goodbye`]
       return ['info', event, `${type === 'peer.listed' ? 'joined' : 'left'} ${event.agent} ${event.peer}`]
-    case 'job.threw':
-      return ['warn', event, `The handler of ${event.capability} threw ${event.stack[0] ?? 'an error with no stack'}`]
+    case 'job.threw': {
+      const { traceId, capability, stack } = event
+      const place = stack[0] ?? 'an error with no stack'
+      return ['warn', { type, traceId, capability, stack }, `The handler of ${capability} threw ${place}`]
+    }
     case 'breaker.opened':
       return ['warn', event, `"${event.agent}" keeps failing at ${event.capability}, and is passed over.`]
     case 'breaker.closed':

@@ -1,6 +1,7 @@
 """The Python client's harder cases, against a running sidecar. `npm run examples` runs it."""
 
 import logging
+import signal
 import subprocess
 import sys
 import threading
@@ -96,4 +97,9 @@ with subprocess.Popen([sys.executable, "-B", "-c", dying], cwd=FOLDER):
 
 reach.stop()
 server.join()
+
+# On the main thread, `serve` handles SIGTERM. A second one may come while `stop` holds this lock.
+reach.serve()
+with reach._stopping._cond:
+    signal.raise_signal(signal.SIGTERM)
 print("ok")
