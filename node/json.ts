@@ -15,6 +15,8 @@ const MAX_EXPLAINED_LENGTH = 2 ** 20
 const BIG = randomUUID()
 const BIG_STRING = new RegExp(`"${BIG}(-?\\d+)"`, 'g')
 const NUMBER = /(-?\d+)(\.\d+)?([eE][+-]?\d+)?/y
+/** Nearly every number. It cannot be a large integer, so it is passed over without being taken apart. */
+const SHORT_NUMBER = /-?\d{1,15}(?!\d)(?:\.\d+)?(?:[eE][+-]?\d+)?/y
 const [QUOTE, BACKSLASH, COLON, MINUS, ZERO, NINE, ...BRACKETS] = Array.from('"\\:-09[]{}', (mark) =>
   mark.charCodeAt(0)
 )
@@ -42,10 +44,14 @@ function prepare(text: string): { wrapped: string; keys: number } {
     else if (code === OPEN_ARRAY || code === OPEN_OBJECT) {
       if (++depth > MAX_DEPTH) throw new OverLimit('It is nested too deeply')
     } else if (code === MINUS || (code >= ZERO! && code <= NINE!)) {
-      NUMBER.lastIndex = at
+      SHORT_NUMBER.lastIndex = NUMBER.lastIndex = at
+      if (SHORT_NUMBER.test(text)) {
+        at = SHORT_NUMBER.lastIndex - 1
+        continue
+      }
       const [number = '-', whole = '', fraction = '', exponent] = NUMBER.exec(text) ?? []
       if (whole.length > MAX_DIGITS) throw new OverLimit(`A number has over ${MAX_DIGITS} digits`)
-      const isBig = whole.length > 15 && !exponent && /^-?[1-9]/.test(whole) && !/[1-9]/.test(fraction)
+      const isBig = !exponent && /^-?[1-9]/.test(whole) && !/[1-9]/.test(fraction)
       if (isBig && !Number.isSafeInteger(Number(whole))) {
         wrapped += `${text.slice(copied, at)}{"${BIG}":"${whole}"}`
         copied = at + number.length
@@ -124,7 +130,7 @@ function isPlain(value: unknown): boolean {
 /** It looks in the holder, since a `Buffer` has been through its `toJSON` by now. */
 function replace(this: Record<string, unknown>, key: string, value: unknown): unknown {
   const original = this[key]
-  if (original instanceof Uint8Array) return { $bytes: Buffer.from(original).toString('base64') }
+  if (original instanceof Uint8Array) return { $bytes: Buffer.from(original.buffer, original.byteOffset, original.length).toString('base64') }
   return typeof value === 'bigint' ? BIG + value : value
 }
 

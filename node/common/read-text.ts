@@ -1,3 +1,4 @@
+import { isAscii, isUtf8, transcode } from 'node:buffer'
 import { createReadStream } from 'node:fs'
 import type { Readable } from 'node:stream'
 import { messageOf, UsageError } from '../failure.ts'
@@ -5,8 +6,12 @@ import { messageOf, UsageError } from '../failure.ts'
 const MAX_MIB = 16
 const utf8 = new TextDecoder('utf-8', { fatal: true })
 
-/** Throws a `TypeError` for what is not UTF-8. */
-export const asText = (bytes: Uint8Array): string => utf8.decode(bytes)
+/** Drops a byte order mark, and throws a `TypeError` for what is not UTF-8. */
+export function asText(bytes: Uint8Array): string {
+  if (isAscii(bytes) || !isUtf8(bytes)) return utf8.decode(bytes)
+  // On Node 20 the decoder takes ten times as long over Chinese.
+  return transcode(bytes, 'utf8', 'utf16le').toString('utf16le').replace(/^\uFEFF/, '')
+}
 
 /** Reads UTF-8, without its byte order mark. It stops at the limit, even on a stream that never ends. */
 export async function readText(stream: Readable, source: string, maxMiB = MAX_MIB): Promise<string> {
