@@ -67,6 +67,9 @@ export const ways = {
 
   async measure(lab, { seconds, rounds, ...options }) {
     const pairs = await startAll(lab, options)
+    // The rounds are too short to warm a process up.
+    for (const { client, operations, load } of pairs)
+      await client.ask('drive', { ...smallLoad, ...load, operation: operations[0], seconds })
     const results = {}
     for (const name of options.cases) {
       console.error(`  ${name}`)
