@@ -130,7 +130,8 @@ function isPlain(value: unknown): boolean {
 /** It looks in the holder, since a `Buffer` has been through its `toJSON` by now. */
 function replace(this: Record<string, unknown>, key: string, value: unknown): unknown {
   const original = this[key]
-  if (original instanceof Uint8Array) return { $bytes: Buffer.from(original.buffer, original.byteOffset, original.length).toString('base64') }
+  if (original instanceof Uint8Array)
+    return { $bytes: Buffer.from(original.buffer, original.byteOffset, original.length).toString('base64') }
   return typeof value === 'bigint' ? BIG + value : value
 }
 

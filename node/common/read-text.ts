@@ -10,7 +10,9 @@ const utf8 = new TextDecoder('utf-8', { fatal: true })
 export function asText(bytes: Uint8Array): string {
   if (isAscii(bytes) || !isUtf8(bytes)) return utf8.decode(bytes)
   // On Node 20 the decoder takes ten times as long over Chinese.
-  return transcode(bytes, 'utf8', 'utf16le').toString('utf16le').replace(/^\uFEFF/, '')
+  return transcode(bytes, 'utf8', 'utf16le')
+    .toString('utf16le')
+    .replace(/^\uFEFF/, '')
 }
 
 /** Reads UTF-8, without its byte order mark. It stops at the limit, even on a stream that never ends. */

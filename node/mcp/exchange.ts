@@ -9,6 +9,7 @@ import {
 } from '@modelcontextprotocol/server'
 import type { CallOptions } from 'agent-reach'
 import { z } from 'zod'
+import { isMapping } from '../common/shapes.ts'
 import { formatJson } from '../json.ts'
 import { askingOf, canAnswer, type Asking } from './questions.ts'
 import { LOG_LEVELS, NO_TIMEOUT_MS, type ClientTraits } from './shared.ts'
@@ -104,7 +105,9 @@ export class Exchange {
     if (log) return request?.notify({ method: 'notifications/message', params: log }).catch(() => {})
     const progressToken = request?._meta?.progressToken
     if (progressToken === undefined) return
-    const { _meta, ...given } = progressSchema.safeParse(update).data ?? {
+    // A parse that fails is slow, and most updates are not in MCP's form.
+    const shaped = isMapping(update) && 'progress' in update ? progressSchema.safeParse(update).data : undefined
+    const { _meta, ...given } = shaped ?? {
       progress: (this.lastProgress ?? 0) + 1,
       message: typeof update === 'string' ? update : formatJson(update, 0)
     }

@@ -2,6 +2,17 @@
 import { ReachError } from 'agent-reach'
 import { formatJson, parseJson } from '../json.ts'
 
+/** An object is copied only if something in it changes, which is rare. */
+function withInner(value: any, convert: (inner: unknown) => unknown): unknown {
+  if (Array.isArray(value)) return value.map(convert)
+  let copy: Record<string, unknown> | undefined
+  for (const key of Object.keys(value)) {
+    const inner = convert(value[key])
+    if (inner !== value[key]) (copy ??= { ...value } as Record<string, unknown>)[key] = inner
+  }
+  return copy ?? value
+}
+
 /** Bytes become `{"$bytes": …}`. Throws for an integer that would be rounded. */
 export function toMcpJson(value: unknown): unknown {
   if (typeof value === 'bigint') {
@@ -11,15 +22,12 @@ export function toMcpJson(value: unknown): unknown {
   }
   if (typeof value !== 'object' || value === null) return value
   if (value instanceof Uint8Array) return JSON.parse(formatJson(value, 0))
-  if (Array.isArray(value)) return value.map(toMcpJson)
-  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, toMcpJson(inner)]))
+  return withInner(value, toMcpJson)
 }
 
 /** `{"$bytes": …}` becomes bytes. */
 export function fromMcpJson(value: unknown): unknown {
   if (typeof value !== 'object' || value === null || value instanceof Uint8Array) return value
-  if (Array.isArray(value)) return value.map(fromMcpJson)
-  const entries = Object.entries(value)
-  if (entries.length === 1 && entries[0]![0] === '$bytes') return parseJson(JSON.stringify(value))
-  return Object.fromEntries(entries.map(([key, inner]) => [key, fromMcpJson(inner)]))
+  const isBytes = '$bytes' in value && Object.keys(value).length === 1
+  return isBytes ? parseJson(JSON.stringify(value)) : withInner(value, fromMcpJson)
 }

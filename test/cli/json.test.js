@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict'
 import fc from 'fast-check'
+import { asText } from '../../dist/node/common/read-text.js'
 import { formatJson, parseJson } from '../../dist/node/json.js'
 import { printable } from '../../dist/node/terminal.js'
 
@@ -11,6 +12,26 @@ describe('reach: JSON', () => {
         assert.doesNotMatch(line, /[^ -~\u00a0-\u2029\u202f-\u2065\u206a-\uffff]/)
         assert.equal(parseJson(line), text)
       })
+    )
+  })
+
+  it('reads UTF-8 as the built-in decoder does, and refuses what that refuses', () => {
+    const decoder = new TextDecoder('utf-8', { fatal: true })
+    const pieces = ['a', 'é', '说', '😀', '\uFEFF', [0xff], [0xe8, 0xaf], [0xed, 0xa0, 0x80]].map((one) =>
+      Buffer.from(one)
+    )
+    const outcomeOf = (read, bytes) => {
+      try {
+        return read(bytes)
+      } catch (error) {
+        return error.code
+      }
+    }
+    fc.assert(
+      fc.property(fc.array(fc.constantFrom(...pieces), { maxLength: 4 }).map(Buffer.concat), (bytes) =>
+        assert.equal(outcomeOf(asText, bytes), outcomeOf(decoder.decode.bind(decoder), bytes))
+      ),
+      { seed: 1, numRuns: 500 }
     )
   })
 
