@@ -48,7 +48,7 @@ export class Member {
     return (await once(this.#replies, id))[0]
   }
 
-  peek = () => this.ask('find')
+  unwatched = { find: () => this.ask('find') }
 
   async kill() {
     this.state = 'killed'
