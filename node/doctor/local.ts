@@ -30,7 +30,9 @@ function describeStopped({ dir, agent, unfinished, fault }: StoppedNode): Findin
   if (fault !== undefined) return fail(fault)
   if (basename(dirname(dir)) === 'commands') {
     const advice = 'They are retried only while a command follows them. `reach tasks` lists them.'
-    return warn(`An earlier \`reach send\` left unfinished tasks in ${dir}. ${advice}`)
+    return warn(
+      `An earlier \`reach send\` left unfinished tasks in ${dir}, or canceled ones that may still run. ${advice}`
+    )
   }
   const node = agent ? `A node of "${agent}"` : 'A node'
   return warn(`${node} has stopped with unfinished tasks that it ${unfinished.join(' and ')}. Start it on ${dir}.`)

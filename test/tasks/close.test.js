@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { foldersOf, HOUR, SECOND, startTeam, times } from './team.js'
+import { foldersOf, HOUR, never, SECOND, startTeam, times } from './team.js'
 
 describe('closing with tasks', () => {
   it('a provider finishes what it runs, and hands the rest back for no attempt', async () => {
@@ -61,6 +61,20 @@ describe('closing with tasks', () => {
     await team.caller.restart()
     assert.deepEqual([await team.results(ids), team.runs.length], [times(5, Number), 6])
     assert.deepEqual(await team.close(team.caller), { waitingTasks: 2 })
+  })
+
+  it('a sender tells a provider of a cancellation, and does not wait for a handler that ignores it', async () => {
+    const team = await startTeam()
+    await team.provide(team.worker, 'hang', {}, never)
+    const id = await team.send('hang')
+    const { ctx } = await team.started()
+    await team.cancel(id)
+    for (let run = 0; run < 2; run++) {
+      await team.run(team.caller.node.close(), SECOND)
+      assert.equal(ctx.signal.aborted, true)
+      await team.caller.restart()
+      await team.world.advance(5 * SECOND)
+    }
   })
 
   it('a node goes on with its tasks to itself at its next start', async () => {

@@ -21,6 +21,8 @@ import type { Watchers } from './watchers.ts'
 
 /** How long past its deadline a queued task waits for its provider to say that it never started. */
 const LAST_WORD_MS = 2 * SECOND
+/** How long a closing node waits for a handler that has been told to stop. One that hangs would delay every closing. */
+const STOPPING_MS = 100
 const ignore = () => {}
 
 export interface TaskCallHost {
@@ -42,6 +44,8 @@ export class TaskCall extends Call {
   private isCanceled = false
   private isOverdue = false
   private answered: Leg | undefined
+  /** When the holder said that it has heard the inquiry, and that the handler still runs. */
+  private heardAt = Infinity
 
   constructor(tasks: TaskCallHost, task: StoredTask) {
     const { holder, ran, attempts, replays = 0, state, work } = task.record
@@ -70,6 +74,7 @@ export class TaskCall extends Call {
     if (
       this.isSettled ||
       (this.task.progress && !this.inquiry) ||
+      node.clock.now() - this.heardAt >= STOPPING_MS ||
       (this.order.settings.delayMs ?? 0) > node.clock.now() - this.startedAt
     )
       return false
@@ -154,6 +159,7 @@ export class TaskCall extends Call {
     super.onAccepted(leg, queued)
     if (leg.isAbandoned) return
     this.task.progress = queued ? 'accepted' : 'running'
+    if (this.inquiry && !queued) this.heardAt = this.host.node.clock.now()
     this.tasks.watchers.wake(this.task.id, undefined)
   }
 
