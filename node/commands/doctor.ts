@@ -7,6 +7,7 @@ import { checkCall, type Trial } from '../doctor/call.ts'
 import { findingsOf, type Finding } from '../doctor/findings.ts'
 import { checkFolders, checkInvite, checkOtherTeams } from '../doctor/local.ts'
 import { checkPeers, checkSeeds, trySeeds, withoutCommands } from '../doctor/network.ts'
+import { checkPartners } from '../doctor/partners.ts'
 import { checkTasksOf } from '../doctor/tasks.ts'
 import { ExitCode, isReachError, messageOf, UsageError } from '../failure.ts'
 import { during, peersOf, type Visit } from '../cli/join.ts'
@@ -50,6 +51,7 @@ async function examineTeam(node: ReachNode, stay: Visit, { from, to }: Flags, re
   const running = new Set([node.id, asked ?? node.id, ...known.peers.map(({ id }) => id)])
   const senders = reached.filter(({ agent }) => stay.isOperator || agent === node.name)
   report(...(await Promise.all(senders.map((sender) => checkTasksOf(node, sender, running)))).flat())
+  report(...((await checkPartners(viewpoint).catch(stopAt('partners', report))) ?? []))
 }
 
 async function instanceOf(node: ReachNode, from: string): Promise<string> {

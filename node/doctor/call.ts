@@ -1,5 +1,6 @@
 /** Whether a call would reach a handler. None is run. */
 import type { ReachNode } from 'agent-reach'
+import { counted } from '../common/words.ts'
 import { messageOf, withFlags } from '../failure.ts'
 import { findingsOf, nameOf, type Finding } from './findings.ts'
 import { describeUnreachable, tryPeer } from './network.ts'
@@ -16,8 +17,6 @@ export interface Trial {
 const { ok, warn, fail } = findingsOf('call')
 
 async function obstacleAt(node: ReachNode, provider: { agent: string; id: string }, { capability, input }: Trial) {
-  // Another team's nodes take no operator's questions.
-  if (provider.agent.includes('/')) return undefined
   const dial = await tryPeer({ node, from: undefined }, provider.id)
   if (dial.fault !== undefined) return describeUnreachable(provider, dial)
   if (!input) return undefined
@@ -41,6 +40,12 @@ export async function checkCall(node: ReachNode, trial: Trial): Promise<Finding[
     return [fail([remark, ...others.filter(({ reason }) => !remark.includes(reason)).map(reasonOf)].join(' '))]
   }
 
+  const warnings = [...others.map(reasonOf), ...remarks].map(warn)
+  if (capability.includes('/')) {
+    const offered = `"${capability}" is granted, and on offer at ${counted(candidates.length, 'node')} of the partner.`
+    return [ok(`${offered} A partner takes no trial, so neither its address nor the input was tried.`), ...warnings]
+  }
+
   const tried = candidates.slice(0, MOST_TRIED)
   const obstacles = (await Promise.all(tried.map((provider) => obstacleAt(node, provider, trial)))).flatMap(
     (obstacle) => obstacle ?? []
@@ -49,6 +54,7 @@ export async function checkCall(node: ReachNode, trial: Trial): Promise<Finding[
   const input = trial.input ? ', and the input fits' : '. Give an input to have it checked too'
   return [
     ok(`"${capability}" can be called at ${tried.length - obstacles.length} of ${tried.length} tried${input}.`),
-    ...[...obstacles, ...others.map(reasonOf), ...remarks].map(warn)
+    ...obstacles.map(warn),
+    ...warnings
   ]
 }

@@ -1,5 +1,5 @@
 export interface Finding {
-  check: 'settings' | 'invite' | 'team' | 'seeds' | 'peers' | 'tasks' | 'call'
+  check: 'settings' | 'invite' | 'team' | 'seeds' | 'peers' | 'tasks' | 'partners' | 'call'
   /** `fail` stops work now, and `warn` will or may. */
   status: 'ok' | 'warn' | 'fail'
   message: string

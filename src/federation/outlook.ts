@@ -2,8 +2,9 @@
 import { listUpTo } from '../protocol/collections.ts'
 import { quote } from '../protocol/errors.ts'
 import { refusal, type Failure } from '../protocol/failure.ts'
-import { unqualified } from '../protocol/names.ts'
+import { partnerIn, unqualified } from '../protocol/names.ts'
 import type { DialFailure } from '../protocol/ports.ts'
+import type { Granted } from './partners.ts'
 import type { Relation } from './relation.ts'
 
 const NAMES_SHOWN = 5
@@ -48,6 +49,20 @@ export function explainAbsence(relation: Relation, capability: string): Failure 
   const some = listUpTo(NAMES_SHOWN, [...received!.capabilities].toSorted().map(quote))
   const message = `The partner "${name}" has not granted ${quote(unqualified(capability))} to this team.`
   return refusal('DENIED', `${message} It has granted ${some || 'no capability'}.`, { final: true })
+}
+
+/** For a name with no slash that the team lacks. What a partner grants is known only once it has been met. */
+export function hintAtPartners(relations: Relation[], capability: string): string[] {
+  if (partnerIn(capability) !== undefined) return []
+  const namesWhere = (test: (received: Granted | undefined) => boolean) =>
+    listUpTo(
+      NAMES_SHOWN,
+      relations.flatMap(({ partner }) => (test(partner.received) ? `"${partner.name}/${capability}"` : [])).toSorted()
+    )
+  const granted = namesWhere((received) => received?.capabilities.has(capability) === true)
+  if (granted) return [`A partner has granted it: call ${granted}.`]
+  const possible = namesWhere((received) => received === undefined)
+  return possible ? [`If it is a partner's, call ${possible}.`] : []
 }
 
 export function explainStranger(name: string, capability: string, wasRemoved: boolean): Failure {

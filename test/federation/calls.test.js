@@ -43,6 +43,8 @@ describe('work across two teams', () => {
     handle.withdraw()
     for (const to of [undefined, 'billing', 'acme/billing', stage.billing.node.id])
       await stage.fails(stage.shop.node.call('verify', 1, { to }), 'NO_PROVIDER', 'not-run')
+    await stage.fails(stage.shop.node.call('verify'), 'NO_PROVIDER', 'not-run', /granted it: call "acme\/verify"/)
+    assert.doesNotMatch((await stage.run(errorOf(stage.shop.node.call('other')))).message, /acme\/other/)
     await stage.fails(stage.shop.node.call({ intent: 'verify' }), 'NO_PROVIDER', 'not-run')
     assert.equal(stage.runsAt(stage.billing).length, 2)
     assert.equal(await stage.call({ intent: 'verify' }, 1, { to: 'acme/billing' }), 'theirs')

@@ -1,5 +1,6 @@
 /** Why a call found no provider, in words that say what to do. */
 import { isLost } from '../../discovery/catalog.ts'
+import { hintAtPartners } from '../../federation/outlook.ts'
 import { refusal, type Failure } from '../../protocol/failure.ts'
 import { nearest } from '../../protocol/nearest.ts'
 import { namesOf } from '../../protocol/offers.ts'
@@ -123,7 +124,9 @@ function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, plight: 
   const lead = lost.size > 0 ? `${listOf([...lost].slice(0, NAMES_SHOWN))} did, and went with no goodbye.` : hint
   const message = sentences(
     `No agent provides "${capability}".`,
-    known.size + lost.size > 0 ? `${lead} ${advice}` : advice
+    ...(known.size + lost.size > 0 ? [lead] : []),
+    advice,
+    ...hintAtPartners([...federation.relations.values()], capability)
   )
   return refusal('NO_PROVIDER', message, details({ nearest: [...new Set([...spellings, ...names])] }))
 }
