@@ -57,6 +57,7 @@ describe('two real teams', () => {
     assert.match((await run('globex', 'call verify')).stderr, /call "acme\/verify"/)
     const checked = await reach('globex', 'doctor acme/verify 7')
     assert.match(checked, /partners +"acme" is in touch.* 3 names[^]*call +"acme\/verify" is granted.* nor the input/)
+    assert.match(await reach('acme', 'doctor'), /ok +partners +"globex" has no address/)
     const listed = JSON.parse(await reach('globex', 'ls --json')).map(({ name }) => name)
     assert.deepEqual(listed, ['acme/build', 'acme/lookup', 'acme/verify'])
     assert.equal(await reach('globex', 'call acme/verify'), '"globex/reach-cli"\n')

@@ -125,8 +125,8 @@ function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, plight: 
   const message = sentences(
     `No agent provides "${capability}".`,
     ...(known.size + lost.size > 0 ? [lead] : []),
-    advice,
-    ...hintAtPartners([...federation.relations.values()], capability)
+    ...hintAtPartners([...federation.relations.values()], capability),
+    advice
   )
   return refusal('NO_PROVIDER', message, details({ nearest: [...new Set([...spellings, ...names])] }))
 }
