@@ -1,5 +1,6 @@
 /** One process of the soak: a node as a user would make it, with the test network's witness round it. */
 import { createNode } from 'agent-reach'
+import { MENDING_MS } from '../../dist/src/testing/checker/limits.js'
 import { createDice } from '../../dist/src/testing/dice.js'
 import { Process } from '../../dist/src/testing/process.js'
 import { openJournal } from './journal.js'
@@ -46,8 +47,8 @@ const commands = {
   rest: () => clearTimeout(timer),
   underWay: () => underWay.size,
   find: () => bare.find(),
-  /** The history has the outcome. */
-  greet: (other) => node.call(`only.${other}`, {}, { timeoutMs: 30_000 }).catch(() => {}),
+  /** The history has the outcome. A dial that began during a partition may still have to time out. */
+  greet: (other) => node.call(`only.${other}`, {}, { waitForProvider: MENDING_MS }).catch(() => {}),
   async sample() {
     const { storedBytes, unfinishedTasks, openCalls } = await bare.metrics()
     globalThis.gc()

@@ -4,9 +4,11 @@ import { describeViolations } from '../../dist/src/testing/checker/check.js'
 import { MENDING_MS } from '../../dist/src/testing/checker/limits.js'
 import { HOUR, MINUTE } from '../../dist/src/protocol/limits.js'
 import { read } from '../chaos/records.js'
-import { report, reportTimes, seconds } from '../scale/report.js'
+import { median, report, reportTimes, seconds } from '../scale/report.js'
 import { readHistory } from './journal.js'
 import { judgeResources } from './resources.js'
+
+const SLOW_MS = 25
 
 const countBy = (items, nameOf) => {
   const counts = {}
@@ -77,6 +79,17 @@ function judgeFinding({ calls, faults, settlings }, run) {
   report('Restarts after the first hour', late.length, 'some', late.length > 0)
 }
 
+/** A machine that starves the nodes is a fault which the history lacks. This shows whether there was one. */
+function reportStalls({ calls, runs }) {
+  const sentAt = new Map(calls.filter(({ sends }) => sends.length === 1).map(({ id, sends }) => [id, sends[0].at]))
+  const delaysByMinute = []
+  for (const { call, startedAt } of runs.filter((run) => sentAt.has(run.call)))
+    (delaysByMinute[Math.floor(startedAt / MINUTE)] ??= []).push(startedAt - sentAt.get(call))
+  const slow = delaysByMinute.flatMap((delays, minute) => (median(delays) > SLOW_MS ? minute : []))
+  report('From a request to its handler', `median ${median(delaysByMinute.flat()).toFixed(1)} ms`)
+  report(`  minutes with a median over ${SLOW_MS} ms`, slow.join(', ') || 'none')
+}
+
 export async function judge(folder) {
   const [run] = read(folder, 'run')
   if (!run) throw new Error(`${folder} holds no finished run.`)
@@ -89,6 +102,7 @@ export async function judge(folder) {
       ({ kind }) => kind
     )
   )
+  reportStalls(history)
   judgePromises(history)
   judgeFailures(history)
   judgeFinding(history, run)
