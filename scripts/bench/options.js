@@ -31,8 +31,9 @@ const usage = `Usage: npm run bench -- [options]
                      ${Object.keys(suites)
                        .map(describe)
                        .join(`\n${' '.repeat(21)}`)}
-  --seconds <n>    length of a round (default: ${flags.seconds.default}); shapes, fan, latency and ways take a part of it
+  --seconds <n>    length of a round (default: ${flags.seconds.default})
   --rounds <n>     rounds of each case, fresh processes of join and cli, and revocations (default: ${flags.rounds.default})
+                   shapes, fan, latency and ways take shorter rounds than these two say, and fewer
   --calls <n>      calls made by level (default: ${flags.calls.default})
   --tasks <n>      size of the backlog (default: ${flags.tasks.default})
   --profile <dir>  write CPU profiles of Agent-Reach in the suites that compare rates

@@ -10,7 +10,7 @@ const WARM_UP_ROUNDS = 4
 /**
  * `cases` maps a name to { label, load, byLatency?, must?, goal? }, where `load` is what harness/drive.js takes.
  * `settingsFor(lab, system)` gives the `settings` of `lab.pair`, which takes the other options too.
- * `share` shortens the rounds, for a suite of many cases.
+ * `share` makes the rounds shorter and fewer, for a suite of many cases.
  */
 export function comparison(entrants, cases, { settingsFor, share = 1, ...pairing } = {}) {
   async function measure(lab, options) {
@@ -22,10 +22,11 @@ export function comparison(entrants, cases, { settingsFor, share = 1, ...pairing
     }
     // A short round would leave the first case cold.
     if (share < 1) await interleave(pairs, cases[options.cases[0]].load, { ...options, rounds: 1, warmUps: 2 })
+    const turns = share < 1 ? briefly(options, share) : options
     const results = {}
     for (const name of options.cases) {
       console.error(`  ${name}`)
-      const measured = await interleave(pairs, cases[name].load, { ...options, seconds: options.seconds * share })
+      const measured = await interleave(pairs, cases[name].load, turns)
       results[name] = { systems: measured, ...judge(cases[name], measured) }
     }
     return results
@@ -38,6 +39,8 @@ export function comparison(entrants, cases, { settingsFor, share = 1, ...pairing
 
   return { systems: entrants, cases: Object.keys(cases), measure, render }
 }
+
+const briefly = ({ seconds, rounds }, share) => ({ seconds: seconds * share, rounds: Math.ceil(rounds / 2) })
 
 /** A `settingsFor` that gives every process the same. */
 export const everywhere = (settings) => () => () => settings
