@@ -40,7 +40,11 @@ export function comparison(entrants, cases, { settingsFor, share = 1, ...pairing
   return { systems: entrants, cases: Object.keys(cases), measure, render }
 }
 
-const briefly = ({ seconds, rounds }, share) => ({ seconds: seconds * share, rounds: Math.ceil(rounds / 2) })
+const briefly = ({ seconds, rounds }, share) => ({
+  seconds: seconds * share,
+  rounds: Math.ceil(rounds / 2),
+  warmUps: 1
+})
 
 /** A `settingsFor` that gives every process the same. */
 export const everywhere = (settings) => () => () => settings

@@ -69,7 +69,7 @@ export const ways = {
     const pairs = await startAll(lab, options)
     // The rounds are too short to warm a process up.
     for (const { client, operations, load } of pairs)
-      await client.ask('drive', { ...smallLoad, ...load, operation: operations[0], seconds })
+      await client.ask('drive', { ...smallLoad, ...load, operation: operations[0], seconds: 2 * seconds })
     const results = {}
     for (const name of options.cases) {
       console.error(`  ${name}`)
