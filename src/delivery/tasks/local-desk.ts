@@ -52,7 +52,10 @@ export class LocalDesk implements TaskDesk {
     const { position } = bookmark
     const isRenewed = ({ edition = '' }: TaskRecord) => position > 0 && edition !== (bookmark.edition ?? edition)
     let open: string[] = []
-    const record = await this.waitFor(id, signal, ({ saved, updates }) => {
+    // A task that has never had an update, as most have not, is spared the range, which holds up the store's writes.
+    let task: Saved | undefined
+    const record = await this.waitFor(id, signal, (seen) => {
+      const { saved, updates } = (task = seen)
       if (saved.state !== 'waiting' || isRenewed(saved)) return saved
       if (!updates?.reading || updates.reading.logged <= position) return undefined
       open = updates.openQuestions.map((question) => question.id)
@@ -61,6 +64,8 @@ export class LocalDesk implements TaskDesk {
     const { edition = '' } = record
     if (isRenewed(record))
       return { items: [{ id: eventIdAt(0, edition), type: 'restart' }], next: 0, edition, isOver: false }
+    if (task?.saved === record && (task.updates?.isEmpty ?? true))
+      return { items: [], next: position, edition, isOver: true }
     const log = new UpdateLog(this.outbox.retained, logNameOf(id, record))
     const { entries, next } = await this.guarded(id, () => log.read(position))
     // A replay clears the log, and may have done so under this read.

@@ -51,6 +51,10 @@ export class TaskUpdates implements Sink {
     this.log = new UpdateLog(host.retained, name)
   }
 
+  get isEmpty(): boolean {
+    return !this.reading && !this.writes.isBusy(this.key)
+  }
+
   /** Oldest first. A run's entries are the last in the log, which gives each question its place there. */
   get openQuestions(): OpenQuestion[] {
     if (!this.reading) return []
