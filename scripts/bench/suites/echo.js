@@ -10,7 +10,7 @@ export const echo = comparison(
       label: '256 B x 64',
       load: smallLoad,
       must: { text: '1.5x NATS', nats: 1.5 },
-      goal: { text: '2x the best', best: 2 }
+      goal: { text: '2x the best, ahead of unencrypted Moleculer', best: 2, moleculer: 1 }
     },
     medium: {
       label: '16 KB x 16',

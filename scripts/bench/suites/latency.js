@@ -41,6 +41,10 @@ const compared = comparison(
   {
     'far-small': alone('echo', 'call, 256 B', 256),
     'far-many': { label: 'call, 256 B x 1,024', load: { ...smallLoad, inFlight: 1024 } },
+    'far-wide': {
+      label: 'the same, with `concurrency: 1024`',
+      load: { ...smallLoad, operation: 'wide', inFlight: 1024 }
+    },
     'far-large': alone('echo', 'call, 900 KB', 900 * 1024),
     'far-huge': alone('echo', 'call, 16 MiB', LARGEST),
     'far-send': alone('send', 'send, 256 B', 256),

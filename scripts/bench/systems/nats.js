@@ -39,6 +39,7 @@ export async function connect(settings) {
   return {
     operations: {
       echo: request('echo'),
+      wide: request('echo'),
       jsonSchema: request('jsonSchema'),
       zod: request('zod'),
       bytes: async (input) => (await nats.request('bytes', input, patient)).data,

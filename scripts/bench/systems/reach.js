@@ -11,6 +11,7 @@ export async function serve({ name = 'server', dir, options, workMs, subscribers
   const node = await createNode({ name, ...(dir && { dir }), ...options })
   let served = 0
   node.provide('echo', echo)
+  node.provide('echo.wide', { concurrency: 1024 }, echo)
   node.provide('stream', writeChunks)
   if (validates) {
     const { schemas } = await import('../harness/schemas.js')
@@ -37,6 +38,7 @@ export async function connect({ name = 'client', dir, options, subscribers }) {
   return {
     operations: {
       echo: (input) => node.call('echo', input),
+      wide: (input) => node.call('echo.wide', input),
       bytes: (input) => node.call('echo', input),
       keyed: (input) => node.call('echo', input, { key: randomUUID() }),
       jsonSchema: (input) => node.call('jsonSchema', input),
