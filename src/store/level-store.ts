@@ -20,8 +20,8 @@ const ENCODINGS = { keyEncoding: 'utf8', valueEncoding: 'buffer' }
 /** Not UTF-8, so no key of ours. */
 const UNUSED_KEY = Buffer.of(0xff)
 
-/** LevelDB maps each open table into memory. These are the least that it allows: 64 tables of 1 MiB. */
-const FEW_TABLES = { maxOpenFiles: 74, maxFileSize: 1024 * 1024 }
+/** LevelDB maps each open table into memory. 64 of 1 MiB are the least that it allows, and a block is seldom read twice. */
+const LITTLE_MEMORY = { maxOpenFiles: 74, maxFileSize: 1024 * 1024, cacheSize: 1024 * 1024 }
 
 const RECOVER_EVERY_MS = 1000
 
@@ -60,7 +60,7 @@ async function openIfSound(folder: string, path: string): Promise<Level> {
 }
 
 async function openLevel(path: string, options: { createIfMissing: boolean; errorIfExists?: boolean }): Promise<Level> {
-  const level: Level = new ClassicLevel(path, { ...ENCODINGS, ...FEW_TABLES, ...options })
+  const level: Level = new ClassicLevel(path, { ...ENCODINGS, ...LITTLE_MEMORY, ...options })
   await level.open()
   return level
 }

@@ -10,7 +10,7 @@ export class HeldTasks {
   private readonly onLoad: (task: StoredTask) => Promise<void> | undefined
   private readonly held = new BusyMap<string, StoredTask>()
   /** How many pieces of work are using each, besides its own call. */
-  private readonly uses = new Map<string, { count: number; loaded: Promise<unknown> | undefined }>()
+  private readonly uses = new BusyMap<string, { count: number; loaded: Promise<unknown> | undefined }>()
   private readonly turns = new Serial()
 
   constructor(retained: Retained, onLoad: HeldTasks['onLoad']) {
