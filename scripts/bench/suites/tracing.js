@@ -12,9 +12,9 @@ const NODES = 50
 const AGENTS = 8
 const WITHOUT_SPANS = ['--import', new URL('../harness/without-spans.js', import.meta.url).href]
 /** Many short turns, since a machine's speed drifts by more than the difference that is looked for. */
-const TURNS = 12
+const TURNS = 20
 const TURN_SECONDS = 0.1
-const WARM_UP_SECONDS = 1.5
+const WARM_UP_SECONDS = 5
 /** Two processes with the same code differ too, for as long as they run. So each fresh start is one sample. */
 const FRESH_STARTS = 6
 

@@ -17,7 +17,7 @@ export class Span {
   capability: string
   /** The caller's incarnation and its number for the call, from which the ids are made. */
   origin: string
-  serial: number
+  serial = 0
   /** Tells it from this node's other spans. */
   number = 0
   task: string | undefined = undefined
@@ -29,7 +29,8 @@ export class Span {
   peer: string | undefined = undefined
   agent: string | undefined = undefined
   attempt = 0
-  startedAt: number
+  /** A field that begins as `undefined` would hold each time as a new object, for the collector to move. */
+  startedAt = NaN
   /** When it was first sent, or its handler began. */
   actedAt = NaN
   endedAt = NaN
