@@ -12,8 +12,8 @@ const GAUGES = [
   ['File descriptors', ({ fds }) => fds, String, LEVEL],
   ['Timers and other handles', ({ handles }) => handles, String, LEVEL]
 ]
-/** LevelDB reclaims nothing until its log of 4 MiB has filled, and then only by the table. */
-const UNCOMPACTED_BYTES = 16e6
+/** Dead records stay in LevelDB's log of 4 MiB, then in four tables of that size, then in a level of 10 MiB. */
+const UNCOMPACTED_BYTES = 32e6
 const BYTES_PER_KEPT_WORK = 2000
 const FIXED_BYTES = 10_000
 /** They stand for work under way. */
