@@ -53,7 +53,9 @@ function judgeFailures({ calls, tasks, reports, faults, settlings }) {
   const stored = tasks.filter(({ isStored }) => isStored).map((task) => ({ ...task, ...lastWords.get(task.id) }))
   report(
     'Tasks',
-    countBy(stored, ({ state, outcome }) => (outcome ? `${state} (${outcome})` : state))
+    countBy(stored, ({ state, outcome }) => (outcome ? `${state} (${outcome})` : state)),
+    'some',
+    stored.length > 0
   )
   const isExplained = ({ id, state, startedAt }) =>
     state === 'done' || (state === 'dead' && isTroubled(startedAt, endedAt.get(id)))
