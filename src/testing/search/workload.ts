@@ -110,7 +110,12 @@ export class Workload {
     const providers = this.net.nodes.filter((node) => !this.callers.includes(node))
     const requests = providers.flatMap(({ id }) => ['charge', 'lookup', 'plan'].map((name) => ({ name, to: id })))
     for (const node of this.callers) {
-      await Promise.all(requests.map(({ name, to }) => node.call(name, { serial: ++this.serial, ms: 0 }, { to })))
+      const call = ({ name, to }: (typeof requests)[number]) =>
+        node.call(name, { serial: ++this.serial, ms: 0 }, { to })
+      // An idle link may learn only from its next call that the other end has lost power, and that call is `unknown`.
+      const again = (error: Error, request: (typeof requests)[number]) =>
+        error.message.includes('restarted, and has no record') ? call(request) : Promise.reject(error)
+      await Promise.all(requests.map((request) => call(request).catch((error: Error) => again(error, request))))
     }
   }
 
