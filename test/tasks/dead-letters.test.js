@@ -57,6 +57,18 @@ describe('dead letters', () => {
     assert.deepEqual([await team.result(id), team.runs.length], [1, 2])
   })
 
+  it('stay in doubt when a forced replay does not run', async () => {
+    const team = await startTeam()
+    await team.provide(team.worker, 'echo', {}, never)
+    const id = await team.send('echo', 1, { timeoutMs: 60_000 })
+    await team.started()
+    await team.worker.restart()
+    await team.fails(team.task(id).result(), 'UNREACHABLE', 'unknown')
+    await team.dead('replay', id, { force: true })
+    await team.fails(team.task(id).result(), 'NO_PROVIDER', 'unknown')
+    await team.fails(team.caller.node.deadLetters.replay(id), 'INVALID_OPTION', 'not-run', /may have run.*force/)
+  })
+
   it('begin a replay with no updates and no questions', async () => {
     const [team, id] = await startWithOneDead()
     assert.deepEqual(await team.updates(id), [1])

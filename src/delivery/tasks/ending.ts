@@ -33,6 +33,13 @@ export function canceledUnsent({ attempts, holder, ran }: TaskRecord): Ending {
   }
 }
 
+/** That a replay did not run says nothing of what it replayed. */
+export function withEarlierDoubt({ wasInDoubt }: TaskRecord, ending: Ending): Ending {
+  const { answer } = ending
+  if (!wasInDoubt || answer instanceof Uint8Array || answer.outcome !== 'not-run') return ending
+  return { ...ending, answer: { ...answer, outcome: 'unknown' } }
+}
+
 export function endedRecord(record: TaskRecord, { answer, attempts, at, isCanceled }: Ending): TaskRecord {
   const { failure, queued, state, work } = record
   if (state === 'canceled') {

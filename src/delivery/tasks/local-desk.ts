@@ -142,6 +142,7 @@ export class LocalDesk implements TaskDesk {
         traceId,
         fingerprint,
         replays: replays + 1,
+        wasInDoubt: failure?.outcome === 'unknown' || task.saved.wasInDoubt,
         edition: this.outbox.retained.nextTicket(),
         work: fresh
       }

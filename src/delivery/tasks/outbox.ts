@@ -6,7 +6,7 @@ import { SECOND } from '../../protocol/limits.ts'
 import type { Caller } from '../calling/caller.ts'
 import { isTaskKey } from '../keys.ts'
 import { storeFailure, type Retained } from '../retained.ts'
-import { canceledUnsent, endedRecord, type Ending } from './ending.ts'
+import { canceledUnsent, endedRecord, withEarlierDoubt, type Ending } from './ending.ts'
 import { HeldTasks } from './held-tasks.ts'
 import { persist } from './persist.ts'
 import { Scheduler, type SchedulerHost } from './scheduler.ts'
@@ -147,8 +147,9 @@ export class Outbox implements SchedulerHost, TaskCallHost, UpdatesHost {
     return (task.updates ??= new TaskUpdates(this, task))
   }
 
-  onEnded(task: StoredTask, ending: Ending): void {
+  onEnded(task: StoredTask, given: Ending): void {
     if (this.stoppedBecause) return
+    const ending = withEarlierDoubt(task.record, given)
     const isFirstEnd = task.record.state === 'waiting'
     const record = (task.record = endedRecord(task.record, ending))
     // The write that would have made it a task has failed.

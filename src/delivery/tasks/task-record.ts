@@ -69,7 +69,9 @@ export const recordRow = rowOf(
     wasHeld: z.boolean().optional(),
     /** The most that is known of its earlier attempts. */
     ran: z.enum(['failed', 'unknown']).optional(),
-    failure: failureSchema.optional()
+    failure: failureSchema.optional(),
+    /** It was replayed by force, and what was sent before that may have run, or may yet. */
+    wasInDoubt: z.boolean().optional()
   },
   { holder: holderRow, work: workRow }
 )
