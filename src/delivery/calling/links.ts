@@ -10,7 +10,8 @@ import type { Bar, Channel, PeerHint } from '../../protocol/ports.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import { loopbackPair } from '../loopback.ts'
 import type { Leg } from './leg.ts'
-import { Link, SILENT_AFTER_TICKS, TICK_MS, type LinkHost, type LinkState } from './link.ts'
+import { SILENT_AFTER_TICKS, TICK_MS, type LinkState } from './line.ts'
+import { Link, type LinkHost } from './link.ts'
 
 const SILENCE_MS = SILENT_AFTER_TICKS * TICK_MS
 /** The longer a search has gone on, the less often the DHT is asked. */
