@@ -6,21 +6,14 @@ import { decodeValue } from '../../protocol/values.ts'
 import { encodeOrRefuse } from '../calling/encode-input.ts'
 import { storeFailure } from '../retained.ts'
 import { isWithheld, PROGRESS, RESTART, UpdateLog } from '../update-log.ts'
-import { idsInLine } from './lanes.ts'
+import { liveStatus, type Saved } from './live-status.ts'
 import type { Outbox } from './outbox.ts'
-import { DEAD, TASKS, type StoredTask } from './stored-task.ts'
 import { eventIdAt, type Bookmark, type TaskDesk, type UpdatePage } from './task-desk.ts'
-import { recordSchema, statusOf, type TaskRecord } from './task-record.ts'
+import { listTasks } from './task-listing.ts'
+import { statusOf, type TaskRecord } from './task-record.ts'
 import { logNameOf, noQuestion } from './task-updates.ts'
 import { limits } from '../../protocol/limits.ts'
 import type { Timer } from '../../protocol/ports.ts'
-
-const LIST_PAGE = 32
-/** Their index is not in the order of ids, so each list reads all of it. Among more, a scan soon finds enough. */
-const MOST_INDEXED = 20_000
-
-type ListPage = { statuses: TaskStatus[]; last: string | undefined }
-type Saved = StoredTask & { saved: TaskRecord }
 
 export class LocalDesk implements TaskDesk {
   private readonly outbox: Outbox
@@ -100,23 +93,8 @@ export class LocalDesk implements TaskDesk {
     })
   }
 
-  list({ after = '', capability, limit = 100, state }: TaskListOptions): Promise<TaskStatus[]> {
-    return this.guarded(undefined, async () => {
-      const listed: TaskStatus[] = []
-      const unfinished = await this.unfinishedAfter(after, state)
-      for (let last: string | undefined = after; last !== undefined && listed.length < limit;) {
-        const ids: string[] | undefined =
-          state === 'dead' ? await this.deadAfter(last) : unfinished?.splice(0, LIST_PAGE)
-        const page: ListPage = await (ids ? this.pageOf(ids) : this.pageAfter(last))
-        listed.push(
-          ...page.statuses.filter(
-            (task) => (state ?? task.state) === task.state && (capability ?? task.capability) === task.capability
-          )
-        )
-        last = page.last
-      }
-      return listed.slice(0, limit)
-    })
+  list(options: TaskListOptions): Promise<TaskStatus[]> {
+    return this.guarded(undefined, () => listTasks(this.outbox, options))
   }
 
   inspect(id: string): Promise<DeadLetter> {
@@ -156,37 +134,6 @@ export class LocalDesk implements TaskDesk {
       this.outbox.node.events.emit?.({ type: 'task.discarded', ...task.about() })
       await this.outbox.updatesOf(task).clear()
     })
-  }
-
-  /** Spares a list of unfinished tasks the reading of a day's finished ones. */
-  private async unfinishedAfter(after: string, state: TaskListOptions['state']): Promise<string[] | undefined> {
-    const { retained } = this.outbox
-    const isUnfinished = state === 'waiting' || state === 'accepted' || state === 'running'
-    if (!isUnfinished || retained.unfinishedTasks >= MOST_INDEXED) return undefined
-    const ids = await idsInLine(retained, MOST_INDEXED)
-    return ids && [...ids].filter((id) => id > after).toSorted()
-  }
-
-  private async deadAfter(after: string): Promise<string[]> {
-    return (await this.outbox.retained.entries(DEAD, after, LIST_PAGE)).map(([id]) => id)
-  }
-
-  private async pageOf(ids: string[]): Promise<ListPage> {
-    const found = await Promise.all(ids.map((id) => this.outbox.retained.get(TASKS + id, recordSchema)))
-    return {
-      statuses: found.flatMap((stored, at) => (stored ? this.listed(ids[at]!, stored.value) : [])),
-      last: ids.at(-1)
-    }
-  }
-
-  private async pageAfter(after: string): Promise<ListPage> {
-    const { found, last } = await this.outbox.retained.list(TASKS, after, LIST_PAGE, recordSchema)
-    return { statuses: found.map(({ key, value }) => this.listed(key.slice(TASKS.length), value)), last }
-  }
-
-  private listed(id: string, stored: TaskRecord): TaskStatus {
-    const task = this.outbox.held.peek(id)
-    return task?.saved ? liveStatus(task as Saved) : statusOf(id, stored)
   }
 
   /** Waits until `look` gives anything but `undefined`, or the task ends. */
@@ -258,15 +205,6 @@ export class LocalDesk implements TaskDesk {
         ? error
         : toError({ ...storeFailure(error, 'this node'), outcome: 'unknown' }, id ?? NO_TRACE)
     }
-  }
-}
-
-function liveStatus({ id, saved, progress, updates }: Saved): TaskStatus {
-  if (saved.state !== 'waiting') return statusOf(id, saved)
-  const question = updates?.openQuestions[0]
-  return {
-    ...statusOf(id, saved, progress),
-    ...(question && { asks: { id: question.id, question: decodeValue(question.body) } })
   }
 }
 
