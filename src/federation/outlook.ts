@@ -1,6 +1,5 @@
 /** What to expect of a partner's capability for which no provider is in reach, and how to say why. */
-import { listUpTo } from '../protocol/collections.ts'
-import { quote } from '../protocol/errors.ts'
+import { listUpTo, quote } from '../protocol/errors.ts'
 import { refusal, type Failure } from '../protocol/failure.ts'
 import { partnerIn, unqualified } from '../protocol/names.ts'
 import type { DialFailure } from '../protocol/ports.ts'

@@ -3,7 +3,12 @@ export function setWithin<Key, Value>(most: number, map: Map<Key, Value>, key: K
   if (map.set(key, value).size > most) map.delete(map.keys().next().value!)
 }
 
-/** For messages, as in "a, b and 3 more". */
-export function listUpTo(most: number, items: readonly string[], separator = ', '): string {
-  return items.slice(0, most).join(separator) + (items.length > most ? ` and ${items.length - most} more` : '')
+/** `Map.groupBy`, which Node 20 lacks. */
+export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, Item[]> {
+  const groups = new Map<Key, Item[]>()
+  for (const item of items) {
+    const key = keyOf(item)
+    if (!groups.get(key)?.push(item)) groups.set(key, [item])
+  }
+  return groups
 }

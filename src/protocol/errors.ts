@@ -101,3 +101,8 @@ export function quote(value: unknown): string {
   if (typeof value !== 'string') return typeof value === 'object' && value !== null ? 'an object' : messageOf(value)
   return JSON.stringify(value.length > 130 ? `${value.slice(0, 130)}…` : value)
 }
+
+/** For messages, as in "a, b and 3 more". */
+export function listUpTo(most: number, items: readonly string[], separator = ', '): string {
+  return items.slice(0, most).join(separator) + (items.length > most ? ` and ${items.length - most} more` : '')
+}

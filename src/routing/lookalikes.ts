@@ -1,6 +1,6 @@
 /** Mistakes that split a team's providers without anyone noticing: one name spelled two ways, or with two schemas. */
-import { listUpTo } from '../protocol/collections.ts'
-import { groupBy } from '../protocol/group-by.ts'
+import { listUpTo } from '../protocol/errors.ts'
+import { groupBy } from '../protocol/collections.ts'
 import { namesOf } from '../protocol/offers.ts'
 import type { Offer, SchemaReference } from '../protocol/records.ts'
 import { fingerprintOf } from '../protocol/values.ts'

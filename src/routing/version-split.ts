@@ -2,7 +2,7 @@
  * Where versions differ in weight, each lighter one gets its share of the calls and no more, whatever the load. The
  * heaviest takes the rest, and never waits for the others.
  */
-import { groupBy } from '../protocol/group-by.ts'
+import { groupBy } from '../protocol/collections.ts'
 import type { Random } from '../protocol/ports.ts'
 import { Field } from './field.ts'
 import type { Bid } from './scoring.ts'

@@ -1,7 +1,6 @@
 /** Replacing a team's key in two steps, between which the invites of both keys work. */
 import type { Confirmation } from '../observe/record-actions.ts'
-import { listUpTo } from '../protocol/collections.ts'
-import { libraryError } from '../protocol/errors.ts'
+import { libraryError, listUpTo } from '../protocol/errors.ts'
 import { limits } from '../protocol/limits.ts'
 import type { Administrator } from './administrator.ts'
 import { AGENT_NAME, CURRENT_KEY, REVOKED_AGENT, REVOKED_INVITE, TEAM_KEY } from './membership-records.ts'

@@ -1,6 +1,7 @@
 /** Why a call found no provider, in words that say what to do. */
 import { isLost } from '../../discovery/catalog.ts'
 import { hintAtPartners } from '../../federation/outlook.ts'
+import { listUpTo } from '../../protocol/errors.ts'
 import { refusal, type Failure } from '../../protocol/failure.ts'
 import { nearest } from '../../protocol/nearest.ts'
 import { namesOf } from '../../protocol/offers.ts'
@@ -11,7 +12,11 @@ import { tiersOf, type Want } from '../../routing/want.ts'
 import { lastRuledOut, survey, type Barred, type Viewer } from './survey.ts'
 
 const NAMES_SHOWN = 3
-const listOf = (names: Iterable<string>) => Array.from(names, (name) => `"${name}"`).join(', ')
+const listOf = (names: Iterable<string>) =>
+  listUpTo(
+    NAMES_SHOWN,
+    Array.from(names, (name) => `"${name}"`)
+  )
 
 const ADVICE: Record<string, string> = {
   version: 'Start a provider of that version, or widen `version`.',
@@ -82,7 +87,7 @@ function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, plight: 
     return refusal('UNREACHABLE', sentences(`${what} to ${where}, which cannot be reached.`, advice))
   }
   if (constraint === 'reachable') {
-    const agents = listOf([...new Set(last.map(({ route }) => route.agent))].slice(0, NAMES_SHOWN))
+    const agents = listOf(new Set(last.map(({ route }) => route.agent)))
     const advice = 'Check that it runs, and that its `listen` or `announce` address can be dialled from here.'
     return refusal(
       'UNREACHABLE',
@@ -121,7 +126,7 @@ function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, plight: 
       .filter((entry) => isLost(entry) && entry.manifest.body.offers.flatMap(namesOf).includes(capability))
       .map(({ manifest }) => manifest.author.agent)
   )
-  const lead = lost.size > 0 ? `${listOf([...lost].slice(0, NAMES_SHOWN))} did, and went with no goodbye.` : hint
+  const lead = lost.size > 0 ? `${listOf(lost)} did, and went with no goodbye.` : hint
   const message = sentences(
     `No agent provides "${capability}".`,
     ...(known.size + lost.size > 0 ? [lead] : []),

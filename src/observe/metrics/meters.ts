@@ -1,4 +1,5 @@
 /** Plain numbers by capability and by peer, which cost a few additions until someone asks for them. */
+import { setWithin } from '../../protocol/collections.ts'
 import type { Failure } from '../../protocol/failure.ts'
 import { limits } from '../../protocol/limits.ts'
 import { isBuiltIn } from '../../protocol/names.ts'
@@ -111,10 +112,10 @@ export class Meters {
   }
 
   private trafficWith(id: string, agent: string): Traffic {
-    let traffic = this.traffic.get(id)
-    if (traffic) return traffic
-    if (this.traffic.size >= limits.metrics.peers) this.traffic.delete(this.traffic.keys().next().value!)
-    this.traffic.set(id, (traffic = { id, agent, called: 0, calledFailed: 0, served: 0, servedFailed: 0 }))
+    const known = this.traffic.get(id)
+    if (known) return known
+    const traffic = { id, agent, called: 0, calledFailed: 0, served: 0, servedFailed: 0 }
+    setWithin(limits.metrics.peers, this.traffic, id, traffic)
     return traffic
   }
 }

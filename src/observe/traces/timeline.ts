@@ -1,5 +1,5 @@
 /** Joins the nodes' parts into one trace. Order comes from causes, and times from each node's own durations. */
-import { groupBy } from '../../protocol/group-by.ts'
+import { groupBy } from '../../protocol/collections.ts'
 import { partnerIn } from '../../protocol/names.ts'
 import { peerOf, stateOf } from './archive.ts'
 import { traceIdOf, type SpanRecord, type Step } from './records.ts'

@@ -1,5 +1,5 @@
 /** A history, indexed. It works out for itself which calls ask for the same work, and takes no node's word for it. */
-import { groupBy } from '../../protocol/group-by.ts'
+import { groupBy } from '../../protocol/collections.ts'
 import type { CallRecord, Fingerprint, History, RunRecord, Sending } from '../history.ts'
 import { storiesOf, type TaskStory } from './task-evidence.ts'
 

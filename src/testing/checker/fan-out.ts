@@ -1,5 +1,5 @@
 /** The rules about `callAll` and events. */
-import { groupBy } from '../../protocol/group-by.ts'
+import { groupBy } from '../../protocol/collections.ts'
 import type { Fingerprint } from '../history.ts'
 import type { FanOutRecord } from '../task-history.ts'
 import { describeRun, seconds, type Evidence, type Findings } from './evidence.ts'

@@ -1,5 +1,5 @@
 /** The rules about updates and questions. */
-import { groupBy } from '../../protocol/group-by.ts'
+import { groupBy } from '../../protocol/collections.ts'
 import type { Fingerprint, RunRecord, Sending } from '../history.ts'
 import type { AnswerRecord, Reading } from '../task-history.ts'
 import { describeCall, describeRun, describeTask, type Evidence, type Findings } from './evidence.ts'

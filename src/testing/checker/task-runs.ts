@@ -1,5 +1,5 @@
 /** The rules about when, and how often, a task runs. */
-import { groupBy } from '../../protocol/group-by.ts'
+import { groupBy } from '../../protocol/collections.ts'
 import { defaults } from '../../protocol/limits.ts'
 import type { History, RunRecord } from '../history.ts'
 import type { TaskReport } from '../task-history.ts'
