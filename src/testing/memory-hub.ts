@@ -2,6 +2,7 @@ import { withoutPeerId } from '../net/addresses.ts'
 import { libraryError } from '../protocol/errors.ts'
 import { SECOND } from '../protocol/limits.ts'
 import type { Wire } from './backend.ts'
+import { Cuts } from './cuts.ts'
 import type { MemoryNetwork } from './memory-network.ts'
 import type { Pipe } from './pipe.ts'
 import { Rumours } from './rumours.ts'
@@ -46,8 +47,7 @@ export class MemoryHub {
   /** One way. Replace it to model slow or distant hosts. */
   latencyMs: (from: Host, to: Host) => number = () => this.random.between(0.5, 2)
   private readonly ports = new Map<string, { host: Host; listener?: MemoryNetwork }>()
-  private readonly blocks = new Map<Host, Set<Host>>()
-  private groups = new Map<Host, number>()
+  private readonly cuts = new Cuts<Host>()
   private wireOf: (from: Host, to: Host) => Wire = () => OPEN_WIRE
   private portsGiven = 0
 
@@ -108,29 +108,28 @@ export class MemoryHub {
 
   carries(from: Host, to: Host): boolean {
     if (this.wireOf(from, to).state === 'silent') return false
-    return to.hasPower && this.groups.get(from) === this.groups.get(to) && !this.blocks.get(from)?.has(to)
+    return to.hasPower && !this.cuts.isSplit(from, to) && !this.cuts.isBlocked(from, to)
   }
 
   /** Silently, and in this direction only. */
   block(from: Host, to: Host): void {
-    this.blocks.set(from, (this.blocks.get(from) ?? new Set<Host>()).add(to))
+    this.cuts.block(from, to)
   }
 
   unblock(from: Host, to: Host): void {
-    this.blocks.get(from)?.delete(to)
+    this.cuts.unblock(from, to)
     this.resume()
   }
 
-  /** Replaces any earlier partition. The hosts that are not listed, later ones too, form one more group. */
   partition(groups: ReadonlyArray<readonly Host[]>): void {
-    this.groups = new Map(groups.flatMap((group, index) => group.map((host) => [host, index])))
+    this.cuts.partition(groups)
     this.resume()
   }
 
   /** Lifts every block and partition. */
   heal(): void {
-    this.blocks.clear()
-    this.partition([])
+    this.cuts.clear()
+    this.resume()
   }
 
   /** Breaks the connections between two hosts, and loses the bytes in flight. */
