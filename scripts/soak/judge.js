@@ -1,10 +1,10 @@
 /** The verdict, from the records of a run alone. */
 import { checkHistory } from 'agent-reach/testing'
 import { describeViolations } from '../../dist/src/testing/checker/check.js'
-import { MENDING_MS } from '../../dist/src/testing/checker/limits.js'
 import { HOUR, MINUTE } from '../../dist/src/protocol/limits.js'
 import { read } from '../chaos/records.js'
 import { median, report, reportTimes, seconds } from '../scale/report.js'
+import { Excuses } from './excuses.js'
 import { readHistory } from './journal.js'
 import { judgeResources } from './resources.js'
 
@@ -34,20 +34,25 @@ function judgePromises(history) {
   reportNone('Excused by the checker', excused)
 }
 
-/** A team that failed all its work would keep every promise, so each failure must have a fault to blame. */
-function judgeFailures({ calls, tasks, reports, faults, settlings }) {
-  const isTroubled = (from, to) =>
-    faults.some(({ at }) => at <= to && from <= settlings.find(({ startedAt }) => startedAt >= at).endedAt + MENDING_MS)
-  const failed = calls.filter(({ end }) => end?.ok === false)
-  const blameless = failed.filter(({ startedAt, end }) => !isTroubled(startedAt, end.at))
-  // A key keeps the failure that a fault gave it.
-  const spoiled = new Set(failed.filter((call) => !blameless.includes(call)).flatMap(({ key }) => key ?? []))
+/** The smaller it is, the more the verdict says. */
+function reportShare(work, isCovered) {
+  const count = work.filter(isCovered).length
+  report('  had a fault to blame, whether or not they failed', `${count}, ${((100 * count) / work.length).toFixed(1)}%`)
+}
+
+function judgeCalls({ calls }, excuses) {
+  const ended = calls.filter(({ end }) => end)
+  const failed = ended.filter(({ end }) => !end.ok)
+  const isCovered = (call) => excuses.coversCall(call)
   report('Calls', `${calls.length}; failed: ${countBy(failed, ({ end }) => `${end.code} (${end.outcome})`)}`)
+  reportShare(ended, isCovered)
   reportNone(
     '  failed with no fault to blame',
-    blameless.filter(({ key }) => !spoiled.has(key))
+    failed.filter((call) => !isCovered(call))
   )
+}
 
+function judgeTasks({ tasks, reports, dispatches }, excuses) {
   const lastWords = new Map(reports.map((said) => [said.task, said]))
   const endedAt = new Map(reports.toReversed().map(({ task, at }) => [task, at]))
   const stored = tasks.filter(({ isStored }) => isStored).map((task) => ({ ...task, ...lastWords.get(task.id) }))
@@ -57,11 +62,12 @@ function judgeFailures({ calls, tasks, reports, faults, settlings }) {
     'some',
     stored.length > 0
   )
-  const isExplained = ({ id, state, startedAt }) =>
-    state === 'done' || (state === 'dead' && isTroubled(startedAt, endedAt.get(id)))
+  const dispatchesOf = ({ id }) => dispatches.filter(({ task }) => task === id).toSorted((a, b) => a.at - b.at)
+  const isCovered = (task) => excuses.coversTask(task, dispatchesOf(task), endedAt.get(task.id))
+  reportShare(stored, isCovered)
   reportNone(
     '  unfinished, or dead with no fault to blame',
-    stored.filter((task) => !isExplained(task))
+    stored.filter((task) => task.state !== 'done' && !(task.state === 'dead' && isCovered(task)))
   )
 }
 
@@ -106,7 +112,10 @@ export async function judge(folder) {
   )
   reportStalls(history)
   judgePromises(history)
-  judgeFailures(history)
+  // A team that failed all its work would keep every promise, so each failure must have a fault to blame.
+  const excuses = new Excuses(history)
+  judgeCalls(history, excuses)
+  judgeTasks(history, excuses)
   judgeFinding(history, run)
   await judgeResources(folder, run, history)
   console.log(process.exitCode ? 'The soak failed.' : 'The soak passed.')
