@@ -8,6 +8,8 @@ import { sum } from './report.js'
 const PATIENCE_MS = 180_000
 /** Longer than a silent neighbour takes to be dropped, dialled and doubted. */
 const QUIET_MS = 25_000
+/** Each look has every node list its whole catalog. */
+const PARTING_POLL_MS = 2000
 
 async function startWorker(teamSeed) {
   const child = fork(new URL('worker.js', import.meta.url), [teamSeed])
@@ -102,6 +104,16 @@ export class Fleet {
       listed += sum(viewers.map(({ name }) => counts.get(name)))
     }
     return 1 - listed / (2 * sides[0].length * sides[1].length)
+  }
+
+  /** The time from `startedAt` until no node is seen to list any on the other side. */
+  async partSince(startedAt, sides) {
+    const giveUpAt = Date.now() + PATIENCE_MS
+    while ((await this.partedShare(sides)) < 1) {
+      if (Date.now() > giveUpAt) return Infinity
+      await sleep(PARTING_POLL_MS)
+    }
+    return Date.now() - startedAt
   }
 
   heal() {

@@ -24,7 +24,7 @@ program
   .option('--watch <seconds>', 'how long departures watches', from(1), 300)
   .option(
     '--splits <split,...>',
-    'for heal: each in seconds, then any of -reset, -renewed and -minority',
+    'for heal: each in seconds, then any of -reset, -renewed, -minority and -parted (held until views have wholly parted)',
     parseSplits,
     SPLITS
   )

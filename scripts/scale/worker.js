@@ -30,6 +30,8 @@ async function sees({ node }, offers, query) {
   return seen.length === offers.size && seen.every((offer) => offers.has(offer))
 }
 
+const providersOf = ({ providers }) => providers.map(({ id }) => id)
+
 const running = () => [...members.values()].filter(({ node }) => node)
 
 const commands = {
@@ -67,8 +69,9 @@ const commands = {
   async countListed(ids) {
     const counts = []
     for (const [name, { node }] of members) {
-      const found = (await node?.find('skill.')) ?? []
-      if (node) counts.push([name, found.filter(({ providers }) => ids.includes(providers[0].id)).length])
+      // With a query, `find` would stop at 100.
+      const found = (await node?.find()) ?? []
+      if (node) counts.push([name, new Set(found.flatMap(providersOf).filter((id) => ids.includes(id))).size])
     }
     return counts
   },
