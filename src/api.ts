@@ -75,6 +75,7 @@ export interface NodeOptions extends ReadinessOptions {
   relay?: boolean
   /** Relays to reserve at, besides the team's own, which are found by themselves. They may be a partner's. */
   via?: string | readonly string[]
+  /** Labels that callers can choose by. This node's calls favour providers with its own `zone`. */
   tags?: Readonly<Record<string, string>>
   /** This node's share of work, relative to other providers. Defaults to 1. */
   weight?: number
@@ -86,13 +87,13 @@ export interface NodeOptions extends ReadinessOptions {
   minSimilarity?: number
   /** With `false`, the node neither records nor counts its calls and jobs. */
   tracing?: boolean
-  /** Without one, the node logs nothing. */
+  /** Without one, the node logs nothing, and raises a `problem` event as a process warning too. */
   logger?: Logger
   /** Whether to make OpenTelemetry spans. Defaults to whether a tracer provider has been registered by now. */
   openTelemetry?: boolean
   /** How long `close` waits for work under way. Defaults to 10 s. */
   graceMs?: number
-  /** The room for keys and stored results. Defaults to 1 GiB. */
+  /** The room for keys, tasks, their updates and results, and dead letters. Defaults to 1 GiB. */
   maxStoredBytes?: number
 }
 
@@ -122,6 +123,7 @@ export interface SendOptions extends RoutingOptions {
   backoff?: Partial<Backoff>
   /** Decides which waiting work goes first. None starves. */
   priority?: 'high' | 'normal' | 'low'
+  /** The work waits at this node for so long before it is sent. */
   delayMs?: number
   /** This node's work with the same affinity key goes to one instance, and runs one at a time in the order sent. */
   affinity?: string
@@ -136,6 +138,7 @@ export interface SendOptions extends RoutingOptions {
 }
 
 export interface CallOptions extends NotifyOptions, SendOptions {
+  /** Cancels the call, and aborts its handler's `ctx.signal`. */
   signal?: AbortSignal
   /** Hears each value given to `ctx.progress`, in order. If it returns a promise, the handler waits for it. */
   onProgress?: (update: any) => unknown
@@ -193,7 +196,7 @@ export type TaskStreamEvent = { id: string } & (
 
 export interface Task<Result = any> {
   readonly id: string
-  /** Resolves once a provider has the task on its disk. Rejects if the task ends without one having taken it. */
+  /** Resolves once a provider has the task on its disk. Rejects if the task ends `not-run`, or is canceled. */
   accepted(options?: WaitOptions): Promise<void>
   /** Rejects with the reason if the task is dead or canceled. */
   result(options?: WaitOptions): Promise<Result>
@@ -212,7 +215,7 @@ export interface ListOptions {
   capability?: string
   /** Defaults to 100. */
   limit?: number
-  /** The id of the last task of the page before. */
+  /** The id of the last task of the page before. Tasks are listed in the order of their ids. */
   after?: string
 }
 
@@ -243,7 +246,9 @@ export interface CapabilityOptions<
   cost?: number
   /** Multiplies the node's weight. Defaults to 1. */
   weight?: number
+  /** A JSON Schema, or a Standard Schema such as zod's. It types the handler, and other input is `INVALID_INPUT`. */
   input?: Input
+  /** A schema for the handler's result. One that does not fit is `INVALID_OUTPUT`. */
   output?: Output
   /** Running the work twice is harmless, so it may be retried and fail over. */
   idempotent?: boolean
@@ -255,29 +260,31 @@ export interface CapabilityOptions<
   callers?: Partial<Record<'agents' | 'roles' | 'teams', string | readonly string[]>>
   /** Each run waits until an operator, other than its sender, approves it. */
   approval?: boolean
-  /** The timeout for calls that give none. */
+  /** The timeout for calls that give none. It does not apply to tasks. */
   timeoutMs?: number
 }
 
 export interface Context {
-  /** The call's id, which is the same for each of its attempts. */
+  /** The id of the call or the task, which is the same for each of its attempts. */
   readonly id: string
   readonly traceId: string
   /** A W3C header that carries this trace on to other systems. */
   readonly traceparent: string
   /** Counts from 1. */
   readonly attempt: number
+  /** Proven by the connection. */
   readonly caller: Principal
-  /** Aborts when the caller cancels, the deadline passes, or this node's grace runs out. */
+  /** Aborts when the caller cancels or is shut out, the deadline passes, or this node's grace runs out. */
   readonly signal: AbortSignal
   /** A call that carries on this one's trace, deadline and cancellation. */
   readonly call: ReachNode['call']
+  /** A fan-out that carries on this call's trace, deadline and cancellation. */
   readonly callAll: ReachNode['callAll']
-  /** A task that does the same. */
+  /** A task that carries on this call's trace, deadline and cancellation. For one that outlasts it, use `node.send`. */
   readonly send: ReachNode['send']
   /** Passes a value to the caller's `onProgress`, or to `task.updates()`. Await it, so that a slow reader slows the work. */
   readonly progress: (update: unknown) => Promise<void>
-  /** Asks the caller, and resolves with the answer. */
+  /** Asks the caller, and resolves with the answer. Rejects with `NO_ANSWER` if a call has no `onAsk`. */
   readonly ask: <Answer = any>(question: unknown) => Promise<Answer>
   /** For the `parent` option of a call that another process makes on this work's behalf. */
   readonly parent: string
@@ -394,7 +401,9 @@ export interface ReachNode extends Controls {
   /** The data folder, for a node that has one. */
   readonly dir?: string
 
+  /** Offers a capability to the team, until the handle withdraws it or the node closes. */
   provide<Input = any, Output = unknown>(name: string, handler: Handler<Input, Output>): CapabilityHandle<Input, Output>
+  /** Offers a capability to the team. The schemas `input` and `output` type the handler. */
   provide<const Input extends Schema | undefined = undefined, const Output extends Schema | undefined = undefined>(
     name: string,
     options: CapabilityOptions<Input, Output>,
@@ -426,7 +435,9 @@ export interface ReachNode extends Controls {
   notify(capability: string, input?: unknown, options?: NotifyOptions): void
   /** Sends to the subscribers that are online, at most once, and waits for nothing. Throws only for what is wrong before sending. */
   publish(this: void, event: string, value?: unknown): void
+  /** Handles the events that are published from now on, one at a time. */
   subscribe<Value = any>(event: string, handler: EventHandler<Value>): Subscription
+  /** Handles the events that are published from now on, one at a time. `schema` types the handler. */
   subscribe<const Value extends Schema | undefined = undefined>(
     event: string,
     options: SubscribeOptions<Value>,
@@ -444,7 +455,7 @@ export interface ReachNode extends Controls {
   /** The name that `call({ intent })` would call. Rejects with the candidates if there is no clear winner. */
   resolveIntent(this: void, intent: string, options?: ResolveOptions): Promise<string>
   /** Where a call would go now, and why. It sends nothing. */
-  explain(target: string | { intent: string }, options?: ExplainOptions): Promise<Explanation>
+  explain(target: string | Intent, options?: ExplainOptions): Promise<Explanation>
   /** Takes a new invite of the same team and agent, while work goes on. If it rejects, the old one stays. */
   renewInvite(invite: string): Promise<void>
   /** Listens to the node's events. Returns the function that stops it. `work: false` leaves out those of each call, which cost time. */
