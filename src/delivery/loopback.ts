@@ -17,7 +17,8 @@ class LoopbackEnd implements Channel {
   }
 
   send(bytes: Uint8Array): boolean {
-    this.clock.soon(() => this.other.listener?.data(bytes))
+    const copy = Buffer.from(bytes)
+    this.clock.soon(() => this.other.listener?.data(copy))
     return true
   }
 

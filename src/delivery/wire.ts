@@ -3,18 +3,18 @@ import type { NodeContext } from '../protocol/context.ts'
 import { PIECE, REQUEST } from '../protocol/envelopes.ts'
 import { decodeFrame, encodeFrame } from '../protocol/frame-codec.ts'
 import type { BodyFrame, Frame, Garbled, Piece } from '../protocol/envelopes.ts'
-import { frameBefore, frameMessage, MessageReader } from '../protocol/framing.ts'
+import { frameBriefly, MessageReader } from '../protocol/framing.ts'
+import { free } from '../protocol/free.ts'
 import { limits } from '../protocol/limits.ts'
 import type { Channel } from '../protocol/ports.ts'
 
 /** A full batch leaves before the turn ends, so that the peer works on it while this node makes the next. */
 const BATCH_FRAMES = 32
 const BATCH_BYTES = 48 * 1024
-const PIECE_BYTES = 128 * 1024
-/** So that a piece fills two Noise messages, and does not spill into a third. */
-const PIECE_HEADROOM = 64
-const NO_BYTES = new Uint8Array()
-const BYTES_PER_TURN = 2 * PIECE_BYTES
+const LARGE_BYTES = 128 * 1024
+/** With its headers a piece fits one Noise message, so it arrives whole, and is copied straight to its place. */
+const PIECE_BYTES = 64 * 1024 - 128
+const BYTES_PER_TURN = 4 * PIECE_BYTES
 /** Far more than the open exchanges of a sound peer could need. */
 const MAX_UNREAD_FRAMES = 32 * limits.exchangesPerLink
 
@@ -57,7 +57,7 @@ export class Wire {
     this.channel = channel
     this.listener = listener
     channel.listen({
-      data: (chunk) => this.receive(chunk),
+      data: (chunk, isAlone) => this.receive(chunk, isAlone),
       drain: () => this.onDrained(),
       closed: () => this.fail()
     })
@@ -72,7 +72,7 @@ export class Wire {
     if (!this.isOpen) return
     if ('body' in frame) {
       const { body } = frame
-      const isLarge = body instanceof Uint8Array && body.length > PIECE_BYTES
+      const isLarge = body instanceof Uint8Array && body.length > LARGE_BYTES
       if (isLarge || (this.transfers.length > 0 && this.transferring.has(frame.id))) {
         this.transfers.push({ frame, sent: 0 })
         this.transferring.set(frame.id, (this.transferring.get(frame.id) ?? 0) + 1)
@@ -173,17 +173,14 @@ export class Wire {
   private sendPiece(transfer: Transfer): number {
     const { sent: offset, frame } = transfer
     const { body } = frame
-    if (!(body instanceof Uint8Array) || body.length <= PIECE_BYTES) {
+    if (!(body instanceof Uint8Array) || body.length <= LARGE_BYTES) {
       this.endTransfer(0)
       this.write([encodeFrame(frame)])
-      return PIECE_BYTES / 16
+      return LARGE_BYTES / 16
     }
-    transfer.sent = Math.min(body.length, offset + PIECE_BYTES - PIECE_HEADROOM)
-    const piece = body.subarray(offset, transfer.sent)
-    this.channel.send(
-      frameBefore([encodeFrame({ kind: PIECE, totalBytes: body.length, offset, bytes: NO_BYTES })], piece)
-    )
-    if (!this.channel.send(piece)) this.isCongested = true
+    transfer.sent = Math.min(body.length, offset + PIECE_BYTES)
+    const bytes = body.subarray(offset, transfer.sent)
+    this.write([encodeFrame({ kind: PIECE, totalBytes: body.length, offset, bytes })])
     if (transfer.sent === body.length) {
       this.endTransfer(0)
       this.write([encodeFrame(frame, true)])
@@ -199,13 +196,13 @@ export class Wire {
   }
 
   private write(frames: unknown[]): void {
-    if (this.channel.send(frameMessage(frames))) return this.isCongested ? this.onDrained() : undefined
+    if (this.channel.send(frameBriefly(frames))) return this.isCongested ? this.onDrained() : undefined
     this.isCongested = true
     this.unreadFrames += frames.length
     if (this.unreadFrames > MAX_UNREAD_FRAMES) this.flushSoon()
   }
 
-  private receive(chunk: Uint8Array): void {
+  private receive(chunk: Uint8Array, isAlone = false): void {
     if (!this.isOpen) return
     this.listener.heard()
     let messages: unknown[]
@@ -214,15 +211,21 @@ export class Wire {
     } catch {
       return this.garbled()
     }
+    // A piece is copied, but the body of any other frame is a view of the chunk.
+    let isSpent = isAlone
     for (const message of messages) {
       if (!Array.isArray(message)) return this.garbled()
       for (const raw of message) {
         if (!this.isOpen) return
         const frame = decodeFrame(raw, this.takePieces)
         if (frame?.kind === PIECE) this.addPiece(frame)
-        else if (frame) this.listener.frame(frame)
+        else if (frame) {
+          isSpent = false
+          this.listener.frame(frame)
+        }
       }
     }
+    if (isSpent) free(chunk)
   }
 
   /** Whose frames were lost is unknown, so the link ends, and the next one resumes each exchange. */

@@ -4,16 +4,22 @@
  * packages are pinned to exact versions for this, and test/net/fast-path.test.js fails if a member moves.
  */
 import { createPrivateKey, createPublicKey, diffieHellman } from 'node:crypto'
-import type { Socket } from 'node:net'
+import { Socket } from 'node:net'
+import type { Duplex } from 'node:stream'
 import type { MessageStream, Stream } from '@libp2p/interface'
 import type { Uint8ArrayList } from 'uint8arraylist'
+import { fillsItsBuffer, free, FREE_FROM_BYTES } from '../protocol/free.ts'
 
 /** Below this, copying the pieces together is cheaper than a gathered write. */
 const GATHER_FROM_BYTES = 4096
 const LARGEST_NOISE_MESSAGE = 0xffff
+const NOISE_TAG_BYTES = 16
+/** From this length, Noise leaves a message to OpenSSL, which makes its own buffer. */
+const OPENSSL_FROM_BYTES = 1200
+const YAMUX_HEADER_BYTES = 12
 
 interface TcpInternals {
-  socket: Socket
+  socket: Duplex
   sendData(data: Uint8ArrayList): { sentBytes: number; canSendMore: boolean }
 }
 
@@ -25,7 +31,11 @@ export function writeWhole(raw: MessageStream): void {
     if (data.byteLength < GATHER_FROM_BYTES) socket.write(data.subarray())
     else {
       socket.cork()
-      for (const piece of data) socket.write(piece)
+      for (const piece of data) {
+        // Any other carrier may still hold a piece that it has called written.
+        const canFree = socket instanceof Socket && piece.length >= FREE_FROM_BYTES && fillsItsBuffer(piece)
+        socket.write(piece, canFree ? () => free(piece) : undefined)
+      }
       socket.uncork()
     }
     // What the kernel took at once is no backlog, though `write` says false for anything over 16 KiB.
@@ -35,6 +45,49 @@ export function writeWhole(raw: MessageStream): void {
 
 interface NoiseInternals {
   decoder: { lengthDecoder(data: Uint8ArrayList): number }
+  handshake: { decrypt(sealed: Uint8Array, into?: Uint8Array): Uint8Array }
+  encrypt(data: Uint8Array | Uint8ArrayList): Uint8ArrayList
+  decrypt(sealed: Uint8ArrayList): Uint8Array
+}
+
+/** Noise queues plain text while the socket is full. Queued beneath it instead, a sender's bytes are not held. */
+export function encryptAtOnce(secured: MessageStream, raw: MessageStream): void {
+  const noise = secured as unknown as NoiseInternals
+  secured.send = (data) => raw.send(noise.encrypt(data))
+}
+
+const joined = Buffer.allocUnsafeSlow(LARGEST_NOISE_MESSAGE)
+
+function join(pieces: Uint8ArrayList): Uint8Array {
+  let length = 0
+  for (const piece of pieces) {
+    if (piece.length === pieces.length) return piece
+    joined.set(piece, length)
+    length += piece.length
+  }
+  return joined.subarray(0, length)
+}
+
+/**
+ * Noise copies a message that spans two reads into a buffer that it never uses, and hands it on in two parts, which the
+ * reader must join. Here each message becomes one buffer, which shares nothing with the reads, so they can be freed.
+ */
+export function decryptWhole(secured: MessageStream, raw: MessageStream): void {
+  const noise = secured as unknown as NoiseInternals
+  const ownsReads = (raw as unknown as TcpInternals).socket instanceof Socket
+  noise.decrypt = (sealed) => {
+    const into = sealed.length < OPENSSL_FROM_BYTES ? Buffer.allocUnsafe(sealed.length - NOISE_TAG_BYTES) : undefined
+    const plain = noise.handshake.decrypt(join(sealed), into)
+    if (ownsReads) for (const piece of sealed) if (endsItsBuffer(piece)) free(piece)
+    return plain
+  }
+}
+
+const endsItsBuffer = (bytes: Uint8Array) => bytes.byteOffset + bytes.length === bytes.buffer.byteLength
+
+/** Whether a chunk of a stream shares its Noise message with nothing but its own header. */
+export function isAlone(chunk: Uint8Array): boolean {
+  return chunk.length >= FREE_FROM_BYTES && chunk.byteOffset <= YAMUX_HEADER_BYTES && endsItsBuffer(chunk)
 }
 
 /** Noise finds the end of each read by throwing an error, stack and all. A length that cannot be met says the same. */
@@ -68,7 +121,19 @@ interface YamuxInternals {
   recvWindow: number
   recvWindowCapacity: number
   maxStreamWindowSize: number
+  writeBuffer: Uint8ArrayList
   sendWindowUpdate(): void
+}
+
+/** Sends bytes that may change as soon as this returns. Only what has to wait is copied. */
+export function sendBorrowed(stream: Stream, bytes: Uint8Array): void {
+  const { writeBuffer } = stream as unknown as YamuxInternals
+  if (writeBuffer.length > 0) return void stream.send(Buffer.from(bytes))
+  stream.send(bytes)
+  const waiting = writeBuffer.length
+  if (waiting === 0) return
+  writeBuffer.consume(waiting)
+  writeBuffer.append(Buffer.from(bytes.subarray(-waiting)))
 }
 
 /** yamux answers every frame with a window update, which doubles the messages. The protocol lets them be saved up. */

@@ -11,7 +11,7 @@ import { messageOf } from '../protocol/errors.ts'
 import { WIRE_VERSION } from '../protocol/limits.ts'
 import { asShunning, REFUSALS, type Gate, type Refusal } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
-import { exchangeKeysUndecoded, readWithoutThrowing, writeWhole } from './fast-path.ts'
+import { decryptWhole, encryptAtOnce, exchangeKeysUndecoded, readWithoutThrowing, writeWhole } from './fast-path.ts'
 
 const MAX_GREETING_BYTES = 32 * 1024
 const refusalSchema = z.enum(REFUSALS)
@@ -96,6 +96,8 @@ export function membersOnlyNoise(gate: Gate, principals: Principals, relays: boo
         writeWhole(raw)
         const secured = await inner[side](raw, options)
         readWithoutThrowing(secured.connection)
+        encryptAtOnce(secured.connection, raw)
+        decryptWhole(secured.connection, raw)
         return greet(secured, side === 'secureOutbound', options?.signal)
       }
     return {

@@ -1,7 +1,7 @@
 import type { Connection, Stream } from '@libp2p/interface'
 import type { Channel, ChannelListener } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
-import { saveUpWindowUpdates, widenWindow } from './fast-path.ts'
+import { isAlone, sendBorrowed, saveUpWindowUpdates, widenWindow } from './fast-path.ts'
 
 const CLOSE_TIMEOUT_MS = 2000
 /** A round trip of 50 ms then carries 160 MB a second. */
@@ -27,7 +27,7 @@ export class StreamChannel implements Channel {
     widenWindow(this.stream, WINDOW_BYTES)
     this.stream.addEventListener('message', ({ data }) => {
       if (data instanceof Uint8Array) this.listener?.data(data)
-      else for (const chunk of data) this.listener?.data(chunk)
+      else for (const chunk of data) this.listener?.data(chunk, isAlone(chunk))
     })
     // `idle` says that the write buffer is empty. `drain` alone says only that the stream may try again.
     for (const event of ['drain', 'idle'] as const) this.stream.addEventListener(event, () => this.checkDrained())
@@ -39,7 +39,7 @@ export class StreamChannel implements Channel {
   send(bytes: Uint8Array): boolean {
     if (this.stream.writeStatus !== 'writable') return true
     try {
-      this.stream.send(bytes)
+      sendBorrowed(this.stream, bytes)
     } catch {
       // The stream has aborted itself, and reports that as its end.
       return true

@@ -8,15 +8,22 @@ const packr = new Packr(options)
 const unpackr = new Unpackr(options)
 
 /**
- * `headroom` bytes are left free at the start, for the caller to fill. The result is an exact copy, and the packer keeps
- * its buffer however large it has grown: only the part that was written takes memory, and writing to fresh memory is
- * several times slower than the copy.
+ * A view of the packer's own buffer, good until anything else is packed. `headroom` bytes are left free at the start, for
+ * the caller to fill. The packer keeps its buffer however large it has grown: only the part that was written takes
+ * memory, and writing to fresh memory is several times slower than a copy.
  */
+export function packBriefly(value: unknown, headroom = 0): Buffer {
+  return packr.pack(value, RESET_BUFFER_MODE | RESERVE_START_SPACE | headroom)
+}
+
 export function pack(value: unknown, headroom = 0): Buffer {
-  const packed = packr.pack(value, RESET_BUFFER_MODE | RESERVE_START_SPACE | headroom)
-  const bytes = Buffer.allocUnsafe(packed.length)
-  bytes.set(packed)
-  return bytes
+  return copyOf(packBriefly(value, headroom))
+}
+
+export function copyOf(bytes: Uint8Array): Buffer {
+  const copy = Buffer.allocUnsafe(bytes.length)
+  copy.set(bytes)
+  return copy
 }
 
 /** Throws on bytes that are not plain MessagePack. Byte strings in the result are views of `bytes`. */

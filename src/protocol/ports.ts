@@ -110,8 +110,8 @@ export function reasonOf(error: unknown): DialFailure {
 }
 
 export interface ChannelListener {
-  /** Chunk boundaries mean nothing. The listener may keep the chunk. */
-  data(chunk: Uint8Array): void
+  /** Chunk boundaries mean nothing. The listener may keep the chunk, or `free` one that `isAlone` in its memory. */
+  data(chunk: Uint8Array, isAlone?: boolean): void
   /** The backlog that made `send` return false has gone. */
   drain(): void
   /** The other end closed the channel, or the connection broke. Not called after this end's `close` or `sever`. */
@@ -123,7 +123,7 @@ export interface Channel {
   readonly peer: Principal
   /** Call once, at once. The listener is never called from inside `listen` or `send`. */
   listen(listener: ChannelListener): void
-  /** Always takes the bytes, which must not change afterwards; false asks the writer to wait for `drain`. */
+  /** Always takes the bytes, and copies any that it must keep. False asks the writer to wait for `drain`. */
   send(bytes: Uint8Array): boolean
   /** Ends the channel after what was sent. */
   close(): void

@@ -37,7 +37,7 @@ export class MemoryChannel implements Channel {
     if (!this.isOpen || !this.end.owner) return true
     const cut = Math.floor((this.random.fraction() / SPLIT_CHANCE) * bytes.length)
     for (let start = 0; start < bytes.length;) {
-      const chunk = bytes.subarray(start, Math.min(start + FRAME_BYTES, start < cut ? cut : Infinity))
+      const chunk = Buffer.from(bytes.subarray(start, Math.min(start + FRAME_BYTES, start < cut ? cut : Infinity)))
       this.end.send(chunk.length, () => this.far.onData(chunk))
       start += chunk.length
     }

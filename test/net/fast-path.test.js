@@ -5,7 +5,12 @@ import { Socket } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { mock } from 'node:test'
+import { generateKeyPair } from '@libp2p/crypto/keys'
+import { noise } from '@libp2p/noise'
+import { peerIdFromPrivateKey } from '@libp2p/peer-id'
+import { byteStream, multiaddrConnectionPair } from '@libp2p/utils'
 import { createNode } from 'agent-reach'
+import { encryptAtOnce, isAlone } from '../../dist/src/net/fast-path.js'
 
 const CALLS = 500
 
@@ -66,6 +71,44 @@ describe('the tuned path through libp2p', () => {
     // A yamux header alone, with Noise's length and tag. A window of 1 MiB would take over 100.
     const updates = writes.mock.calls.filter(({ arguments: [bytes] }) => bytes.length === 12 + 2 + 16).length
     assert.ok(updates >= 8 && updates < 50, `${updates} window updates`)
+  })
+
+  it('frees what it has written to a socket, and what it has read from one', async () => {
+    const [writes, reads] = ['write', 'push'].map((method) => mock.method(Socket.prototype, method))
+    await caller.call('echo', new Uint8Array(2_000_000))
+    for (const spy of [writes, reads]) {
+      const held = spy.mock.calls.reduce((sum, { arguments: [bytes] }) => sum + (bytes?.length ?? 0), 0)
+      assert.ok(spy.mock.callCount() > 50 && held < 400_000, `${held} bytes of 4,000,000 are held`)
+    }
+  })
+
+  it('calls a chunk alone only if no other frame shares its buffer', () => {
+    const message = Buffer.alloc(60_000)
+    const chunks = [message, message.subarray(12), message.subarray(13), message.subarray(12, -1)]
+    assert.deepEqual(chunks.map(isAlone), [true, true, false, false])
+  })
+
+  it('holds no plain text while the connection beneath is full', async () => {
+    const ends = multiaddrConnectionPair()
+    const [near, far] = await Promise.all(
+      ['secureOutbound', 'secureInbound'].map(async (side, at) => {
+        const privateKey = await generateKeyPair('Ed25519')
+        const upgrader = { getStreamMuxers: () => new Map() }
+        const logger = { forComponent: () => ends[at].log }
+        const encrypter = noise()({ privateKey, peerId: peerIdFromPrivateKey(privateKey), upgrader, logger })
+        return (await encrypter[side](ends[at])).connection
+      })
+    )
+    encryptAtOnce(near, ends[0])
+    const reader = byteStream(far)
+    const scratch = Buffer.alloc(2000)
+    ends[0].onMuxerNeedsDrain()
+    for (const fill of [1, 2]) assert.equal(near.send(scratch.fill(fill)), false)
+    scratch.fill(0)
+    ends[0].onMuxerDrain()
+    const read = await reader.read({ bytes: 4000 })
+    assert.deepEqual([read.get(0), read.get(3999)], [1, 2])
+    for (const end of ends) end.abort(new Error('done'))
   })
 
   it('keeps data flowing through many windows, both ways at once', async () => {

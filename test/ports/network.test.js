@@ -85,6 +85,19 @@ for (const [name, createKit] of Object.entries({ libp2p: onLibp2p, memory: inMem
       assert.deepEqual(near.events, ['drain', 'drain'])
     })
 
+    it('only borrows the bytes that it sends, whether they leave at once, in part or later', async () => {
+      const [near, far] = await kit.connect(ada, bo)
+      const all = Buffer.from(new SeededRandom(1).bytes(1_600_000))
+      const scratch = Buffer.alloc(400_000)
+      for (let start = 0; start < all.length; start += scratch.length) {
+        all.copy(scratch, 0, start)
+        near.channel.send(scratch)
+        scratch.fill(0)
+      }
+      await kit.run(() => far.receivedBytes >= all.length)
+      assert.ok(far.received().equals(all))
+    })
+
     for (const [what, length] of Object.entries({ 'a few bytes': 5, 'a backlog': 5_000_000 })) {
       it(`closes after ${what}, and tells only the other end`, async () => {
         const [near, far] = await kit.connect(ada, bo)

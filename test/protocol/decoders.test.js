@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import fc from 'fast-check'
 import { Packr } from 'msgpackr'
 import { pack, unpack } from '../../dist/src/protocol/codec.js'
-import { frameBefore, frameMessage, MessageReader } from '../../dist/src/protocol/framing.js'
+import { frameMessage, MessageReader } from '../../dist/src/protocol/framing.js'
 import { limits } from '../../dist/src/protocol/limits.js'
 import { decodeValue, encodeValue } from '../../dist/src/protocol/values.js'
 import { holds, junk, mutated, values } from './arbitraries.js'
@@ -103,30 +103,19 @@ describe('MessageReader', () => {
     })
   })
 
-  it('keeps each message that ends in uncopied bytes whole until the next read', () => {
-    const tails = fc.array(fc.uint8Array({ maxLength: 40 }), { maxLength: 6 })
-    holds([tails, fc.array(fc.nat(60), { maxLength: 30, size: 'max' })], (list, sizes) => {
-      const stream = Buffer.concat(list.flatMap((tail) => [frameBefore([[4, 9, 0, new Uint8Array()]], tail), tail]))
+  it('keeps no view of a chunk, wherever it ends', () => {
+    holds([messages, fc.array(fc.nat(12), { maxLength: 60, size: 'max' })], (list, sizes) => {
+      const stream = streamOf(list)
       const reader = new MessageReader()
       let start = 0
-      const read = [...sizes, stream.length].flatMap((size) =>
-        reader.read(stream.subarray(start, (start += size))).map(([[, , , tail]]) => new Uint8Array(tail))
-      )
+      const read = [...sizes, stream.length].flatMap((size) => {
+        const chunk = stream.subarray(start, (start += size))
+        const completed = reader.read(chunk)
+        chunk.fill(0xff)
+        return completed
+      })
       assert.deepEqual(read, list)
     })
-  })
-
-  it('reuses the memory of pieces alone, whatever the length of another message says', () => {
-    const firstAfterSecond = (fields) => {
-      const reader = new MessageReader()
-      const [first] = ['one', 'two'].map((text) => {
-        reader.read(frameBefore([[...fields, new Uint8Array()]], Buffer.from(text)))
-        return reader.read(Buffer.from(text))[0][0].at(-1)
-      })
-      return first.toString()
-    }
-    assert.equal(firstAfterSecond([4, 3, 0]), 'two')
-    assert.equal(firstAfterSecond([0, 1]), 'one')
   })
 
   it('takes a message at the limit, and refuses a longer one from its prefix alone', () => {

@@ -58,7 +58,7 @@ export function channel(stream, onMessage) {
   stream.addEventListener('message', ({ data }) => {
     unread = Buffer.concat([unread, data.subarray()])
     while (unread.length >= 4) {
-      const end = 4 + (unread.readUInt32BE() & 0x7fff_ffff)
+      const end = 4 + unread.readUInt32BE()
       if (unread.length < end) return
       const message = unpack(unread.subarray(4, end))
       unread = unread.subarray(end)

@@ -51,7 +51,7 @@ function gateChannel(channel: Channel, clock: ProcessClock): Channel {
     peer: channel.peer,
     listen: (listener) =>
       channel.listen({
-        data: (chunk) => tell(() => listener.data(chunk)),
+        data: (chunk, isAlone) => tell(() => listener.data(chunk, isAlone)),
         drain: () => tell(() => listener.drain()),
         closed: () => tell(() => listener.closed())
       }),

@@ -1,0 +1,29 @@
+import assert from 'node:assert/strict'
+import { Wire } from '../../dist/src/delivery/wire.js'
+import { ANSWER, PIECE } from '../../dist/src/protocol/envelopes.js'
+import { frameMessage } from '../../dist/src/protocol/framing.js'
+
+const BYTES = Buffer.alloc(50_000, 7)
+const piece = [PIECE, BYTES.length, 0, BYTES]
+
+describe('freeing what a wire has read', () => {
+  function receive(frames, isAlone) {
+    const bodies = []
+    let listener
+    const channel = { listen: (given) => (listener = given) }
+    void new Wire({}, channel, { frame: ({ body }) => bodies.push(body), heard() {} })
+    const chunk = frameMessage(frames)
+    listener.data(chunk, isAlone)
+    listener.data(frameMessage([[ANSWER, 1, null, 0]]))
+    return { isFreed: chunk.length === 0, bodies }
+  }
+
+  it('frees a chunk that held only a piece', () => {
+    assert.deepEqual(receive([piece], true), { isFreed: true, bodies: [BYTES] })
+  })
+
+  it('leaves a chunk that holds a body, or that shares its memory', () => {
+    assert.deepEqual(receive([[ANSWER, 2, BYTES, 0], piece], true), { isFreed: false, bodies: [BYTES, BYTES] })
+    assert.deepEqual(receive([piece], false), { isFreed: false, bodies: [BYTES] })
+  })
+})
