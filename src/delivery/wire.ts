@@ -18,6 +18,14 @@ const BYTES_PER_TURN = 4 * PIECE_BYTES
 /** Far more than the open exchanges of a sound peer could need. */
 const MAX_UNREAD_FRAMES = 32 * limits.exchangesPerLink
 
+/** Bodies that came in pieces, and so have their memory to themselves. */
+const joinedBodies = new WeakSet<Uint8Array>()
+
+/** For the last reader of a body that a wire has delivered. */
+export function doneWith(body: Uint8Array): void {
+  if (body.length > LARGE_BYTES && joinedBodies.delete(body)) free(body)
+}
+
 export interface WireListener {
   frame(frame: Frame | Garbled): void
   /** Bytes have come, if not yet a whole frame. */
@@ -236,7 +244,7 @@ export class Wire {
 
   protected addPiece({ totalBytes, offset, bytes }: Piece): void {
     if (offset === 0) {
-      this.incoming = totalBytes <= limits.payloadBytes ? Buffer.allocUnsafe(totalBytes) : undefined
+      this.incoming = totalBytes <= limits.payloadBytes ? Buffer.allocUnsafeSlow(totalBytes) : undefined
       this.incomingBytes = 0
     }
     if (offset !== this.incomingBytes || offset + bytes.length > (this.incoming?.length ?? 0)) this.incoming = undefined
@@ -247,6 +255,7 @@ export class Wire {
   private readonly takePieces = (): Uint8Array | undefined => {
     const body = this.incoming?.length === this.incomingBytes ? this.incoming : undefined
     this.incoming = undefined
+    if (body) joinedBodies.add(body)
     return body
   }
 }

@@ -7,6 +7,7 @@ import { limits, SECOND } from '../../protocol/limits.ts'
 import { decodeValue } from '../../protocol/values.ts'
 import type { Route } from '../../routing/route.ts'
 import { pauseAfter } from '../breathing.ts'
+import { doneWith } from '../wire.ts'
 import type { Caller } from './caller.ts'
 import { learnFrom, learnFromReceipt, learnFromTimeout } from './learn.ts'
 import type { Leg, LegOwner } from './leg.ts'
@@ -251,6 +252,7 @@ export class Call extends Search implements LegOwner, ReaderHost {
 
   protected onResult(answer: Uint8Array, result: unknown, peer: string): void {
     this.settle(answer, result, peer)
+    doneWith(answer)
   }
 
   /** Gives up the oldest `count`. Returns whether any had left this node. */

@@ -13,6 +13,7 @@ import type { Bar } from '../../protocol/ports.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import { encodeValue } from '../../protocol/values.ts'
 import type { Retained } from '../retained.ts'
+import { doneWith } from '../wire.ts'
 import { ADMISSION, isShutOut, notOffered, notStarted, type Ruling } from './admission.ts'
 import type { Capabilities, Capability } from './capabilities.ts'
 import type { Nesting } from './handler-context.ts'
@@ -309,6 +310,8 @@ export class Jobs implements RunnerHost {
     const isKeyFree = job.keyRecord !== undefined && !job.receipt && !job.inbox && !(answer instanceof Uint8Array)
     job.answerWaiters(isKeyFree ? { ...answer, keyFree: true } : answer)
     if (job.onEnd) for (const action of job.onEnd) action()
+    // The store may still be writing a task's input.
+    if (!job.isTask) doneWith(job.request.body)
   }
 
   private reviewSoon(): void {
