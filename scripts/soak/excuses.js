@@ -47,8 +47,12 @@ export class Excuses {
     if (providers.length === 0) return false
     if (providers.every((life) => isLost(life.node))) return true
     if (sends.length === 0) return key !== undefined && isLost(this.#holderOf(call, providers))
-    if (!isIdempotent) return isLost(sends.at(-1).to) && (key !== undefined || end.outcome !== 'not-run')
-    return sends.at(-1).attempt >= call.maxAttempts && sends.every(({ to }) => isLost(to))
+    // Work that may have started waits for its provider, and may learn too late that it is free to go elsewhere.
+    const isOutOfTime = end.code === 'DEADLINE'
+    const stays = sends.filter(({ to, at }) => !isOutOfTime || at < end.at - MENDING_MS || isLost(to))
+    if (stays.length === 0 || !isLost(stays.at(-1).to)) return false
+    if (!isIdempotent) return isOutOfTime || key !== undefined || end.outcome !== 'not-run'
+    return stays.at(-1).attempt >= call.maxAttempts && stays.every(({ to }) => isLost(to))
   }
 
   /** A task outwaits a freeze, a partition and its sender's death. Only the death of its provider can end it. */

@@ -49,6 +49,19 @@ describe("the soak's verdict", () => {
     })
   }
 
+  it('blames a deadline on a lost provider only if that held the call until near the end', () => {
+    const covers = (movedAt) =>
+      excusesWith('partition', 'bo').coversCall({
+        ...failure({}),
+        sends: [
+          { to: 'bo', at: BEGINS, attempt: 1 },
+          { to: 'cy', at: movedAt, attempt: 1 }
+        ],
+        end: { at: AGREED, ok: false, code: 'DEADLINE', outcome: 'unknown' }
+      })
+    assert.deepEqual([covers(LIFTED), covers(BEGINS + 1000)], [true, false])
+  })
+
   it('lets a key fail while its holder is away, and for good only if that was killed over it', () => {
     const first = failure({ key: 'k', sentTo: ['bo'] })
     const during = failure({ key: 'k', startedAt: BEGINS + 1000 })
