@@ -4,11 +4,11 @@ import { capabilityNameSchema, type CapabilityOptions } from 'agent-reach'
 import type { WebSocket } from 'ws'
 import { z } from 'zod'
 import { parseWith } from '../common/shapes.ts'
-import { messageOf } from '../failure.ts'
+import { codeOf, messageOf } from '../failure.ts'
 import { formatJson } from '../json.ts'
 import { declaredOptionsSchema } from './config.ts'
 import type { Job } from './job.ts'
-import { reasonOf, reportSchema, type Reason, type ToAgent } from './messages.ts'
+import { reasonOf, OVER_THE_LIMIT, reportSchema, type Reason, type ToAgent } from './messages.ts'
 import type { Providers } from './providers.ts'
 import { asJson } from './read.ts'
 import type { Roster, Seat } from './roster.ts'
@@ -61,6 +61,12 @@ class SocketSeat implements Seat {
 const faultOf = (isReady: boolean, reason?: string | null) =>
   isReady ? undefined : `says that it is not ready${reason ? `: ${reason}` : ''}`
 
+/** A message that is too long is never read, so nothing says which job it was about. */
+const describeBreach = (error: Error) =>
+  codeOf(error) === 'WS_ERR_UNSUPPORTED_MESSAGE_LENGTH'
+    ? `sent a message that is ${OVER_THE_LIMIT}`
+    : `broke the WebSocket protocol (${error.message})`
+
 export class SocketAgent {
   private readonly socket: WebSocket
   private readonly stream: Duplex
@@ -74,7 +80,7 @@ export class SocketAgent {
     this.stream = stream
     this.providers = providers
     socket.on('message', (data: Buffer) => this.hear(data))
-    socket.on('error', (error) => this.leave(`broke the WebSocket protocol (${error.message})`))
+    socket.on('error', (error) => this.leave(describeBreach(error)))
     stream.on('drain', () => this.seats.forEach(({ roster }) => roster?.advance()))
     socket.on('close', () => this.leave('closed its WebSocket'))
   }

@@ -175,6 +175,11 @@ describe("the A2A bridge, with the SDK's server behind it", () => {
     assert.ok((await agent.call('x')) === large)
   })
 
+  it('names the limit when a bare message is more than the SDK reads', async () => {
+    const agent = await bridged((_text, { reply }) => reply([{ text: 'x'.repeat(5 * 2 ** 20) }]))
+    await assert.rejects(agent.call('x'), { code: 'TOO_LARGE', final: true, message: /limit of 4 MiB/ })
+  })
+
   it('fails idempotent work over when an agent dies, withdraws the agent, and takes it back', async () => {
     const settings = { prefix: 'twin', idempotent: ['*'], checkEvery: '50ms' }
     const doomed = await bridged((_text, { begin }) => (begin(), doomed.stop(), never), {}, settings)

@@ -37,6 +37,14 @@ describe('an agent with a WebSocket', () => {
     }
   })
 
+  it('names the limit when a message is too long', async () => {
+    const agent = await connect('wordy')
+    const calling = sidecar.call('wordy')
+    await agent.next()
+    agent.socket.send(Buffer.alloc(25 * 2 ** 20))
+    await assert.rejects(calling, { code: 'UNREACHABLE', outcome: 'unknown', message: /limit of 24 MiB/ })
+  })
+
   it('leaves other offers of an upgrade to be served as plain requests', async () => {
     const headers = { ...AUTHORIZED, connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'http2-settings': '' }
     const sent = request(`${sidecar.http.url}/v1/work`, { method: 'POST', headers })

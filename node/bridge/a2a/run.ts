@@ -19,6 +19,8 @@ import { Broken, NotA2a, Oversized } from './fetch.ts'
 import { isWhole, outgoingFor, plainOf, type Outgoing } from './values.ts'
 
 const POLL_MS = { first: 5, most: 1000 }
+/** The SDK's error has no class or code of its own, and its clients take no other limit. */
+const EVENT_TOO_LONG = /^SSE .* exceeded the maximum allowed size/
 const REATTACH = { tries: 4, everyMs: 250 }
 /** For a request that starts no work. */
 const PATIENCE_MS = 10_000
@@ -242,6 +244,8 @@ export class Run {
     }
     if (error instanceof Broken) return job.lose(error.message)
     if (error instanceof Oversized) return job.garbled(error.message, 'TOO_LARGE')
+    if (EVENT_TOO_LONG.test(messageOf(error)))
+      return job.garbled('an event that is over the limit of 4 MiB. It can send more in a task', 'TOO_LARGE')
     if (error instanceof NotA2a) {
       const message = `${agent} ${error.message}`
       const { statusCode: status = 0 } = error.response
