@@ -1,14 +1,15 @@
 /** One side of one limit, on real nodes. A third node calls the provider all the while, and must always be answered. */
 import assert from 'node:assert/strict'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { RealTeam } from '../../test/helpers/real-team.js'
+import { HiddenTeam } from '../../test/relay/hidden-team.js'
 import { seconds } from '../scale/report.js'
+import { refusals, step } from './parts.js'
 import { trials } from './trials.js'
 
-const [name, side] = process.argv.slice(2)
+const [name, side, refusalMs] = process.argv.slice(2)
 const { [side]: size, attempt, refusal, most } = trials[name]
 
-const team = new RealTeam()
+const team = new HiddenTeam()
 const [provider, caller, bystander] = [
   await team.create({ name: 'provider' }),
   await team.create({ name: 'caller' }),
@@ -28,7 +29,7 @@ void (async () => {
 })()
 
 async function judge() {
-  const trying = (async () => attempt(size, { team, provider, caller }))()
+  const trying = step(() => attempt(size, { team, provider, caller }))
   if (most !== undefined) {
     const reached = await trying
     const [least, utmost] = side === 'below' ? [size, size] : [trials[name].below, most]
@@ -49,6 +50,9 @@ const startedAt = performance.now()
 const outcome = await judge()
 const tookMs = performance.now() - startedAt
 await standBy()
+const slowestRefusalMs = Math.round(refusals.slowestMs ?? 0)
+assert.ok(slowestRefusalMs <= Number(refusalMs), `A refusal took ${slowestRefusalMs} ms, and may take ${refusalMs}.`)
+const summary = refusals.slowestMs === undefined ? outcome : `${outcome} within ${slowestRefusalMs} ms`
 const peak = Math.round(process.resourceUsage().maxRSS / 1024)
-console.log(`${outcome.padEnd(22)} in ${seconds(tookMs)}; ${peak} MiB; other calls within ${seconds(slowestMs)}`)
+console.log(`${summary.padEnd(34)} ${seconds(tookMs)} in all; ${peak} MiB; other calls within ${seconds(slowestMs)}`)
 process.exit()

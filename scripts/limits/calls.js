@@ -2,12 +2,9 @@ import assert from 'node:assert/strict'
 import { ReachError } from 'agent-reach'
 import { createSimulation } from 'agent-reach/testing'
 import { eventually } from '../../test/helpers/real-team.js'
-import { all, forgone, held, holding, inTurn, KiB, MiB, plateau, refused, times } from './parts.js'
+import { all, forgone, held, holding, inTurn, KiB, nearly, never, plateau, refused, times } from './parts.js'
 
 const DAY = 86_400_000
-const never = () => new Promise(() => {})
-/** With the few bytes that encoding adds, just under so many MiB. */
-const nearly = (mebibytes) => new Uint8Array(mebibytes * MiB - 64)
 
 function run({ provider, caller }, handler, options) {
   provider.provide('trial', handler)
@@ -120,6 +117,12 @@ export const callTrials = {
   ),
   'timeoutMs, in days': refused([20, 365], 'INVALID_OPTION', /timeoutMs.*(20 days|1728000000)/, (size, { caller }) =>
     caller.call('echo', 0, { timeoutMs: size * DAY })
+  ),
+  'delayMs, in days': refused([20, 365], 'INVALID_OPTION', /delayMs.*(20 days|1728000000)/, (size, { caller }) =>
+    caller.send('echo', 0, { delayMs: size * DAY })
+  ),
+  fallbacks: refused([8, 10_000], 'INVALID_OPTION', /fallback.*8\b/, (size, { caller }) =>
+    caller.call('absent', 0, { fallback: times(size, (index) => `absent${index}`).with(-1, 'echo') })
   ),
   attempts: refused([100, 1e6], 'INVALID_OPTION', /attempts.*100\b/, (attempts, { caller }) =>
     caller.call('echo', 0, { attempts })

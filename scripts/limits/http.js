@@ -3,7 +3,7 @@ import { createServer } from 'node:http'
 import { text } from 'node:stream/consumers'
 import { serveHttp } from '../../dist/node/http/server.js'
 import { Client, SETTINGS } from '../../test/http/client.js'
-import { all, held, inTurn, KiB, MiB, plateau, refused } from './parts.js'
+import { all, held, inTurn, KiB, padded, plateau, refusalOf, refused } from './parts.js'
 
 /** Gives `attempt` a way to make requests of the caller's API. Each rejects with its status as the code, or is left open. */
 const overHttp = (attempt) => async (size, nodes) => {
@@ -11,7 +11,7 @@ const overHttp = (attempt) => async (size, nodes) => {
   return attempt(size, async (...request) => {
     const [response] = await once(client.open(...request), 'response')
     const { statusCode: code } = response
-    if (code >= 400) throw Object.assign(new Error(JSON.parse(await text(response)).detail), { code })
+    if (code >= 400) throw refusalOf(code, JSON.parse(await text(response)).detail)
   })
 }
 
@@ -20,9 +20,7 @@ export const httpTrials = {
     [24, 512],
     413,
     /24 MiB/,
-    overHttp((size, request) =>
-      request('POST', '/v1/call/echo', { raw: Buffer.alloc(size * MiB, ' ').fill('1', 0, 1) })
-    )
+    overHttp((size, request) => request('POST', '/v1/call/echo', { raw: padded('1', size) }))
   ),
   'HTTP: headers, in KiB': refused(
     [63, 1024],
@@ -35,6 +33,12 @@ export const httpTrials = {
     413,
     /10000 digits/,
     overHttp((size, request) => request('POST', '/v1/call/echo', { raw: '7'.repeat(size) }))
+  ),
+  'HTTP: waitMs, in minutes': refused(
+    [5, 600],
+    400,
+    /waitMs.*(300000|5 minutes)/,
+    overHttp((size, request) => request('POST', `/v1/send/echo?waitMs=${size * 60_000}`))
   ),
   'HTTP: open streams': refused(
     [4096, 8192],

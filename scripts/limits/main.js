@@ -1,4 +1,4 @@
-/** Tries the limits of docs/limits.md, each in a process of its own with a cap on memory and time. Needs Linux. */
+/** Tries the limits that the docs state, each in a process of its own with a cap on memory and time. Needs Linux. */
 import { spawnSync } from 'node:child_process'
 import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
@@ -12,15 +12,17 @@ program
   .argument('[words...]', 'tries only the limits whose names hold one of these')
   .option('--memory <MiB>', 'the most that each process may allocate', from(1), 3072)
   .option('--seconds <count>', 'the longest that each may take', from(1), 90)
+  .option('--refusal-ms <count>', 'the longest that a refusal may take', from(1), 5000)
   .parse()
-const { memory, seconds } = program.opts()
+const { memory, seconds, refusalMs } = program.opts()
 const isChosen = (name) => program.args.length === 0 || program.args.some((words) => name.includes(words))
 const chosen = Object.keys(trials).filter(isChosen)
 if (chosen.length === 0) program.error(`No limit has such a name. They are: ${Object.keys(trials).join('; ')}.`)
 
 function attempt(name, side) {
   const folder = mkdtempSync(join(tmpdir(), 'reach-limits-'))
-  const command = [`--data=${memory * 2 ** 20}`, process.execPath, join(import.meta.dirname, 'attempt.js'), name, side]
+  const script = join(import.meta.dirname, 'attempt.js')
+  const command = [`--data=${memory * 2 ** 20}`, process.execPath, script, name, side, refusalMs]
   const { status, signal, error, stdout, stderr } = spawnSync('prlimit', command, {
     env: { PATH: process.env.PATH, TMPDIR: folder },
     timeout: seconds * 1000,

@@ -31,6 +31,16 @@ export const teamTrials = {
   'a description': refused([4096, 1e7], 'INVALID_OPTION', /description.*4096/, (size, nodes) =>
     provideMany(nodes, 1, { description: 'd'.repeat(size) })
   ),
+  "a capability's name": refused([128, 1e7], 'INVALID_OPTION', /128/, (size, { provider, caller }) => {
+    provider.provide('n'.repeat(size), () => {})
+    return caller.call('n'.repeat(size), 0, { waitForProvider: true })
+  }),
+  "an agent's name": refused([64, 1e7], 'INVALID_OPTION', /64/, async (size, { team }) =>
+    (await team.create({ name: 'n'.repeat(size) })).call('echo', 0, { waitForProvider: true })
+  ),
+  aliases: refused([16, 10_000], 'INVALID_OPTION', /aliases.*16/, (size, nodes) =>
+    provideMany(nodes, 1, { aliases: times(size, (index) => `alias${index}`) })
+  ),
   'a schema, in KiB': refused([1023, 65_536], 'TOO_LARGE', /1 MiB/, async (size, nodes) => {
     await provideMany(nodes, 1, { input: { type: 'string', description: 'd'.repeat(size * KiB) } })
     await eventually(async () => (await nodes.caller.find('many0'))[0]?.input?.description.length === size * KiB)

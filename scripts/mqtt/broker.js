@@ -24,6 +24,11 @@ export class Broker {
   log = ''
   #clients = []
 
+  /** `launcher` begins the broker's command line. */
+  constructor({ maxPacketBytes = MAX_PACKET_BYTES, launcher = [] } = {}) {
+    Object.assign(this, { maxPacketBytes, launcher })
+  }
+
   /** Again, for a restart on the same port and state. */
   async start() {
     this.port ??= await freePort()
@@ -38,7 +43,7 @@ export class Broker {
       persistence: true,
       persistence_location: `${this.folder}/`,
       max_queued_messages: 0,
-      max_packet_size: MAX_PACKET_BYTES,
+      max_packet_size: this.maxPacketBytes,
       set_tcp_nodelay: true,
       log_type: 'all'
     }
@@ -50,7 +55,8 @@ export class Broker {
     )
     this.log = ''
     const env = { PATH: `${process.env.PATH}:/usr/sbin` }
-    this.child = spawn('mosquitto', ['-c', config], { env, stdio: ['ignore', 'ignore', 'pipe'] })
+    const [program, ...args] = [...this.launcher, 'mosquitto', '-c', config]
+    this.child = spawn(program, args, { env, stdio: ['ignore', 'ignore', 'pipe'] })
     this.child.stderr.on('data', (text) => (this.log += text))
     await once(this.child, 'spawn')
     await eventually(

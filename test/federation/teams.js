@@ -91,7 +91,7 @@ class Side {
   }
 }
 
-function tap(channel) {
+export function tap(channel) {
   const reader = new MessageReader()
   const end = { messages: [], isClosed: false, say: (message) => channel.send(frameMessage(message)) }
   channel.listen({
@@ -102,7 +102,7 @@ function tap(channel) {
   return end
 }
 
-function linkOver(world, end, run) {
+export function linkOver(world, end, run) {
   const frames = () => end.messages.flat().map((raw) => decodeFrame(raw, () => undefined))
   const send = (frame) => end.say([encodeFrame(frame)])
   let lastId = 0
