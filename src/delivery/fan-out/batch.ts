@@ -1,5 +1,6 @@
 /** Encoded events as the input of one call: each with its length before it. */
 import { asBuffer } from '../../protocol/codec.ts'
+import { fillsItsBuffer, free } from '../../protocol/free.ts'
 import { limits } from '../../protocol/limits.ts'
 import { encodeValue } from '../../protocol/values.ts'
 
@@ -15,7 +16,9 @@ export function encodeBatch(events: readonly Uint8Array[]): Uint8Array {
     batch.set(event, at)
     at += event.length
   }
-  return encodeValue(batch)
+  const body = encodeValue(batch)
+  if (fillsItsBuffer(batch)) free(batch)
+  return body
 }
 
 /** One at a time, so that the work is spread as the handling is. Throws on a batch that is cut short. */

@@ -4,6 +4,7 @@ import type { EventContext, EventHandler, SubscribeOptions, Subscription } from 
 import { checkOptions } from '../../protocol/check-options.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { libraryError, messageOf } from '../../protocol/errors.ts'
+import { free } from '../../protocol/free.ts'
 import { checkSubscribedName, SHORT_NAME, type EventRole } from '../../protocol/names.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import { decodeValue } from '../../protocol/values.ts'
@@ -99,6 +100,8 @@ export class Subscriptions {
       if (now - startedAt >= BATCH_MS) break
       slicedAt = clock.now()
     }
+    // Decoding gave this its own copy, and each event another of any bytes in it.
+    free(batch)
     return taken
   }
 
