@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import { doneWith, Wire } from '../../dist/src/delivery/wire.js'
 import { ANSWER, PIECE } from '../../dist/src/protocol/envelopes.js'
 import { frameMessage } from '../../dist/src/protocol/framing.js'
-import { startTeam } from './team.js'
+import { startTeam } from '../tasks/team.js'
 
 const BYTES = Buffer.alloc(200_000, 7)
 const piece = [PIECE, BYTES.length, 0, BYTES]
@@ -45,5 +45,12 @@ describe('freeing what a wire has read', () => {
     for (const options of [{}, { key: 'once' }, { key: 'once' }])
       kept.push(await team.run(team.caller.node.call('keep', input, options)))
     assert.deepEqual(kept, [input, input, input, input, input])
+  })
+
+  it('leaves a task its input and its result, which go to the store', async () => {
+    const team = await startTeam()
+    const input = new Uint8Array(BYTES)
+    await team.provideEcho({ idempotent: true })
+    assert.deepEqual(await team.result(await team.send('echo', input)), input)
   })
 })

@@ -252,7 +252,8 @@ export class Call extends Search implements LegOwner, ReaderHost {
 
   protected onResult(answer: Uint8Array, result: unknown, peer: string): void {
     this.settle(answer, result, peer)
-    doneWith(answer)
+    // The result of a task has yet to be stored.
+    if (this.order.task === undefined) doneWith(answer)
   }
 
   /** Gives up the oldest `count`. Returns whether any had left this node. */
