@@ -52,6 +52,8 @@ export class Excuses {
     const stays = sends.filter(({ to, at }) => !isOutOfTime || at < end.at - MENDING_MS || isLost(to))
     if (stays.length === 0 || !isLost(stays.at(-1).to)) return false
     if (!isIdempotent) return isOutOfTime || key !== undefined || end.outcome !== 'not-run'
+    // A key that has a result must give that one, so it cannot fail over.
+    if (key !== undefined && this.#earlierCalls(call).some((other) => other.end?.ok)) return true
     return stays.at(-1).attempt >= call.maxAttempts && stays.every(({ to }) => isLost(to))
   }
 

@@ -71,6 +71,13 @@ describe("the soak's verdict", () => {
     assert.deepEqual([covers('crash', 'bo', later), covers('freeze', 'bo', later)], [true, false])
   })
 
+  it('expects idempotent work under a key to fail over, unless the key has a result', () => {
+    const repeat = failure({ capability: 'again', key: 'k', sentTo: ['bo'] })
+    const first = { ...repeat, startedAt: 0, end: { at: 1, ok: true } }
+    const covers = (calls) => excusesWith('partition', 'bo', calls).coversCall(repeat)
+    assert.deepEqual([covers([first, repeat]), covers([repeat])], [true, false])
+  })
+
   it('blames a dead letter only on the death of its provider', () => {
     const covers = (kind, victim, task) =>
       excusesWith(kind, victim).coversTask(
