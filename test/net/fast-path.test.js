@@ -4,13 +4,14 @@ import { mkdtemp, rm } from 'node:fs/promises'
 import { Socket } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { PassThrough } from 'node:stream'
 import { mock } from 'node:test'
 import { generateKeyPair } from '@libp2p/crypto/keys'
-import { noise } from '@libp2p/noise'
 import { peerIdFromPrivateKey } from '@libp2p/peer-id'
 import { byteStream, multiaddrConnectionPair } from '@libp2p/utils'
 import { createNode } from 'agent-reach'
-import { encryptAtOnce, isAlone } from '../../dist/src/net/fast-path.js'
+import { isAlone } from '../../dist/src/net/fast-path.js'
+import { membersOnlyNoise } from '../../dist/src/net/membership.js'
 
 const CALLS = 500
 
@@ -90,6 +91,9 @@ describe('the tuned path through libp2p', () => {
 
   it('holds no plain text while the connection beneath is full', async () => {
     const ends = multiaddrConnectionPair()
+    for (const [at, end] of ends.entries())
+      end.socket = new PassThrough().on('data', (bytes) => setImmediate(() => ends[1 - at].onData(bytes)))
+    const noise = () => membersOnlyNoise({ credential: Buffer.of(1), admit: () => ({}) }, new Map(), false)
     const [near, far] = await Promise.all(
       ['secureOutbound', 'secureInbound'].map(async (side, at) => {
         const privateKey = await generateKeyPair('Ed25519')
@@ -99,7 +103,6 @@ describe('the tuned path through libp2p', () => {
         return (await encrypter[side](ends[at])).connection
       })
     )
-    encryptAtOnce(near, ends[0])
     const reader = byteStream(far)
     const scratch = Buffer.alloc(2000)
     ends[0].onMuxerNeedsDrain()
