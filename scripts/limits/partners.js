@@ -62,6 +62,8 @@ async function bareNodes(count, nodes) {
 const bareLinks = async (count, nodes) => Promise.all((await bareNodes(count, nodes)).map(({ link }) => link()))
 const stayOpen = (ends) => plateau(() => ends.filter(({ isClosed }) => !isClosed).length)
 
+const isBusy = ({ code, message }, limit) => code === 'BUSY' && limit.test(message)
+
 const granting = (kind) => async (size, nodes) => {
   await partnerOf(nodes)
   const names = times(size, (index) => `name${index}`).with(0, 'hold')
@@ -133,7 +135,7 @@ export const partnerTrials = {
       times(512, (index) => links[index % links.length].request('hold'))
       await eventually(() => answers().length === 512 * (round + 1))
     })
-    return answers().filter(({ body }) => body.code !== 'BUSY').length
+    return answers().filter(({ body }) => !isBusy(body, /16384 open calls and unconfirmed/)).length
   }),
   'partners: inputs held, in MiB': held([128, 512], 128, async (size, nodes) => {
     const input = nearly(8)
@@ -142,12 +144,13 @@ export const partnerTrials = {
   }),
   'partners: results not taken, in MiB': held([128, 256], 128 + 1, async (size, nodes) => {
     const links = await bareLinks(8, nodes)
-    let [runs, refusals] = [0, 0]
+    let runs = 0
     nodes.provider.provide('hold', () => (runs++, nearly(1)))
-    nodes.provider.observe(({ type }) => (refusals += type === 'job.refused'))
+    const isRefusal = ({ kind, body }) => kind === ANSWER && isBusy(body, /128 MiB of results/)
+    const refusals = () => links.flatMap((link) => link.frames()).filter(isRefusal).length
     await inTurn(size, (index) => {
       links[index % links.length].request('hold')
-      return eventually(() => runs + refusals > index)
+      return eventually(() => runs + refusals() > index)
     })
     return runs
   }),
@@ -156,7 +159,7 @@ export const partnerTrials = {
     for (const link of links) link.send({ kind: PIECE, totalBytes: 16 * MiB, offset: 0, bytes: new Uint8Array(KiB) })
     return 16 * (await stayOpen(links))
   }),
-  'partners: a store of 64 MiB, in MiB': refused([31, 64], 'STORE_FULL', /no room to store/, async (size, nodes) => {
+  'partners: a store of 64 MiB, in MiB': refused([31, 64], 'STORE_FULL', /store is 50% full/, async (size, nodes) => {
     const small = await nodes.team.create({ name: 'small', maxStoredBytes: 64 * MiB })
     small.provide('hold', () => nearly(1))
     const shop = await (await partnerOf(nodes)).create({ name: 'shop' })

@@ -5,7 +5,7 @@ import { socketOf } from '../../dist/src/net/stream-socket.js'
 import { tap } from '../../test/federation/teams.js'
 import { eventually } from '../../test/helpers/real-team.js'
 import { HiddenTeam } from '../../test/relay/hidden-team.js'
-import { admitted, all, held, inTurn, refusalOf, refused, step } from './parts.js'
+import { admitted, all, held, inTurn, refused, step } from './parts.js'
 
 /** The most that a relay keeps for one node. */
 const RESERVATIONS_EACH = 4
@@ -25,7 +25,7 @@ async function guestOf(side, { addresses }) {
       ping()
       setInterval(ping, PING_MS)
       await eventually(() => line.isClosed || line.messages.some(({ kind }) => kind === 'reserved'))
-      if (line.isClosed) throw refusalOf('closed', 'The relay closed the channel.')
+      if (line.isClosed) throw Object.assign(new Error('The relay closed the channel.'), line.messages.at(-1))
     }
   }
 }
@@ -41,19 +41,19 @@ async function startRelay({ team }) {
   }
 }
 
-const reservations = (side) => async (size, nodes) => {
+const reservations = (side, most) => async (size, nodes) => {
   const guests = await (await startRelay(nodes))(size / RESERVATIONS_EACH, side)
   const reserve = (index) => guests[index % guests.length].reserve()
-  return admitted(size, 16, reserve, ({ code }) => code === 'closed')
+  return admitted(size, 16, reserve, ({ kind, limit }) => kind === 'full' && limit === most)
 }
 
-/** From so many guests of one side, to so many of the relay's team. */
-const circuits = (side, callerCount, calleeCount) => async (size, nodes) => {
+/** From so many guests of one side, to so many of the relay's team. Each refusal must name the `limit`. */
+const circuits = (side, callerCount, calleeCount, limit) => async (size, nodes) => {
   const makeGuests = await startRelay(nodes)
   const [callers, callees] = [await makeGuests(callerCount, side), await makeGuests(calleeCount, 'own')]
   await all(callerCount + calleeCount, (index) => [...callers, ...callees][index].reserve())
   const dial = (index) => callers[index % callerCount].dial(callees[index % calleeCount])
-  return admitted(size, 32, dial, ({ reason }) => reason === 'silent')
+  return admitted(size, 32, dial, ({ reason }) => reason === limit)
 }
 
 export const relayTrials = {
@@ -62,11 +62,11 @@ export const relayTrials = {
     const hidden = await step(() => team.create({ name: 'hidden', via: relays.map(({ addresses }) => addresses[0]) }))
     await eventually(() => hidden.addresses.filter((address) => address.includes('/p2p-circuit')).length === size)
   }),
-  'relays: reservations of the team': held([2048, 2560], 2048, reservations('own')),
-  'relays: reservations of a partner': held([256, 512], 256, reservations('partner')),
-  'relays: circuits of the team': held([8192, 12_288], 8192, circuits('own', 32, 32)),
-  'relays: circuits of a partner': held([1024, 4096], 1024, circuits('partner', 16, 16)),
-  'relays: circuits from one node': held([512, 2048], 512, circuits('own', 1, 8)),
-  'relays: circuits to one node': held([512, 2048], 512, circuits('own', 8, 1)),
-  "relays: a partner's circuits to one node": held([256, 1024], 256, circuits('partner', 4, 1))
+  'relays: reservations of the team': held([2048, 2560], 2048, reservations('own', 2048)),
+  'relays: reservations of a partner': held([256, 512], 256, reservations('partner', 256)),
+  'relays: circuits of the team': held([8192, 12_288], 8192, circuits('own', 32, 32, 'team-full')),
+  'relays: circuits of a partner': held([1024, 4096], 1024, circuits('partner', 16, 16, 'partner-full')),
+  'relays: circuits from one node': held([512, 2048], 512, circuits('own', 1, 8, 'node-full')),
+  'relays: circuits to one node': held([512, 2048], 512, circuits('own', 8, 1, 'node-full')),
+  "relays: a partner's circuits to one node": held([256, 1024], 256, circuits('partner', 4, 1, 'share-full'))
 }

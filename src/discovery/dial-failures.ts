@@ -1,7 +1,19 @@
 /** Why a dial failed, in words that follow the address and say what to do. */
-import type { DialFailure } from '../protocol/ports.ts'
+import { limits } from '../protocol/limits.ts'
+import type { CircuitLimit, DialFailure } from '../protocol/ports.ts'
+
+const behindFullRelay = (most: number, whose: string) =>
+  `is behind a relay that is at its limit of ${most} circuits ${whose}. Add a relay, or open a direct path`
+
+export const FULL_RELAY_EXPLANATIONS: Record<CircuitLimit, string> = {
+  'team-full': behindFullRelay(limits.relay.circuits, 'for its own team'),
+  'partner-full': behindFullRelay(limits.partner.circuits, 'for one partner'),
+  'node-full': behindFullRelay(limits.relay.circuitsPerNode, 'to or from one node'),
+  'share-full': behindFullRelay(limits.relay.circuitsPerNode / 2, 'from other teams to one node')
+}
 
 export const DIAL_EXPLANATIONS: Record<DialFailure, string> = {
+  ...FULL_RELAY_EXPLANATIONS,
   absent: 'has no node listening',
   silent: 'does not answer',
   self: 'is this node',

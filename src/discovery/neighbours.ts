@@ -2,7 +2,14 @@
 import { sample } from '../protocol/chance.ts'
 import { Chores } from '../protocol/chores.ts'
 import type { NodeContext } from '../protocol/context.ts'
-import { reasonOf, type Channel, type DialFailure, type PeerHint, type Target } from '../protocol/ports.ts'
+import {
+  isInconclusive,
+  reasonOf,
+  type Channel,
+  type DialFailure,
+  type PeerHint,
+  type Target
+} from '../protocol/ports.ts'
 import type { Catalog, Entry } from './catalog.ts'
 import { LostPeers } from './lost-peers.ts'
 import { Neighbour } from './neighbour.ts'
@@ -126,7 +133,7 @@ export class Neighbours {
     const failure = this.unreached.add(entry)
     if (failure === 'known') return
     // Silence may be the fault of one path, and then the refutation comes by another, as it has for one in doubt.
-    this.options.suspect(entry, (met !== 'silent' && failure === 'news') || this.isAlone)
+    this.options.suspect(entry, (!isInconclusive(met) && failure === 'news') || this.isAlone)
     if (entry.suspected) this.lost.remember(peer)
   }
 

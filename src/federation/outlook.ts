@@ -1,4 +1,5 @@
 /** What to expect of a partner's capability for which no provider is in reach, and how to say why. */
+import { FULL_RELAY_EXPLANATIONS } from '../discovery/dial-failures.ts'
 import { listUpTo, quote } from '../protocol/errors.ts'
 import { refusal, type Failure } from '../protocol/failure.ts'
 import { partnerIn, unqualified } from '../protocol/names.ts'
@@ -10,6 +11,7 @@ const NAMES_SHOWN = 5
 const UNKNOWN_ADDRESS = 'has no node at any address that is known here. Check that it runs, or add its newest card'
 
 const FAULTS: Partial<Record<DialFailure, string>> = {
+  ...FULL_RELAY_EXPLANATIONS,
   silent: 'does not answer',
   certificate: 'has a TLS certificate that is not trusted here',
   vacant: 'has no node at the relay that its card names. Check that one runs',

@@ -3,11 +3,14 @@ import type { Hop } from '../protocol/envelopes.ts'
 import type { Failure } from '../protocol/failure.ts'
 import { partnerIn, qualify, unqualified } from '../protocol/names.ts'
 import type { Partner } from './partners.ts'
+import { OVER_QUOTA } from './quotas.ts'
 
 export const NOT_GRANTED = 'The partner has not granted this to this team.'
 
 /** What a node says of the request itself. */
 const ABOUT_THE_REQUEST = new Set(['INVALID_INPUT', 'KEY_CONFLICT', 'DEADLINE', 'CANCELED', 'UNREACHABLE'])
+
+const ABOUT_ITS_QUOTAS = new Set(Object.values(OVER_QUOTA).map(({ message }) => message))
 
 /** Codes that a nested call or a crash leaves on a handler's error. With any other, the handler chose its words. */
 const FROM_WITHIN =
@@ -21,8 +24,8 @@ const SAID_INSTEAD = new Map([
   ['LOOP', 'The chain of calls is too deep, or would wait for itself. Look for a cycle between the two teams.']
 ])
 
-export function isPassedOn({ code, thrown }: Failure): boolean {
-  return thrown ? !FROM_WITHIN.test(code) : ABOUT_THE_REQUEST.has(code)
+export function isPassedOn({ code, thrown, message }: Failure): boolean {
+  return thrown ? !FROM_WITHIN.test(code) : ABOUT_THE_REQUEST.has(code) || ABOUT_ITS_QUOTAS.has(message)
 }
 
 /** Keeps what decides a retry. */

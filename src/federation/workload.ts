@@ -12,13 +12,12 @@ import { decodeValue } from '../protocol/values.ts'
 import { mayRequest } from '../trust/invite-limits.ts'
 import type { OwnManifest } from './own-manifest.ts'
 import type { Partner, Partners } from './partners.ts'
+import { OVER_QUOTA } from './quotas.ts'
 import { showsSchema } from './share.ts'
 import { NOT_GRANTED } from './withhold.ts'
 
 export const DENIED = refusal('DENIED', NOT_GRANTED, { final: true })
 const CUT_OFF = failure('DENIED', 'unknown', NOT_GRANTED, { final: true })
-const BUSY = refusal('BUSY', 'This partner is at its limit here.', { retryAfterMs: 100 })
-const STORE_FULL = refusal('STORE_FULL', "The store has no more room for partners' work.")
 /** An encoded hash is shorter. */
 const MOST_HASH_BYTES = 64
 
@@ -67,13 +66,9 @@ export class Workload {
 
   /** Each limit is below the node's own, so that a partner cannot crowd out the team. */
   limit(job: Job): Failure | undefined {
-    const { heldBytes, jobs, queuedJobs } = limits.partner
     for (const { session } of job.waiters) this.sessions.add(session)
-    const isQueueFull = job.capability!.queue.size >= queuedJobs
-    if (isQueueFull || this.open.size > jobs || this.inputBytes > heldBytes || this.unconfirmedBytes() > heldBytes)
-      return this.refuse(job, 'limit', BUSY)
-    const isStoreFull = job.keyRecord !== undefined && this.host.jobs.retained.isFullForPartners
-    return isStoreFull ? this.refuse(job, 'limit', STORE_FULL) : undefined
+    const overQuota = this.overQuota(job)
+    return overQuota && this.refuse(job, 'limit', overQuota)
   }
 
   /** Queued work is refused. Running work is signalled, and its caller hears no more of it. */
@@ -86,6 +81,15 @@ export class Workload {
       if (!job.isUnstarted) for (const waiter of job.waiters) waiter.session.cutOff(waiter, CUT_OFF)
       this.host.jobs.stopJob(job, DENIED)
     }
+  }
+
+  private overQuota(job: Job): Failure | undefined {
+    const { heldBytes, jobs, queuedJobs } = limits.partner
+    if (this.open.size > jobs) return OVER_QUOTA.jobs
+    if (this.inputBytes > heldBytes) return OVER_QUOTA.inputs
+    if (this.unconfirmedBytes() > heldBytes) return OVER_QUOTA.results
+    if (job.capability!.queue.size >= queuedJobs) return OVER_QUOTA.queue
+    return job.keyRecord !== undefined && this.host.jobs.retained.isFullForPartners ? OVER_QUOTA.store : undefined
   }
 
   private faultOf({ caller, request: { capability, body } }: Job): PartnerRefusal | undefined {

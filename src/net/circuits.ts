@@ -11,7 +11,7 @@ import { unlessAborted } from '../protocol/chores.ts'
 import { pack, unpack } from '../protocol/codec.ts'
 import { limits } from '../protocol/limits.ts'
 import { PEER_ID } from '../protocol/names.ts'
-import { DialError } from '../protocol/ports.ts'
+import { CIRCUIT_LIMITS, DialError } from '../protocol/ports.ts'
 import { circuitOf, withoutPeerId } from './addresses.ts'
 import { HOP, PROTOCOLS, STOP } from './protocols.ts'
 import type { Carrier, Inlet } from './socket-transport.ts'
@@ -24,7 +24,7 @@ export const HOP_MESSAGE = { maxDataLength: 1024 }
 export type HopRequest = { to: string } | { team: string }
 
 const answerSchema = z.object({
-  status: z.enum(['ok', 'absent', 'full']),
+  status: z.enum(['ok', 'absent', ...CIRCUIT_LIMITS]),
   guests: z.array(z.string().regex(PEER_ID)).max(limits.relay.introductions).default([])
 })
 export type HopAnswer = z.input<typeof answerSchema>
@@ -54,8 +54,20 @@ export function reservationOf(all: Connections, id: string): Connection | undefi
   return all.getConnections(peerIdFromString(id)).findLast((each) => holdsReservation(each, 'inbound'))
 }
 
-export function openStop(guest: Connection): Promise<Stream> {
-  return guest.newStream(STOP, { signal: AbortSignal.timeout(HOP_TIMEOUT_MS) })
+/** Asked after a failure, whose error does not tell: both ends enforce `streamLimits`, and the far one only resets. */
+function isAtStreamLimit({ streams }: Connection, protocol: string): boolean {
+  const open = streams.filter((each) => each.protocol === protocol && each.direction === 'outbound')
+  return open.length >= limits.relay.circuitsPerNode
+}
+
+/** Nothing, if the guest has all the circuits that it may. */
+export async function openStop(guest: Connection): Promise<Duplex | undefined> {
+  try {
+    return socketOf(await guest.newStream(STOP, { signal: AbortSignal.timeout(HOP_TIMEOUT_MS) }))
+  } catch (error) {
+    if (isAtStreamLimit(guest, STOP)) return undefined
+    throw error
+  }
 }
 
 async function ask(relay: Connection, request: HopRequest) {
@@ -71,14 +83,15 @@ async function ask(relay: Connection, request: HopRequest) {
     stream?.abort(cause as Error)
     // Or every later dial would wait on the same dead connection.
     if (!stream && signal.aborted) relay.abort(new Error('the relay went silent'))
-    throw new DialError('silent', { cause })
+    throw new DialError(isAtStreamLimit(relay, HOP) ? 'node-full' : 'silent', { cause })
   }
 }
 
 /** The addresses, through this relay, of the members of a team that have been there longest. */
 export async function guestsAt(relay: Connection, team: string): Promise<string[]> {
-  const { guests, stream } = await ask(relay, { team })
+  const { status, guests, stream } = await ask(relay, { team })
   stream.abort(new Error('answered'))
+  if (status !== 'ok') throw new DialError(status)
   const place = withoutPeerId(relay.remoteAddr.toString())
   return guests.map((id) => `${place}/p2p/${relay.remotePeer.toString()}/p2p-circuit/p2p/${id}`)
 }
@@ -90,14 +103,16 @@ export function circuitCarrier(parts: { peerId: PeerId; connectionManager: Conne
     if (relay === parts.peerId.toString()) {
       const guest = reservationOf(parts.connectionManager, id)
       if (!guest) throw new DialError('absent')
-      return socketOf(await openStop(guest))
+      const socket = await openStop(guest)
+      if (!socket) throw new DialError('node-full')
+      return socket
     }
     const connection = directConnection(parts.connectionManager, relay)
     if (!connection) throw new DialError('silent')
     const { status, stream } = await ask(connection, { to: id })
     if (status === 'ok') return socketOf(stream)
     stream.abort(new Error(status))
-    throw new DialError(status === 'absent' ? 'absent' : 'silent')
+    throw new DialError(status)
   }
 
   return {

@@ -3,7 +3,7 @@ import { peerIdFromString } from '@libp2p/peer-id'
 import { multiaddr } from '@multiformats/multiaddr'
 import { within } from '../protocol/chores.ts'
 import { messageOf } from '../protocol/errors.ts'
-import { BARS, DialError, type DialFailure, type Target } from '../protocol/ports.ts'
+import { BARS, CIRCUIT_LIMITS, DialError, type DialFailure, type Target } from '../protocol/ports.ts'
 import { systemClock } from '../system.ts'
 import { circuitOf, isDirect, isLoopback, withoutPeerId } from './addresses.ts'
 import { directConnection, isCircuit } from './circuits.ts'
@@ -29,6 +29,7 @@ const MOST_TELLING_FIRST: DialFailure[] = [
   'version',
   'invalid',
   'certificate',
+  ...CIRCUIT_LIMITS,
   'silent',
   'self',
   'vacant',

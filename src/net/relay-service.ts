@@ -49,7 +49,8 @@ export function serveRelay(libp2p: Libp2p, host: RelayHost): Promise<void> {
     const from = host.principals.get(connection.remotePeer)
     if (!from || host.listener.relaysFor?.(from) === false) return connection.abort(new Error('it is not served here'))
     if (isCircuit(connection)) throw new Error('relays are not chained')
-    const hasRoom = count(from.team, (from.team === host.team ? limits.relay : limits.partner).circuits, stream)
+    const isOwn = from.team === host.team
+    const hasRoom = count(from.team, (isOwn ? limits.relay : limits.partner).circuits, stream)
     const signal = AbortSignal.timeout(HOP_TIMEOUT_MS)
     const messages = lpStream(stream, HOP_MESSAGE)
     const request = requestSchema.parse(unpack((await messages.read({ signal })).subarray()))
@@ -60,7 +61,7 @@ export function serveRelay(libp2p: Libp2p, host: RelayHost): Promise<void> {
       socket.end(() => socket.destroy())
     }
 
-    if (!hasRoom) return end({ status: 'full' })
+    if (!hasRoom) return end({ status: isOwn ? 'team-full' : 'partner-full' })
     if ('team' in request) {
       return end({
         status: 'ok',
@@ -71,8 +72,10 @@ export function serveRelay(libp2p: Libp2p, host: RelayHost): Promise<void> {
     const to = guest && host.principals.get(guest.remotePeer)
     if (!to || !mayJoin(from, to.team)) return end({ status: 'absent' })
     // Or a partner could cut a hidden node off from its own team.
-    if (to.team !== from.team && !count(to.id, limits.relay.circuitsPerNode / 2, stream)) return end({ status: 'full' })
-    const far = socketOf(await openStop(guest))
+    if (to.team !== from.team && !count(to.id, limits.relay.circuitsPerNode / 2, stream))
+      return end({ status: 'share-full' })
+    const far = await openStop(guest)
+    if (!far) return end({ status: 'node-full' })
     await say({ status: 'ok' }).catch((error: Error) => {
       far.destroy(error)
       throw error

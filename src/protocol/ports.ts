@@ -87,13 +87,23 @@ export interface Gate {
   admit(peerId: string, credential: Uint8Array): Principal | Refusal
 }
 
+/** A relay's limits on circuits: for its own team, for one partner, for one node, and from other teams to one node. */
+export const CIRCUIT_LIMITS = ['team-full', 'partner-full', 'node-full', 'share-full'] as const
+export type CircuitLimit = (typeof CIRCUIT_LIMITS)[number]
+
+export const isCircuitLimit = (reason: unknown): reason is CircuitLimit =>
+  CIRCUIT_LIMITS.includes(reason as CircuitLimit)
+
+/** The dial never got as far as the peer, which may be alive. */
+export const isInconclusive = (reason: unknown) => reason === 'silent' || isCircuitLimit(reason)
+
 /**
  * Why a channel could not be opened. `absent`: the address answered, and the peer is not there. `silent`: nothing
  * answered, so the peer may be alive. `self`: the address is this node's own. `barred`: a partner's
  * addresses lie outside its ranges. `vacant`: a relay answered, and no other member has reserved there.
  * `certificate`: that of a `wss://` address is not trusted.
  */
-export type DialFailure = 'absent' | 'silent' | 'self' | 'barred' | 'vacant' | 'certificate' | Refusal
+export type DialFailure = 'absent' | 'silent' | 'self' | 'barred' | 'vacant' | 'certificate' | CircuitLimit | Refusal
 
 export class DialError extends Error {
   override readonly name = 'DialError'

@@ -2,10 +2,11 @@
 import type { Partners } from '../federation/partners.ts'
 import { PARTNER } from '../federation/records.ts'
 import type { NodeContext } from '../protocol/context.ts'
+import { frameMessage } from '../protocol/framing.ts'
 import { limits } from '../protocol/limits.ts'
 import type { Channel } from '../protocol/ports.ts'
 import type { Principal } from '../protocol/principal.ts'
-import { Line } from './line.ts'
+import { Line, type LineMessage } from './line.ts'
 
 /** One for each address that a node was given for this relay, and for those that it has yet to find dead. */
 const LINES_PER_PEER = 4
@@ -38,7 +39,10 @@ export class Guests {
     const most = peer.team === this.node.self.principal.team ? limits.relay.reservations : limits.partner.reservations
     const own = ofTeam.filter(([, { id }]) => id === peer.id)
     if (own.length >= LINES_PER_PEER) own[0]![0].end()
-    else if (ofTeam.length >= most) return channel.close()
+    else if (ofTeam.length >= most) {
+      channel.send(frameMessage({ kind: 'full', limit: most } satisfies LineMessage))
+      return channel.close()
+    }
 
     /** One ping is answered at each tick, however many come. */
     let hasAnswered = false

@@ -16,6 +16,7 @@ const UNREAD_BYTES = limits.allTeamRecordBytes
 
 const messageSchema = z.discriminatedUnion('kind', [
   z.object({ kind: z.literal('ping') }),
+  z.object({ kind: z.literal('full'), limit: z.int().min(0) }),
   z.object({
     kind: z.literal('reserved'),
     addresses: z.array(z.string().max(300)).max(limits.addressesPerNode),

@@ -60,7 +60,7 @@ export class Relays {
   }
 
   private reserve(target: () => Target, isSeed: boolean): Reservation {
-    let reported: DialFailure | undefined
+    let reported: DialFailure | 'full' | undefined
     const reservation: Reservation = new Reservation(this.node, target, {
       held: (guests, isFirst) => {
         reported = undefined
@@ -68,14 +68,17 @@ export class Relays {
         // The dial of the seed is about to meet one.
         if (!(isFirst && isSeed)) this.meet(reservation.relay!, guests)
       },
-      failed: (reason) => {
+      failed: (setback) => {
         const { id, addresses } = target()
-        // Discovery reports on seeds and members. Nothing else would tell of a wrong `via`.
-        const isLasting = reservation.failures >= FAILURES_BEFORE_ANOTHER
-        if (id === undefined && !isSeed && isLasting && reason !== reported) {
+        const isFull = typeof setback !== 'string'
+        const reason = isFull ? 'full' : setback
+        // Discovery reports on seeds and members. Nothing else would tell of a wrong `via`, or of a full relay.
+        const isWrongVia = id === undefined && !isSeed && reservation.failures >= FAILURES_BEFORE_ANOTHER
+        if ((isFull || isWrongVia) && reason !== reported) {
           reported = reason
-          const message = `The relay at ${addresses[0]} ${EXPLANATIONS[reason]}. It will be tried again.`
-          this.node.events.problem(libraryError('UNREACHABLE', message))
+          const fault = isFull ? explainFull(setback.limit) : EXPLANATIONS[setback]
+          const message = `The relay at ${addresses[0]} ${fault}. It will be tried again.`
+          this.node.events.problem(libraryError(isFull ? 'BUSY' : 'UNREACHABLE', message))
         }
         this.review()
       }
@@ -121,8 +124,11 @@ export class Relays {
   }
 }
 
+const explainFull = (limit: number) =>
+  `is at its limit of ${limit} reservations for this team, so this node cannot be dialled through it. Add a relay`
+
 const EXPLANATIONS: Record<DialFailure, string> = {
   ...DIAL_EXPLANATIONS,
-  absent: 'has no node listening, or one that is full or was started without `--relay`',
+  absent: 'has no node listening, or one that was started without `--relay`',
   'other-team': 'belongs neither to this team nor to a partner, or has not added this team'
 }

@@ -8,10 +8,13 @@ import { Line } from './line.ts'
 
 const REDIAL = { initialMs: 250, maxMs: 2 * SECOND }
 
+/** A failed dial, or the limit of reservations that the relay says it is at. */
+export type Setback = DialFailure | { limit: number }
+
 export interface ReservationListener {
   /** With each of the relay's answers. `guests` are the teammates that have been there longest. */
   held(guests: string[], isFirst: boolean): void
-  failed(reason: DialFailure): void
+  failed(setback: Setback): void
 }
 
 export class Reservation {
@@ -50,9 +53,11 @@ export class Reservation {
     if (this.chores.stopped) return channel.close()
     const { id, team, limits } = channel.peer
     const isMember = team === this.node.self.principal.team && !limits?.relayOnly
+    let setback: Setback = 'absent'
     const line: Line = new Line(this.node, channel, {
       tick: (isPingDue) => isPingDue && line.send({ kind: 'ping' }),
       message: (message) => {
+        if (message.kind === 'full') setback = { limit: message.limit }
         if (message.kind !== 'reserved') return
         const isFirst = !this.relay
         // Teammates dial these unchecked, so a partner's relay, or a relay-only one, has no say in them.
@@ -63,17 +68,17 @@ export class Reservation {
         this.listener.held(message.guests, isFirst)
         this.onTried()
       },
-      ended: () => this.retry('absent')
+      ended: () => this.retry(setback)
     })
     this.line = line
     line.send({ kind: 'ping' })
   }
 
-  private retry(reason: DialFailure): void {
+  private retry(setback: Setback): void {
     if (this.chores.stopped) return
     this.isHeld = false
     this.chores.after(backoffMs(this.node.random, REDIAL, ++this.failures), () => void this.reserve())
-    this.listener.failed(reason)
+    this.listener.failed(setback)
     this.onTried()
   }
 }

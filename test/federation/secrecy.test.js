@@ -178,7 +178,7 @@ describe('what a partner can learn or do', () => {
       limits.partner.queuedJobs
     )
     assert.equal(
-      count(({ kind, body }) => kind === ANSWER && body.code === 'BUSY'),
+      count(({ kind, body }) => kind === ANSWER && body.code === 'BUSY' && /first 512 places/.test(body.message)),
       10
     )
     await stage.run((await stage.run(acme.seed.node.send('work'))).accepted())
@@ -192,6 +192,16 @@ describe('what a partner can learn or do', () => {
     assert.equal((await stage.run(acme.seed.node.call('keep', 0, { key: 'own' }))).length, 20_000)
   })
 
+  it("is not told of a limit that is the team's own", async () => {
+    const stage = await startPartners(['work'])
+    const slow = await stage.acme.start('slow')
+    await stage.provide(slow, 'work', { rateLimit: { calls: 1, perMs: 60 * SECOND } }, () => 1)
+    const link = await (await stage.globex.rogue('rogue')).link(slow)
+    await link.ask('work')
+    const { code, message } = (await link.ask('work')).body
+    assert.deepEqual([code, message], ['BUSY', 'The partner is at one of its limits. Call more slowly.'])
+  })
+
   it('is remembered only so many unconfirmed answers, over all its nodes', async () => {
     const stage = await startPartners(['work'])
     const { exchanges } = limits.partner
@@ -203,6 +213,7 @@ describe('what a partner can learn or do', () => {
       const codeOf = async (link) => (await link.ask('absent')).body.code
       for (const link of times(10, (index) => links[index % 2])) assert.equal(await codeOf(link), 'DENIED')
       assert.deepEqual([await codeOf(links[0]), await codeOf(links[1])], ['BUSY', 'BUSY'])
+      assert.match((await links[0].ask('absent')).body.message, /limit of \d+ open calls and unconfirmed answers/)
       links[0].send({ kind: CONFIRM, ids: [1] })
       assert.equal(await codeOf(links[0]), 'DENIED')
     } finally {

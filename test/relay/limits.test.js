@@ -87,6 +87,20 @@ describe("a relay's limits", () => {
     await eventually(() => reserve(c))
   })
 
+  it('are named to a node whose reservation is refused', async () => {
+    limits.relay.reservations = 1
+    await reserve(a)
+    const lines = []
+    const log = (...parts) => lines.push(JSON.stringify(parts))
+    const logger = { debug() {}, info() {}, warn: log, error: log }
+    const node = await team.start('late', { via: relay.addresses, logger })
+    try {
+      await eventually(() => lines.some((line) => /relay at .* is at its limit of 1 reservations/.test(line)))
+    } finally {
+      await node.close()
+    }
+  })
+
   it('hold against a node that is refused and keeps its half open', async () => {
     limits.partner.reservations = 1
     await Promise.all([reserve(a), reserve(p)])
@@ -101,9 +115,9 @@ describe("a relay's limits", () => {
     limits.partner.circuits = 1
     await Promise.all([a, b, c, p].map(reserve))
     await circuit(p, c)
-    await assert.rejects(circuit(p, c), { reason: 'silent' })
+    await assert.rejects(circuit(p, c), { reason: 'partner-full' })
     const [first] = await Promise.all([circuit(a, c), circuit(b, c)])
-    await assert.rejects(circuit(a, b), { reason: 'silent' })
+    await assert.rejects(circuit(a, b), { reason: 'team-full' })
     first.destroy()
     await eventually(() => circuit(a, b).catch(() => false))
   })
@@ -111,12 +125,30 @@ describe("a relay's limits", () => {
   it("keep half of one node's circuits for its own team, and bound the rest", async () => {
     await Promise.all([a, b, c, p, q].map(reserve))
     await Promise.all([circuit(p, c), circuit(q, c)])
-    await assert.rejects(circuit(p, c), { reason: 'silent' })
+    await assert.rejects(circuit(p, c), { reason: 'share-full' })
     await Promise.all([circuit(a, c), circuit(a, c)])
-    await assert.rejects(circuit(b, c), { reason: 'silent' })
+    await assert.rejects(circuit(b, c), { reason: 'node-full' })
     await Promise.all([circuit(a, b), circuit(a, b)])
-    await assert.rejects(circuit(a, b), { reason: 'silent' })
+    await assert.rejects(circuit(a, b), { reason: 'node-full' })
     await circuit(c, b)
+  })
+
+  it('are named in the error of a call that finds no circuit', async () => {
+    limits.relay.circuits = 0
+    const seed = await team.start('seed')
+    const start = (name) => team.hidden(name, seed.addresses, { via: relay.addresses })
+    const [billing, client] = await Promise.all(['billing', 'client'].map(start))
+    try {
+      billing.provide('bill', () => 1)
+      await eventually(async () => (await client.find()).some(({ name }) => name === 'bill'))
+      await assert.rejects(client.call('bill'), {
+        code: 'UNREACHABLE',
+        outcome: 'not-run',
+        message: /"billing", which is behind a relay that is at its limit of 8192 circuits for its own team/
+      })
+    } finally {
+      await Promise.all([billing, client, seed].map((node) => node.close()))
+    }
   })
 
   it('lose no room to a request that ends before it is served', async () => {

@@ -1,10 +1,12 @@
 /** Why a call found no provider, in words that say what to do. */
 import { isLost } from '../../discovery/catalog.ts'
+import { FULL_RELAY_EXPLANATIONS } from '../../discovery/dial-failures.ts'
 import { hintAtPartners } from '../../federation/outlook.ts'
 import { listUpTo } from '../../protocol/errors.ts'
 import { refusal, type Failure } from '../../protocol/failure.ts'
 import { nearest } from '../../protocol/nearest.ts'
 import { namesOf } from '../../protocol/offers.ts'
+import { isCircuitLimit } from '../../protocol/ports.ts'
 import { encodeValue } from '../../protocol/values.ts'
 import { spellingsOf } from '../../routing/lookalikes.ts'
 import type { Bid } from '../../routing/scoring.ts'
@@ -56,7 +58,7 @@ const describe = ({ route, bar }: Barred) => `"${route.agent}" ${bar.reason}`
 function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, plight: Plight): Failure {
   const [isTask, isWaiting] = [plight === 'task', plight === 'waiting']
   const { capability, to, holder } = want
-  const { discovery, federation } = viewer
+  const { discovery, federation, links } = viewer
   const ofPartner = federation.explain(capability)
   if (ofPartner) return ofPartner
   const last = lastRuledOut(survey(viewer, want))
@@ -71,6 +73,12 @@ function explainTier(viewer: Viewer, want: Want, isByAffinity: boolean, plight: 
     const advice = constraint === 'ready' && !isWaiting ? `Wait for it with ${patience}.` : (ADVICE[constraint] ?? '')
     const fault = `No provider of "${capability}" is left after the constraint \`${constraint}\``
     return refusal('NO_PROVIDER', `${fault}: ${reasons.map(describe).join('; ')}${more}. ${advice}`.trim(), details())
+  }
+  for (const { route } of constraint === 'reachable' ? last : []) {
+    const failure = links.peek(route.peer)?.failure
+    if (!isCircuitLimit(failure)) continue
+    const fault = `"${capability}" is provided by "${route.agent}", which ${FULL_RELAY_EXPLANATIONS[failure]}.`
+    return refusal('UNREACHABLE', fault)
   }
   if (holder !== undefined) {
     const agent = federation.directory.get(holder)?.manifest.author.agent

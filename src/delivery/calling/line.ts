@@ -5,7 +5,7 @@ import type { Chores } from '../../protocol/chores.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import type { Frame, Garbled, Hello } from '../../protocol/envelopes.ts'
 import { MINUTE, SECOND } from '../../protocol/limits.ts'
-import { reasonOf, type Channel, type DialFailure, type Timer } from '../../protocol/ports.ts'
+import { isInconclusive, reasonOf, type Channel, type DialFailure, type Timer } from '../../protocol/ports.ts'
 import type { Principal } from '../../protocol/principal.ts'
 import type { Wire } from '../wire.ts'
 
@@ -208,7 +208,7 @@ export abstract class Line {
     this.failure = reason
     this.redialAt = now + pauseMs
     // Silence settles nothing: only an address that answers, without the peer, shows that its process is gone.
-    this.absentSince = reason === 'silent' ? undefined : (this.absentSince ?? now)
+    this.absentSince = isInconclusive(reason) ? undefined : (this.absentSince ?? now)
     this.host.onDialFailed(this)
     if (this.wire) return
     this.setState('down')

@@ -5,7 +5,7 @@ import type { Frame, Garbled, Hello, Request } from '../../protocol/envelopes.ts
 import type { ErrorCode } from '../../protocol/errors.ts'
 import { failure, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { limits } from '../../protocol/limits.ts'
-import type { Bar } from '../../protocol/ports.ts'
+import { isInconclusive, type Bar } from '../../protocol/ports.ts'
 import type { Route } from '../../routing/route.ts'
 import type { Leg, LegOwner } from './leg.ts'
 import { Line, type LineHost } from './line.ts'
@@ -46,7 +46,7 @@ export class Link extends Line {
   }
 
   hasSilentLeg(test: (leg: Leg) => boolean): boolean {
-    const isSilent = this.state === 'silent' || (this.state === 'down' && this.failure === 'silent')
+    const isSilent = this.state === 'silent' || (this.state === 'down' && isInconclusive(this.failure))
     return isSilent && [...this.legs.values()].some((leg) => !leg.isAbandoned && test(leg))
   }
 

@@ -1,4 +1,5 @@
 /** All that a provider remembers of one incarnation of one caller, across its links. */
+import { OVER_QUOTA } from '../../federation/quotas.ts'
 import { BusyMap } from '../../protocol/busy-map.ts'
 import type { Subject } from '../../policy/rulebook.ts'
 import type { NodeContext } from '../../protocol/context.ts'
@@ -239,7 +240,7 @@ export class Session {
     if (this.exchanges.size >= 2 * limits.exchangesPerLink) {
       return this.refuse(request.id, busy(this.jobs, `${limits.exchangesPerLink} open calls from one caller`))
     }
-    if (this.isPartnerFull) return this.refuse(request.id, busy(this.jobs, 'open calls from one partner'))
+    if (this.isPartnerFull) return this.refuse(request.id, OVER_QUOTA.exchanges)
     this.jobs.receive(request, this.track(request.id, request.timeLeftMs, request.key === undefined, request.flags))
   }
 
