@@ -12,13 +12,13 @@ const FAULTS = {
 const OPTIONS = [{}, { affinity: 'a' }, { affinity: 'a', key: 'k' }]
 
 /** Returns whether the side made as many writes as `point`. */
-async function runWithFault({ side, fault, idempotent, point }) {
+async function runWithFault({ side, fault, idempotent, streams, point }) {
   let writes = -Infinity
   const wrapStore = onWrite((write) => (++writes === point ? FAULTS[fault](team[side], write) : write()))
   const team = await startTeam({ seed: point, [side]: { wrapStore } })
   const provide = () =>
     team.provide(team.worker, 'work', { idempotent, concurrency: 1 }, async ({ ctx, input, sleep }) => {
-      await ctx.progress(input)
+      if (streams) await ctx.progress(input)
       await sleep(30)
       return input
     })
@@ -58,7 +58,7 @@ async function runWithFault({ side, fault, idempotent, point }) {
     if (!reason) {
       assert.equal(value, runs[0].input)
       const updates = await team.run(updatesOf(tasks[at]))
-      assert.deepEqual(updates.slice(updates.lastIndexOf('restart') + 1), [value])
+      assert.deepEqual(updates.slice(updates.lastIndexOf('restart') + 1), streams ? [value] : [])
     } else if (fault === 'a failure of') assert.match(reason.message, /updates cannot be stored/)
     else assert.deepEqual([side, idempotent, reason.outcome], ['worker', false, 'unknown'], reason.message)
   }
@@ -74,20 +74,22 @@ async function runWithFault({ side, fault, idempotent, point }) {
 }
 
 describe('a task is neither lost nor run twice', () => {
-  for (const [side, idempotent] of [
-    ['caller', false],
-    ['worker', false],
-    ['worker', true]
+  for (const [side, sort, { idempotent = false, streams = true }] of [
+    ['caller', '', {}],
+    ['worker', '', {}],
+    ['worker', ', and idempotent work is finished', { idempotent: true }],
+    ['caller', ', while both sync a result at once', { streams: false }],
+    ['worker', ', while both sync a result at once', { streams: false }]
   ]) {
     for (const fault of Object.keys(FAULTS)) {
-      it(`by ${fault} any write of the ${side}${idempotent ? ', and idempotent work is finished' : ''}`, async () => {
+      it(`by ${fault} any write of the ${side}${sort}`, async () => {
         let point = 1
         try {
-          while (await runWithFault({ side, fault, idempotent, point })) point++
+          while (await runWithFault({ side, fault, idempotent, streams, point })) point++
         } catch (error) {
           throw new Error(`At write ${point}: ${error.message}`, { cause: error })
         }
-        assert.ok(point > 8, `only ${point} writes`)
+        assert.ok(point > (streams ? 8 : 5), `only ${point} writes`)
       })
     }
   }

@@ -140,15 +140,47 @@ describe('what tasks keep', () => {
       })
     }
 
-    it('a provider keeps a result that it cannot store until it can', async () => {
+    for (const [sort, offer, options] of [
+      ['a keyed', {}, { key: 'k' }],
+      ['an idempotent', { idempotent: true }, {}]
+    ]) {
+      it(`a provider keeps the result of ${sort} task until it can store it`, async () => {
+        const team = await startTeam()
+        await team.provideEcho(offer, SECOND)
+        const id = await team.send('echo', 1, options)
+        await team.started()
+        team.worker.disk.isFull = true
+        await team.world.advance(10 * SECOND)
+        assert.notEqual((await team.status(id)).state, 'done')
+        team.worker.disk.isFull = false
+        assert.deepEqual([await team.result(id), team.runs.length], [1, 1])
+      })
+    }
+
+    it("any other result needs only its sender's disk, and the provider's record goes once there is room", async () => {
       const team = await startTeam()
       await team.provideEcho({}, SECOND)
       const id = await team.send('echo', 1)
       await team.started()
       team.worker.disk.isFull = true
+      assert.equal(await team.result(id), 1)
+      await team.world.advance(10 * SECOND)
+      team.worker.disk.isFull = false
+      await team.world.advance(2 * SECOND)
+      assert.deepEqual([foldersOf(team.worker), ledgerOf(team.worker), team.runs.length], [[], EMPTY, 1])
+    })
+
+    it('a result that neither side can store outlasts the restart of its sender', async () => {
+      const team = await startTeam()
+      await team.provideEcho({}, SECOND)
+      const id = await team.send('echo', 1)
+      await team.started()
+      team.worker.disk.isFull = team.caller.disk.isFull = true
       await team.world.advance(10 * SECOND)
       assert.notEqual((await team.status(id)).state, 'done')
-      team.worker.disk.isFull = false
+      team.caller.powerCut()
+      team.caller.disk.isFull = false
+      await team.caller.restart()
       assert.deepEqual([await team.result(id), team.runs.length], [1, 1])
     })
   })

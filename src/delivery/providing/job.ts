@@ -33,6 +33,8 @@ export class Job {
   inbox: InboxEntry | undefined
   /** A task is acknowledged only once a crash could not lose it. */
   isStored = false
+  /** The task's sender has synced its result, so its record can go. */
+  isCollected = false
   readonly isRestored: boolean
   /** How often a handler has begun under its key, in earlier incarnations too. */
   starts = 0
@@ -46,7 +48,7 @@ export class Job {
   beforeStart: (() => void) | undefined
   onEnd: Array<() => void> | undefined
   place: FairPlace<Job> | undefined
-  reviews = 0
+  isReviewed = false
   timer: Timer | undefined
   abortReason: ReachError | undefined
   /** A nested call has failed for good, so running the handler again would only multiply its retries. */

@@ -120,7 +120,7 @@ export class Jobs implements RunnerHost {
     this.node.tracer.beginJob(job)
     this.open.add(job)
     this.heldInputBytes += request.body.length
-    if (!this.isReviewDue) this.reviewSoon()
+    this.reviewSoon()
     this.admit(job, 0)
   }
 
@@ -315,14 +315,16 @@ export class Jobs implements RunnerHost {
   }
 
   private reviewSoon(): void {
+    if (this.isReviewDue) return
     this.isReviewDue = true
     this.chores.after(MOMENT_MS / 2, () => {
       this.isReviewDue = false
       for (const job of this.open) {
         if (job.timer) continue
         // A busy node always has jobs that have only just come.
-        if (job.reviews++ === 0) {
-          if (!this.isReviewDue) this.reviewSoon()
+        if (!job.isReviewed) {
+          job.isReviewed = true
+          this.reviewSoon()
           continue
         }
         this.watchDeadline(job)

@@ -16,6 +16,7 @@ import type { Inbox } from './inbox.ts'
 import { rowOf } from '../../protocol/rows.ts'
 
 const RECENT_TASKS = 10_000
+const ignore = () => {}
 
 const recordRow = rowOf({
   fingerprint: z.string(),
@@ -190,17 +191,29 @@ export class KeyRecords {
     this.active.delete(keyRecord)
     if (job.inbox) this.shelved.add(keyRecord)
     if (!receipt || job.output || !isTaskKey(job.request.key)) return
+    if (job.isCollected) return this.forget(keyRecord, receipt)
     if (this.recent.size >= RECENT_TASKS) this.recent.clear()
     this.recent.set(keyRecord, receipt)
   }
 
   /** Deletes what is kept of a task whose sender has its outcome. What is missed expires by itself. */
-  async discard(caller: Principal, key: string): Promise<void> {
+  discard(caller: Principal, key: string): void {
     const path = recordKey(caller, key)
+    const owner = this.active.get(path)
     const receipt = this.recent.get(path)
     this.recent.delete(path)
-    if (!isTaskKey(key) || this.active.has(path) || this.shelved.has(path)) return
-    if (receipt) return this.retained.delete(path, receipt, { sync: false })
+    // Its result was sent while it was being stored, and the sender's disk was the quicker.
+    if (owner?.stage === 'ending') owner.isCollected = true
+    if (!isTaskKey(key) || owner || this.shelved.has(path)) return
+    if (receipt) this.forget(path, receipt)
+    else this.discardStored(path).catch(ignore)
+  }
+
+  private forget(path: string, receipt: Receipt): void {
+    this.retained.delete(path, receipt, { sync: false }).catch(ignore)
+  }
+
+  private async discardStored(path: string): Promise<void> {
     const stored = await this.retained.get(path, recordSchema)
     if (!stored || this.active.has(path)) return
     await this.retained.delete(path, stored.receipt, { sync: false })

@@ -1,4 +1,5 @@
 /** A job from its slot to its answer. Keyed work has a sync on either side of its handler. */
+import { isTaskKey } from '../keys.ts'
 import { endingOf, refusal, type Answer, type Failure } from '../../protocol/failure.ts'
 import { SECOND } from '../../protocol/limits.ts'
 import { storeFailure } from '../retained.ts'
@@ -76,6 +77,7 @@ export class Runner {
     const isErased = !(answer instanceof Uint8Array) && mayRunAgain(answer, job.definition?.offer.idempotent === true)
     try {
       if (job.output) await job.output.flush()
+      if (mayAnswerAtOnce(job, answer)) job.answerWaiters(answer)
       await (isErased ? this.host.keys.erase(job) : this.host.keys.record(job, answer))
       this.host.end(job, answer)
     } catch (error) {
@@ -90,6 +92,14 @@ export class Runner {
   storeFailure(error: unknown): Failure {
     return storeFailure(error, `"${this.host.node.self.principal.agent}"`)
   }
+}
+
+/**
+ * A task's sender syncs its result before anyone is told, so the two syncs need not wait for each other. Not so if others
+ * may repeat its key, if it has updates to resume, or if a crash now would start it again from the inbox.
+ */
+function mayAnswerAtOnce({ inbox, output, request }: Job, answer: Answer): boolean {
+  return answer instanceof Uint8Array && isTaskKey(request.key) && !output && !inbox
 }
 
 /** Idempotent work keeps a failure under its key only if that is the handler's own verdict, and not, say, an abort. */
