@@ -74,6 +74,8 @@ const { metafile } = await build({
   outdir: OUT,
   chunkNames: 'vendor/[hash]',
   splitting: true,
+  minifyWhitespace: true,
+  lineLimit: 200,
   banner: withRequire('requireAt'),
   plugins: [onlyTheStack]
 })

@@ -13,11 +13,17 @@ const WRITE_AFTER_MS = 250
 /** A flood is written at no more than this pace. What it pushes off the shelf meanwhile never reaches the disk. */
 const MS_PER_SPAN = 4
 const SPANS_PER_PAGE = 100
-const pageSchema = z.array(spanRecordSchema)
+const pageSchema = z.compile(z.array(spanRecordSchema))
 
+/** Kept packed, since V8 lets garbage grow to four times what the heap holds. */
 interface Page {
   key: string
-  records: SpanRecord[]
+  bytes: Uint8Array
+  count: number
+  /** The date of its latest step. */
+  endedAt: number
+  /** Spares a reader that comes often. */
+  read?: WeakRef<SpanRecord[]>
 }
 
 export interface ShelfHost {
@@ -47,7 +53,7 @@ export class Shelf {
     if (span.isDue && span.shelf === this) return
     span.shelf = this
     span.isDue = true
-    if (this.due.push(span) >= 1.25 * limits.traces.shelved) this.trimDue()
+    if (this.due.push(span) >= 1.1 * limits.traces.shelved) this.trimDue()
     if (this.isWriteDue) return
     this.isWriteDue = true
     const { chores, node } = this.host
@@ -57,7 +63,7 @@ export class Shelf {
   /** Oldest first, once loaded. A span that changed after it was written appears again. */
   written(): SpanRecord[] {
     const oldest = this.host.node.clock.date() - limits.traces.keptMs
-    return this.pages.flatMap(({ records }) => records.filter((record) => endOf(record) > oldest))
+    return this.pages.flatMap((page) => recordsIn(page).filter((record) => endOf(record) > oldest))
   }
 
   /** Never rejects: a failing disk costs traces their durability, and the work has its own checks. */
@@ -74,10 +80,11 @@ export class Shelf {
     const changes: Change[] = []
     for (let from = 0; from < records.length; from += SPANS_PER_PAGE) {
       const key = this.prefix + String(this.nextPage++).padStart(12, '0')
-      const page = { key, records: records.slice(from, from + SPANS_PER_PAGE) }
+      const some = records.slice(from, from + SPANS_PER_PAGE)
+      const page = pageOf(key, pack(some), some)
       this.pages.push(page)
-      this.count += page.records.length
-      changes.push([key, pack(page.records)])
+      this.count += page.count
+      changes.push([key, page.bytes])
     }
     for (const { key } of this.dropOldest()) changes.push([key, undefined])
     if (changes.length > 0) await store.write(changes, { sync: false }).catch(() => {})
@@ -87,9 +94,9 @@ export class Shelf {
   load(): Promise<void> {
     return (this.loading ??= this.host.node.store.range(under(this.prefix)).then(
       (entries) => {
-        const pages = entries.map(([key, bytes]) => ({ key, records: readPage(bytes) }))
+        const pages = entries.map(([key, bytes]) => pageOf(key, bytes, readPage(bytes)))
         this.pages = [...pages, ...this.pages]
-        for (const { records } of pages) this.count += records.length
+        for (const { count } of pages) this.count += count
         this.nextPage = Math.max(this.nextPage, Number(pages.at(-1)?.key.slice(this.prefix.length) ?? -1) + 1)
       },
       () => (this.loading = undefined)
@@ -104,10 +111,10 @@ export class Shelf {
   private dropOldest(): Page[] {
     const oldest = this.host.node.clock.date() - limits.traces.keptMs
     let dropped = 0
-    for (const { records } of this.pages) {
-      const isSurplus = this.count - records.length >= limits.traces.shelved
-      if (!isSurplus && records.some((record) => endOf(record) > oldest)) break
-      this.count -= records.length
+    for (const { count, endedAt } of this.pages) {
+      const isSurplus = this.count - count >= limits.traces.shelved
+      if (!isSurplus && endedAt > oldest) break
+      this.count -= count
       dropped++
     }
     return this.pages.splice(0, dropped)
@@ -115,6 +122,16 @@ export class Shelf {
 }
 
 const endOf = ({ date, steps }: SpanRecord) => date + (steps.at(-1)?.ms ?? 0)
+
+function pageOf(key: string, bytes: Uint8Array, records: SpanRecord[]): Page {
+  return { key, bytes, count: records.length, endedAt: Math.max(...records.map(endOf)) }
+}
+
+function recordsIn(page: Page): SpanRecord[] {
+  const records = page.read?.deref() ?? readPage(page.bytes)
+  page.read = new WeakRef(records)
+  return records
+}
 
 /** A page that cannot be read counts as empty, and is dropped in its turn. */
 function readPage(bytes: Uint8Array): SpanRecord[] {

@@ -106,14 +106,17 @@ export class Span {
   }
 
   note(now: number, step: Omit<Step, 'ms'>): void {
-    const steps = (this.steps ??= [])
-    if (steps.length >= limits.traces.stepsPerSpan) {
+    const { steps } = this
+    if (steps && steps.length >= limits.traces.stepsPerSpan) {
       if (!this.isOpen) return
       const [gap] = steps.splice(FIRST_STEPS, 1)
       steps[FIRST_STEPS] = { type: 'skipped', ms: gap!.ms, count: (gap!.count ?? 1) + 1 }
       if (this.actedAfter > FIRST_STEPS + 1) this.actedAfter--
     }
-    steps.push(Object.assign(step, { ms: now - this.startedAt }))
+    const noted = Object.assign(step, { ms: now - this.startedAt })
+    // Most have one at most, and a push would make room for seventeen.
+    if (steps) steps.push(noted)
+    else this.steps = [noted]
     this.shelf?.add(this)
   }
 
