@@ -21,7 +21,7 @@ const RECORD_OVERHEAD_BYTES = 32
 const NEVER = Number.MAX_SAFE_INTEGER
 
 const ledgerSchema = z.tuple([z.number(), z.number(), z.number(), z.number(), z.number()])
-const recordSchema = z.tuple([z.int(), z.int(), z.unknown(), z.literal(true).optional()])
+const recordSchema = z.compile(z.tuple([z.int(), z.int(), z.unknown(), z.literal(true).optional()]))
 /** An entry of the index holds the bytes of the record that it names, or else the bytes and keys of several. */
 const indexSchema = z.union([z.int(), z.tuple([z.int()], z.string())])
 const NO_CHANGES: Change[] = []
@@ -30,6 +30,8 @@ const UNSYNCED = { sync: false }
 
 /** Needed to replace or delete a record. */
 export interface Receipt {
+  /** Its key in the store. The same string is quicker to look up again than an equal one. */
+  storeKey: string
   expiresAt: number
   bytes: number
   /** Its own entry in the index. Missing if it shares one, or never expires. */
@@ -193,7 +195,8 @@ export class Retained {
     const { size, keepMs, replacing, isFinal } = options
     const now = this.runningMs()
     const bytes = size + 2 * (this.prefix.length + key.length) + RECORD_OVERHEAD_BYTES
-    const receipt: Receipt = { expiresAt: NEVER, bytes, indexKey: undefined }
+    const storeKey = replacing?.storeKey ?? this.prefix + key
+    const receipt: Receipt = { storeKey, expiresAt: NEVER, bytes, indexKey: undefined }
     if (options.keepsExpiry && replacing?.indexKey !== undefined && replacing.expiresAt > now) {
       receipt.expiresAt = replacing.expiresAt
       receipt.indexKey = replacing.indexKey
@@ -204,7 +207,7 @@ export class Retained {
     const { expiresAt, indexKey } = receipt
     const isShared = expiresAt !== NEVER && indexKey === undefined
     const record = pack(isShared ? [expiresAt, bytes, value, true] : [expiresAt, bytes, value])
-    const changes: Change[] = [[this.prefix + key, record, !replacing]]
+    const changes: Change[] = [[storeKey, record, !replacing]]
     if (indexKey !== undefined) changes.push([indexKey, pack(bytes), indexKey !== replacing?.indexKey])
     this.change(key, changes, receipt, replacing, options, now)
     if (isShared) this.share(key, receipt)
@@ -219,7 +222,8 @@ export class Retained {
   }
 
   delete(key: string, receipt: Receipt | undefined, options: WriteOptions): Promise<void> {
-    return this.change(key, [[this.prefix + key, undefined]], undefined, receipt, options, this.runningMs()).written
+    const storeKey = receipt?.storeKey ?? this.prefix + key
+    return this.change(key, [[storeKey, undefined]], undefined, receipt, options, this.runningMs()).written
   }
 
   async stop(): Promise<void> {
@@ -240,7 +244,7 @@ export class Retained {
     // The sweep may be about to take it, so it is gone already.
     if (expiresAt <= this.runningMs()) return undefined
     const indexKey = isShared || expiresAt === NEVER ? undefined : this.indexKey(expiresAt, key)
-    return { key, value: schema.parse(value), receipt: { expiresAt, bytes, indexKey } }
+    return { key, value: schema.parse(value), receipt: { storeKey: this.prefix + key, expiresAt, bytes, indexKey } }
   }
 
   private change(

@@ -1,7 +1,7 @@
 import type { Change, Store } from './ports.ts'
 
 class Batch {
-  readonly changes = new Map<string, Change>()
+  readonly changes: Change[] = []
   sync = false
   resolve!: () => void
   reject!: (error: unknown) => void
@@ -9,6 +9,15 @@ class Batch {
     this.resolve = resolve
     this.reject = reject
   })
+  /** Filled only as it is asked, since most batches meet no read. */
+  private keys: Set<string> | undefined
+  private keyed = 0
+
+  has(key: string): boolean {
+    const keys = (this.keys ??= new Set())
+    while (this.keyed < this.changes.length) keys.add(this.changes[this.keyed++]![0])
+    return keys.has(key)
+  }
 }
 
 /** Orders a store's writes and shares its syncs: all that waits for one batch goes into the next. */
@@ -25,7 +34,7 @@ export class Journal implements Store {
 
   /** Waits out a pending write of the key, so it never reports what may yet fail to reach the disk. */
   async get(key: string): Promise<Uint8Array | undefined> {
-    if (this.waiting?.changes.has(key) || this.writing?.changes.has(key)) await this.settled()
+    if (this.waiting?.has(key) || this.writing?.has(key)) await this.settled()
     return this.store.get(key)
   }
 
@@ -35,10 +44,7 @@ export class Journal implements Store {
       if (!this.writing) void Promise.resolve().then(() => this.writeAll())
     }
     const batch = this.waiting
-    for (const change of changes) {
-      const earlier = batch.changes.get(change[0])
-      batch.changes.set(change[0], earlier && earlier[2] !== change[2] ? [change[0], change[1], earlier[2]] : change)
-    }
+    for (const change of changes) batch.changes.push(change)
     batch.sync ||= sync
     return batch.written
   }
@@ -62,7 +68,7 @@ export class Journal implements Store {
       this.beforeBatch?.()
       const batch = (this.writing = this.waiting)
       this.waiting = undefined
-      await this.store.write([...batch.changes.values()], { sync: batch.sync }).then(batch.resolve, batch.reject)
+      await this.store.write(batch.changes, { sync: batch.sync }).then(batch.resolve, batch.reject)
       this.writing = undefined
     }
   }

@@ -37,7 +37,7 @@ export type Change = readonly [key: string, value: Uint8Array | undefined, isNew
 /** An ordered map on disk. Keys sort by their UTF-8 bytes. */
 export interface Store {
   get(key: string): Promise<Uint8Array | undefined>
-  /** Applies all the changes or none. With `sync`, they survive a power cut once it resolves. */
+  /** Applies all the changes, in order, or none. With `sync`, they survive a power cut once it resolves. */
   write(changes: readonly Change[], options: { sync: boolean }): Promise<void>
   /** The entries with `from <= key < before`, in order. */
   range(bounds: { from: string; before: string; limit?: number }): Promise<Array<[string, Uint8Array]>>

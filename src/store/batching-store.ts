@@ -14,8 +14,8 @@ const LAP = '!lap'
 /** Fewer changes, or larger ones, are cheaper to write once than twice. */
 const LEAST_CHANGES = 16
 const MOST_BYTES_PER_CHANGE = 1024
-/** Past either, the changes are spread. More would save little, and would make that a longer pause. */
-const MOST_PENDING_KEYS = 2048
+/** Past either, the changes are spread. More would make that a longer pause, and outlive V8's quick collections. */
+const MOST_PENDING_KEYS = 512
 const MOST_LOG_BYTES = 4 * 1024 * 1024
 
 export async function withBatching(store: Store, log: BatchLog): Promise<Store> {

@@ -30,6 +30,7 @@ describe('Journal', () => {
     store.writes[0].resolve()
     await turn()
     assert.deepEqual(store.writes[1].changes, [
+      ['a', one],
       ['a', two],
       ['b', undefined]
     ])
