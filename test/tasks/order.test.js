@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict'
-import { assertBetween, HOUR, MINUTE, onWrite, SECOND, startTeam, times } from './team.js'
+import { assertBetween, HOUR, MINUTE, never, onWrite, SECOND, startTeam, times } from './team.js'
 
 describe('the order of tasks', () => {
   const PRIORITIES = ['low', 'normal', 'high']
@@ -79,6 +79,18 @@ describe('the order of tasks', () => {
     await team.provideEcho({ concurrency: 1000 })
     await team.result(ids.at(-1))
     assert.deepEqual(team.inputs(), times(2600, Number))
+  })
+
+  it("fills a new provider's slots from deep in a backlog, though no task ends meanwhile", async () => {
+    const [quick, slots] = [2100, 800]
+    const team = await startTeam({ workers: 2 })
+    await team.sendMany(quick + 100 + slots, (index) => ['work', index])
+    const work = ({ input }) => (input < quick ? input : never())
+    await team.provide(team.workers[0], 'work', { concurrency: 50 }, work)
+    await team.world.advance(5 * SECOND)
+    await team.provide(team.workers[1], 'work', { concurrency: slots }, work)
+    await team.world.advance(20 * SECOND)
+    assert.ok(team.runsAt(team.workers[1]).length >= slots)
   })
 
   it('skips no task whose write is under way when its backlog is read', async () => {

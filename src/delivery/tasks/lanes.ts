@@ -14,15 +14,19 @@ const WINDOW_TASKS = 16_384
 const MOST_PER_LANE = 2048
 const LEAST_PER_LANE = 4
 const WINDOW_BYTES = 32 * 1024 * 1024
+/** Tasks that wait long in memory outlive V8's quick collections, and it lets such garbage grow to four times the heap. */
+const READ_AHEAD = 192
 const NAMES_KEPT = 1024
 
-const entrySchema = z.tuple([z.string(), z.int()])
+const entrySchema = z.compile(z.tuple([z.string(), z.int()]))
 
 export interface Lane {
   readonly name: string
   /** Its tasks in memory, and the size of their inputs. */
   count: number
   bytes: number
+  /** Those that have yet to be offered a slot, and would all take the same one. */
+  unplaced: number
   /** The last ticket taken into memory, and the last on disk. */
   cursor: string
   end: string
@@ -88,7 +92,8 @@ export class Lanes {
   open(name: string): Lane {
     let lane = this.lanes.get(name)
     if (!lane) {
-      this.lanes.set(name, (lane = { name, count: 0, bytes: 0, cursor: '', end: '', arriving: 0, filling: undefined }))
+      lane = { name, count: 0, bytes: 0, unplaced: 0, cursor: '', end: '', arriving: 0, filling: undefined }
+      this.lanes.set(name, lane)
       if (!isSerial(name)) this.sharers++
     }
     return lane
@@ -113,13 +118,13 @@ export class Lanes {
   /** Reading a few at a time would cost a seek for each. */
   needsFilling(lane: Lane): boolean {
     const least = isSerial(lane.name) ? 1 : Math.ceil(this.window() / 4)
-    return lane.cursor < lane.end && this.roomIn(lane) >= least
+    return lane.cursor < lane.end && lane.unplaced < READ_AHEAD && this.roomIn(lane) >= least
   }
 
-  /** The next tasks that fit the window, and the cursor after them. */
+  /** The next tasks that fit the window, and the cursor after them. Any in the first window may be at a provider. */
   async read(lane: Lane): Promise<{ ids: string[]; cursor: string }> {
     const { end } = lane
-    const room = this.roomIn(lane)
+    const room = Math.min(this.roomIn(lane), lane.cursor === '' ? Infinity : READ_AHEAD)
     const entries = await this.retained.entries(`${QUEUE}${lane.name}/`, lane.cursor, room)
     const ids: string[] = []
     let { bytes, cursor } = lane

@@ -165,7 +165,7 @@ export class LocalDesk implements TaskDesk {
         const ended = await watch.changed
         if (ended) return ended
       } finally {
-        watch.stop()
+        watchers.stop(id, watch)
         expiry?.cancel()
         signal?.removeEventListener('abort', wake)
       }

@@ -147,6 +147,10 @@ export class Outbox implements SchedulerHost, TaskCallHost, UpdatesHost {
     return (task.updates ??= new TaskUpdates(this, task))
   }
 
+  onPlaced(task: StoredTask): void {
+    this.scheduler.onPlaced(task)
+  }
+
   onEnded(task: StoredTask, given: Ending): void {
     if (this.stoppedBecause) return
     const ending = withEarlierDoubt(task.record, given)

@@ -53,14 +53,27 @@ export class Scheduler {
   /** The task's call is over. Its affinity key's turn passes on once the next in its lane is in line for it. */
   release(task: StoredTask): void {
     const { call, lane } = task
+    this.uncount(task)
     task.call = task.lane = undefined
     if (lane) {
       lane.count--
       lane.bytes -= task.laneBytes
     }
     const filling = lane && this.fill(lane)
-    if (filling) void filling.then(() => call?.leaveTurn())
+    // Any other lane may read without a pause for as long as its backlog lasts, and would keep every call until then.
+    if (filling && isSerial(lane.name)) void filling.then(() => call?.leaveTurn())
     else call?.leaveTurn()
+  }
+
+  onPlaced(task: StoredTask): void {
+    if (this.uncount(task)) void this.fill(task.lane!)
+  }
+
+  private uncount(task: StoredTask): boolean {
+    if (!task.isUnplaced) return false
+    task.isUnplaced = false
+    task.lane!.unplaced--
+    return true
   }
 
   private readonly takeBack = (task: StoredTask): void => {
@@ -111,6 +124,9 @@ export class Scheduler {
     task.laneBytes = task.weight
     lane.count++
     lane.bytes += task.laneBytes
+    // One with a past or a key may be waiting for a certain provider, and must not keep the rest from the others.
+    task.isUnplaced = task.record.attempts === 0 && task.record.work!.key === undefined
+    if (task.isUnplaced) lane.unplaced++
     this.host.start(task)
   }
 

@@ -26,6 +26,7 @@ export class StoredTask implements Writer {
   updates: TaskUpdates | undefined
   lane: Lane | undefined
   laneBytes = 0
+  isUnplaced = false
   /** How far a provider has said that it has got. */
   progress: 'accepted' | 'running' | undefined
   /** Under way from its call's end until that has been stored and told. */

@@ -30,6 +30,7 @@ export interface TaskCallHost {
   watchers: Watchers
   isEager(id: string): boolean
   updatesOf(task: StoredTask): TaskUpdates
+  onPlaced(task: StoredTask): void
   onEnded(task: StoredTask, ending: Ending): void
 }
 
@@ -119,6 +120,7 @@ export class TaskCall extends Call {
       attempts: this.attempts + 1,
       ran: this.ran === 'not-run' ? undefined : this.ran
     })
+    this.tasks.onPlaced(this.task)
     const goOn = (isSynced: boolean) => {
       route.inFlight--
       if (search === this.search && isSynced && link.hasRoom && route.offer.idempotent === chosen.idempotent)

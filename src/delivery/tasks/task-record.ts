@@ -76,7 +76,7 @@ export const recordRow = rowOf(
   { holder: holderRow, work: workRow }
 )
 
-export const recordSchema = recordRow.schema
+export const recordSchema = z.compile(recordRow.schema)
 export type TaskRecord = z.infer<typeof recordSchema>
 export type Holder = z.infer<typeof holderRow.schema>
 export type Work = z.infer<typeof workRow.schema>

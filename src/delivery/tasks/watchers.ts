@@ -1,30 +1,34 @@
 import { BusyMap } from '../../protocol/busy-map.ts'
 import type { TaskRecord } from './task-record.ts'
 
-/** Hears the record if the task has ended, and nothing for any other change. */
-type Wake = (ended: TaskRecord | undefined) => void
+/** One task's next change, shared by all who wait for it. */
+class Watch {
+  watchers = 0
+  wake!: (ended: TaskRecord | undefined) => void
+  /** Gives the record if the task has ended, and nothing for any other change. */
+  readonly changed = new Promise<TaskRecord | undefined>((resolve) => (this.wake = resolve))
+}
 
-/** Those who wait for a task to change. */
 export class Watchers {
-  private readonly byTask = new BusyMap<string, Set<Wake>>()
+  private readonly byTask = new BusyMap<string, Watch>()
 
-  /** Begin before looking at the task, so that no change falls between. Always `stop` it. */
-  watch(id: string): { changed: Promise<TaskRecord | undefined>; stop(): void } {
-    const wakes = this.byTask.get(id) ?? new Set<Wake>()
-    this.byTask.set(id, wakes)
-    let wake!: Wake
-    const changed = new Promise<TaskRecord | undefined>((resolve) => wakes.add((wake = resolve)))
-    const stop = () => {
-      if (wakes.delete(wake) && wakes.size === 0 && this.byTask.get(id) === wakes) this.byTask.delete(id)
-    }
-    return { changed, stop }
+  /** Begin before looking at the task, so that no change falls between. Always `stop` it, once. */
+  watch(id: string): Watch {
+    let watch = this.byTask.get(id)
+    if (!watch) this.byTask.set(id, (watch = new Watch()))
+    watch.watchers++
+    return watch
+  }
+
+  stop(id: string, watch: Watch): void {
+    if (--watch.watchers === 0 && this.byTask.get(id) === watch) this.byTask.delete(id)
   }
 
   wake(id: string, ended: TaskRecord | undefined): void {
-    const wakes = this.byTask.get(id)
-    if (!wakes) return
+    const watch = this.byTask.get(id)
+    if (!watch) return
     this.byTask.delete(id)
-    for (const wake of wakes) wake(ended)
+    watch.wake(ended)
   }
 
   wakeAll(): void {
