@@ -16,7 +16,7 @@ const dice = createDice(`${run.seed} ${name} ${life}`)
 
 const made = await createNode({ dir, listen })
 const bare = member.isSabotaged ? sabotage(made) : made
-if (fate !== 'killed') await warmUp(bare)
+if (fate !== 'killed') await warmUp(bare, member)
 const watched = new Process({}, recorder, { node: name, agent })
 bare.observe((event) => {
   watched.witness.observe(event)

@@ -4,6 +4,7 @@ import { MINUTE } from '../../dist/src/protocol/limits.js'
 import { openLevelStore } from '../../dist/src/store/level-store.js'
 import { read } from '../chaos/records.js'
 import { kilobytes, LEVEL, median, megabytes, report, sum } from '../scale/report.js'
+import { WARM_TASKS } from './work.js'
 
 /** What a node may hold in the run's last fifth, as a multiple of what it held in the middle fifth. */
 const GAUGES = [
@@ -12,8 +13,8 @@ const GAUGES = [
   ['File descriptors', ({ fds }) => fds, String, LEVEL],
   ['Timers and other handles', ({ handles }) => handles, String, LEVEL]
 ]
-/** Dead records stay in LevelDB's log of 4 MiB, then in four tables of that size, then in a level of 10 MiB. */
-const UNCOMPACTED_BYTES = 32e6
+/** Dead records stay in LevelDB's log of 2 MiB, then in four tables of that size, then in a level of 10 MiB. */
+const UNCOMPACTED_BYTES = 24e6
 const BYTES_PER_KEPT_WORK = 2000
 const FIXED_BYTES = 10_000
 /** They stand for work under way. */
@@ -67,7 +68,8 @@ async function judgeDisks(folder, nodes, { calls, tasks, runs }) {
   const disks = []
   for (const node of nodes) {
     const records = await recordsOf(folder, node)
-    const kept = keptWork.filter((work) => work.node === node.name).length
+    const warmed = node.keepsRecords && node.fate !== 'killed' ? WARM_TASKS : 0
+    const kept = warmed + keptWork.filter((work) => work.node === node.name).length
     const liveBytes = sum(records.map(({ bytes }) => bytes))
     disks.push({
       ...node,

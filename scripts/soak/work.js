@@ -8,6 +8,10 @@ import { expected } from '../../dist/src/testing/search/orders.js'
 const KEY_SLOT_MS = 10_000
 const LARGE_BYTES = [100_000, 300_000, 2_000_000]
 const CALL = { timeoutMs: 30_000 }
+/** Each makes two spans. */
+export const WARM_TASKS = limits.traces.shelved / 2
+
+const loadOf = (size) => new Uint8Array(randomBytes(size))
 
 /** No two runs give the same result, so a second run cannot pass for the first. */
 async function perform({ ms = 0, updates = 0, load }, ctx) {
@@ -30,14 +34,23 @@ export function offer(node, { name, keepsRecords }) {
 }
 
 /**
- * A node keeps its newest spans in memory, and a buffer that fits the largest value it has encoded. At a gentle rate
- * they would take most of the run to reach their bounds, and would look like a leak.
+ * A node keeps its newest spans, and a buffer that fits the largest value it has encoded. Its store's threads keep the
+ * memory that its largest writes took. At a gentle rate these would take most of the run to reach their bounds, and
+ * would look like a leak.
  */
-export async function warmUp(node) {
-  const capability = node.provide('warm', () => {})
-  await node.call('warm', new Uint8Array(Math.max(...LARGE_BYTES)), { to: node.id })
-  const calls = () => Array.from({ length: 100 }, () => node.call('warm', undefined, { to: node.id }))
-  for (let made = 0; made < limits.traces.recent; made += 200) await Promise.all(calls())
+export async function warmUp(node, { keepsRecords }) {
+  const capability = node.provide('warm', { idempotent: true }, () => {})
+  const call = (input) => node.call('warm', input, { to: node.id })
+  const task = async (input) => (await node.send('warm', input, { to: node.id })).result()
+  const repeat = async (work, count) => {
+    for (let made = 0; made < count; made += 100) await Promise.all(Array.from({ length: 100 }, () => work()))
+  }
+  await call(new Uint8Array(Math.max(...LARGE_BYTES)))
+  await repeat(call, limits.traces.recent / 2)
+  if (keepsRecords) {
+    await repeat(task, WARM_TASKS)
+    for (let round = 0; round < 10; round++) for (const size of LARGE_BYTES) await task(loadOf(size))
+  }
   capability.withdraw()
 }
 
@@ -46,7 +59,7 @@ export function workload(node, { name, keepsRecords }, { pick, chance, between }
   const order = () => ({
     token: randomUUID(),
     ms: Math.round(between(0, pick([0, 20, 300, 3000]))),
-    load: chance(0.01) ? new Uint8Array(randomBytes(pick(LARGE_BYTES))) : undefined
+    load: chance(0.01) ? loadOf(pick(LARGE_BYTES)) : undefined
   })
   const plainName = () => pick(['once', 'again'])
   const call = (to) => node.call(plainName(), order(), { ...CALL, to })
