@@ -246,6 +246,18 @@ describe('traces', () => {
     await team.fails(team.trace(failure), 'NO_SUCH_TRACE', 'not-run')
   })
 
+  it('keeps only a sample of a deluge, with the newest, and then all of a burst again', async () => {
+    const team = await watchedTeam()
+    const refuse = (count) => team.run(Promise.all(times(count, () => errorOf(team.caller.node.call('work', times)))))
+    const deluge = await refuse(11 * limits.traces.shelved)
+    await team.trace(deluge.at(-250).traceId)
+    await team.fails(team.trace(deluge.at(-1000).traceId), 'NO_SUCH_TRACE', 'not-run')
+    await team.world.advance(5 * SECOND)
+    await refuse(1)
+    await team.world.advance(5 * SECOND)
+    await team.trace((await refuse(1000))[0].traceId)
+  })
+
   it('bounds the failures on disk, and the steps of one span', async () => {
     const team = await watchedTeam()
     const { node } = team.caller

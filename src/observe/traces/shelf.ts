@@ -12,6 +12,8 @@ import type { Span } from './span.ts'
 const WRITE_AFTER_MS = 250
 /** A flood is written at no more than this pace. What it pushes off the shelf meanwhile never reaches the disk. */
 const MS_PER_SPAN = 4
+/** Once it has pushed off nine spans for each that it could write, holding many more than a sample only costs memory. */
+const DELUGE = { droppedPerWritten: 9, held: 250 }
 const SPANS_PER_PAGE = 100
 const pageSchema = z.compile(z.array(spanRecordSchema))
 
@@ -43,6 +45,9 @@ export class Shelf {
   private loading: Promise<void> | undefined
   private isWriteDue = false
   private restUntil = -Infinity
+  private mostDue: number = limits.traces.shelved
+  /** Since the last write. */
+  private dropped = 0
 
   constructor(host: ShelfHost, prefix: string) {
     this.host = host
@@ -53,7 +58,7 @@ export class Shelf {
     if (span.isDue && span.shelf === this) return
     span.shelf = this
     span.isDue = true
-    if (this.due.push(span) >= 1.1 * limits.traces.shelved) this.trimDue()
+    if (this.due.push(span) >= 1.1 * this.mostDue) this.trimDue()
     if (this.isWriteDue) return
     this.isWriteDue = true
     const { chores, node } = this.host
@@ -73,6 +78,8 @@ export class Shelf {
     const { clock, store } = this.host.node
     this.isWriteDue = false
     this.trimDue()
+    if (!this.isInDeluge) this.mostDue = limits.traces.shelved
+    this.dropped = 0
     const spans = this.due.splice(0).filter((span) => span.shelf === this)
     for (const span of spans) span.isDue = false
     this.restUntil = clock.now() + spans.length * MS_PER_SPAN
@@ -103,8 +110,14 @@ export class Shelf {
     ))
   }
 
+  private get isInDeluge(): boolean {
+    return this.dropped > DELUGE.droppedPerWritten * this.mostDue
+  }
+
   private trimDue(): void {
-    const dropped = this.due.splice(0, Math.max(0, this.due.length - limits.traces.shelved))
+    if (this.isInDeluge) this.mostDue = DELUGE.held
+    const dropped = this.due.splice(0, Math.max(0, this.due.length - this.mostDue))
+    this.dropped += dropped.length
     for (const span of dropped) if (span.shelf === this) span.isDue = false
   }
 
