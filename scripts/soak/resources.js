@@ -13,8 +13,8 @@ const GAUGES = [
   ['File descriptors', ({ fds }) => fds, String, LEVEL],
   ['Timers and other handles', ({ handles }) => handles, String, LEVEL]
 ]
-/** Dead records stay in LevelDB's log of 2 MiB, then in four tables of that size, then in a level of 10 MiB. */
-const UNCOMPACTED_BYTES = 24e6
+/** Dead records stay in LevelDB's log of 3 MiB, then in four tables of that size, then in a level of 10 MiB. */
+const UNCOMPACTED_BYTES = 28e6
 const BYTES_PER_KEPT_WORK = 2000
 const FIXED_BYTES = 10_000
 /** They stand for work under way. */

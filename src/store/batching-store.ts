@@ -14,8 +14,10 @@ const LAP = '!lap'
 /** Fewer changes, or larger ones, are cheaper to write once than twice. */
 const LEAST_CHANGES = 16
 const MOST_BYTES_PER_CHANGE = 1024
-/** Past either, the changes are spread. More would make that a longer pause, and outlive V8's quick collections. */
-const MOST_PENDING_KEYS = 512
+/** Past this, they are spread while the lap goes on. More would outlive V8's quick collections. */
+const MANY_PENDING_KEYS = 512
+/** Past either, a write waits for all to be spread, and begins a new lap. */
+const MOST_PENDING_KEYS = 4 * MANY_PENDING_KEYS
 const MOST_LOG_BYTES = 4 * 1024 * 1024
 
 export async function withBatching(store: Store, log: BatchLog): Promise<Store> {
@@ -29,6 +31,8 @@ class BatchingStore implements Store {
   private readonly log: BatchLog
   /** The latest change to each key that is so far only in the log. */
   private pending = new Map<string, Change>()
+  /** Older than those, and on their way to the store. */
+  private leaving: { changes: Map<string, Change>; gone: Promise<void> } | undefined
   /** `over`: the store names a lap, but nothing more may be added to it. */
   private lap: 'none' | 'open' | 'over' = 'none'
   private readonly inTurn = oneAtATime()
@@ -48,7 +52,7 @@ class BatchingStore implements Store {
   }
 
   get(key: string): Promise<Uint8Array | undefined> {
-    const change = this.pending.get(key)
+    const change = this.pending.get(key) ?? this.leaving?.changes.get(key)
     return change ? Promise.resolve(change[1]) : this.store.get(key)
   }
 
@@ -65,6 +69,7 @@ class BatchingStore implements Store {
   /** In a turn of its own, so that no key is spread between the two reads. */
   range({ from, before, limit }: Parameters<Store['range']>[0]): Promise<Array<[string, Uint8Array]>> {
     return this.inTurn(async () => {
+      await this.leaving?.gone
       const isWithin = within(from, before)
       const changes = [...this.pending.values()].filter(([key]) => isWithin(key))
       // Enough to make up for the entries that are left out below.
@@ -105,10 +110,26 @@ class BatchingStore implements Store {
       if (isNew && value === undefined) this.pending.delete(key)
       else this.pending.set(key, earlier ? [key, value, isNew] : change)
     }
+    if (options.sync && this.pending.size >= MANY_PENDING_KEYS && !this.leaving) this.spreadMeanwhile()
+  }
+
+  /** Only changes that the log has synced, so that after a crash the lap overrides whichever of them reached the store. */
+  private spreadMeanwhile(): void {
+    const changes = this.pending
+    const takeBack = () => {
+      // Some may be in the store all the same, so no key counts as new.
+      const all = [...changes.values(), ...this.pending.values()]
+      this.pending = new Map(all.map(([key, value]) => [key, [key, value]]))
+      this.lap = 'over'
+    }
+    const written = this.store.write([...changes.values()], { sync: true })
+    this.pending = new Map()
+    this.leaving = { changes, gone: written.catch(takeBack).then(() => void (this.leaving = undefined)) }
   }
 
   /** Synced if a lap ends or begins, or a power cut could bring back the wrong one. */
   private async spread(changes: readonly Change[], options: { sync: boolean }, wantsLap: boolean): Promise<void> {
+    await this.leaving?.gone
     const lap = wantsLap ? await this.log.create().then(nameLap, () => undefined) : undefined
     if (!lap && this.lap === 'none') return this.store.write(changes, options)
     // A write that fails may be on the disk all the same.

@@ -22,13 +22,14 @@ const UNUSED_KEY = Buffer.of(0xff)
 
 /**
  * LevelDB maps each open table into memory. 64 of 1 MiB are the least that it allows, and a block is seldom read twice.
- * Each of Node's four threads comes to hold two write buffers' worth of freed memory.
+ * Each of Node's four threads comes to hold two write buffers' worth of freed memory, but a smaller one means more
+ * compaction.
  */
 const LITTLE_MEMORY = {
   maxOpenFiles: 74,
   maxFileSize: 1024 * 1024,
   cacheSize: 1024 * 1024,
-  writeBufferSize: 2 * 1024 * 1024
+  writeBufferSize: 3 * 1024 * 1024
 }
 
 const RECOVER_EVERY_MS = 1000
