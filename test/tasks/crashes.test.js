@@ -12,14 +12,14 @@ const FAULTS = {
 const OPTIONS = [{}, { affinity: 'a' }, { affinity: 'a', key: 'k' }]
 
 /** Returns whether the side made as many writes as `point`. */
-async function runWithFault({ side, fault, idempotent, streams, point }) {
+async function runWithFault({ side, fault, idempotent, streams, workMs, point }) {
   let writes = -Infinity
   const wrapStore = onWrite((write) => (++writes === point ? FAULTS[fault](team[side], write) : write()))
   const team = await startTeam({ seed: point, [side]: { wrapStore } })
   const provide = () =>
     team.provide(team.worker, 'work', { idempotent, concurrency: 1 }, async ({ ctx, input, sleep }) => {
       if (streams) await ctx.progress(input)
-      await sleep(30)
+      if (workMs) await sleep(workMs)
       return input
     })
   await provide()
@@ -74,18 +74,20 @@ async function runWithFault({ side, fault, idempotent, streams, point }) {
 }
 
 describe('a task is neither lost nor run twice', () => {
-  for (const [side, sort, { idempotent = false, streams = true }] of [
+  for (const [side, sort, { idempotent = false, streams = true, workMs = 30 }] of [
     ['caller', '', {}],
     ['worker', '', {}],
     ['worker', ', and idempotent work is finished', { idempotent: true }],
     ['caller', ', while both sync a result at once', { streams: false }],
-    ['worker', ', while both sync a result at once', { streams: false }]
+    ['worker', ', while both sync a result at once', { streams: false }],
+    ['caller', ", while a result awaits its sender's sync", { streams: false, workMs: 0 }],
+    ['worker', ", while a result awaits its sender's sync", { streams: false, workMs: 0 }]
   ]) {
     for (const fault of Object.keys(FAULTS)) {
       it(`by ${fault} any write of the ${side}${sort}`, async () => {
         let point = 1
         try {
-          while (await runWithFault({ side, fault, idempotent, streams, point })) point++
+          while (await runWithFault({ side, fault, idempotent, streams, workMs, point })) point++
         } catch (error) {
           throw new Error(`At write ${point}: ${error.message}`, { cause: error })
         }

@@ -33,6 +33,9 @@ export class Job {
   inbox: InboxEntry | undefined
   /** A task is acknowledged only once a crash could not lose it. */
   isStored = false
+  /** A result that has been sent, and is stored only if its sender is slow to collect it. */
+  unsaved: Uint8Array | undefined
+  answeredAt: number | undefined
   /** The task's sender has synced its result, so its record can go. */
   isCollected = false
   readonly isRestored: boolean

@@ -142,6 +142,14 @@ export class Jobs implements RunnerHost {
       this.interrupt(job, expired ? 'DEADLINE' : 'CANCELED')
   }
 
+  /** A task's sender has synced its outcome, perhaps before this node has. */
+  onCollected(caller: Principal, key: string): void {
+    const job = this.keys.discard(caller, key)
+    if (job?.stage !== 'ending') return
+    job.isCollected = true
+    this.runner.saveUnlessCollected(job)
+  }
+
   /** Keyed work stays, since other callers may be counting on it being here. */
   handBack({ job, session }: Exchange): void {
     // It would wait for approval at any other provider too.
@@ -208,6 +216,7 @@ export class Jobs implements RunnerHost {
     const message = `"${this.node.self.principal.agent}" shut down before the work ended. Raise its \`graceMs\`.`
     const lost = failure('UNREACHABLE', 'unknown', message)
     for (const job of this.open) if (job.isUnstarted) this.turnAway(job)
+    for (const job of this.open) this.runner.saveUnlessCollected(job)
     for (const job of this.open) {
       job.abort(libraryError('CLOSED', message, { outcome: 'unknown', traceId: job.traceId }))
       // Asking again would get no better answer, so a task that cannot run again need not wait for this node.
@@ -327,6 +336,8 @@ export class Jobs implements RunnerHost {
           this.reviewSoon()
           continue
         }
+        this.runner.saveUnlessCollected(job)
+        if (job.stage === 'ended') continue
         this.watchDeadline(job)
         job.acknowledge()
       }

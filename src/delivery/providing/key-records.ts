@@ -196,19 +196,19 @@ export class KeyRecords {
     this.recent.set(keyRecord, receipt)
   }
 
-  /** Deletes what is kept of a task whose sender has its outcome. What is missed expires by itself. */
-  discard(caller: Principal, key: string): void {
+  /** Deletes what is kept of a task whose sender has its outcome, or returns the job that still has its key. */
+  discard(caller: Principal, key: string): Job | undefined {
     const path = recordKey(caller, key)
     const owner = this.active.get(path)
+    if (owner || !isTaskKey(key) || this.shelved.has(path)) return owner
     const receipt = this.recent.get(path)
     this.recent.delete(path)
-    // Its result was sent while it was being stored, and the sender's disk was the quicker.
-    if (owner?.stage === 'ending') owner.isCollected = true
-    if (!isTaskKey(key) || owner || this.shelved.has(path)) return
     if (receipt) this.forget(path, receipt)
     else this.discardStored(path).catch(ignore)
+    return undefined
   }
 
+  /** What is missed expires by itself. */
   private forget(path: string, receipt: Receipt): void {
     this.retained.delete(path, receipt, { sync: false }).catch(ignore)
   }

@@ -68,8 +68,31 @@ export class Runner {
     const capability = job.capability!
     capability.running--
     if (job.keyRecord === undefined) this.host.end(job, answer)
+    else if (this.mayAwaitSender(job, answer)) this.answerUnsaved(job, answer)
     else void this.endKeyed(job, answer)
     if (capability.queue.size > 0 || capability.watchers.size > 0) this.host.advance(capability)
+  }
+
+  /** Call when the job's moment is over. */
+  saveUnlessCollected(job: Job): void {
+    const { unsaved } = job
+    if (!unsaved) return
+    job.unsaved = undefined
+    if (job.isCollected) this.host.end(job, unsaved)
+    else void this.endKeyed(job, unsaved)
+  }
+
+  /** Brief work's sender has mostly synced the result by its review. The next of an affinity key cannot wait for that. */
+  private mayAwaitSender(job: Job, answer: Answer): answer is Uint8Array {
+    const isReviewAhead = !job.timer && !this.host.chores.stopped
+    return isReviewAhead && job.request.affinity === undefined && job.hasCaller && mayAnswerAtOnce(job, answer)
+  }
+
+  private answerUnsaved(job: Job, result: Uint8Array): void {
+    job.stage = 'ending'
+    job.unsaved = result
+    job.answeredAt = this.host.node.clock.now()
+    job.answerWaiters(result)
   }
 
   async endKeyed(job: Job, answer: Answer): Promise<void> {

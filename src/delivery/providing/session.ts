@@ -145,7 +145,7 @@ export class Session {
       case 'read':
         return this.exchanges.get(frame.id)?.feed?.onRead(frame.run, frame.count)
       case RELEASE:
-        for (const key of frame.keys) this.jobs.keys.discard(this.caller, key)
+        for (const key of frame.keys) this.jobs.onCollected(this.caller, key)
         return
       case 'garbled':
         this.node.events.emit?.({ type: 'peer.garbled', peer: this.caller.id })
