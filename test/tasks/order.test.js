@@ -93,6 +93,31 @@ describe('the order of tasks', () => {
     assert.ok(team.runsAt(team.workers[1]).length >= slots)
   })
 
+  describe('deep in a backlog, with a busy provider', () => {
+    /** 900 tasks are left, and only the first few hundred are in memory. */
+    async function startStalled() {
+      const team = await startTeam()
+      const ids = await team.sendMany(3000, (index) => ['work', index])
+      await team.provide(team.worker, 'work', { concurrency: 50 }, ({ input }) => (input < 2100 ? input : never()))
+      await team.result(ids[2099])
+      await team.world.advance(SECOND)
+      return { team, ids }
+    }
+
+    it('lets a task that is awaited queue there', async () => {
+      const { team, ids } = await startStalled()
+      await team.run(team.task(ids.at(-1)).accepted(), SECOND)
+      assert.equal((await team.status(ids.at(-1))).state, 'accepted')
+    })
+
+    it('is handed over by a sender that closes', async () => {
+      const { team } = await startStalled()
+      team.events.length = 0
+      await team.close(team.caller)
+      assert.ok(team.seen('job.queued').length > 800, `${team.seen('job.queued').length} were handed over`)
+    })
+  })
+
   it('skips no task whose write is under way when its backlog is read', async () => {
     let whileReading
     let afterWrite

@@ -30,12 +30,16 @@ export interface Lane {
   /** The last ticket taken into memory, and the last on disk. */
   cursor: string
   end: string
+  /** Up to this ticket it fills its whole window, since a task must be in memory to queue at a busy provider. */
+  hurriedTo: string
   /** Tasks that will be in its backlog once they are written. */
   arriving: number
   filling: Promise<void> | undefined
 }
 
 export const isSerial = (name: string) => name.startsWith('a')
+
+export const isHurried = ({ cursor, hurriedTo }: Lane) => cursor < hurriedTo
 
 export const queueKey = ({ name }: Lane, ticket: string) => `${QUEUE}${name}/${ticket}`
 export const ticketIn = (queued: string) => queued.slice(queued.lastIndexOf('/') + 1)
@@ -69,9 +73,10 @@ export class Lanes {
     const end = this.retained.nextTicket()
     for (let after = ''; ;) {
       const [first] = await this.retained.entries(QUEUE, after, 1)
-      if (!first) return [...this.lanes.values()]
+      if (!first) return this.all()
       const name = first[0].slice(0, first[0].indexOf('/'))
-      this.open(name).end = end
+      // Any task of its first window may be at a provider already.
+      Object.assign(this.open(name), { end, hurriedTo: '0' })
       after = `${name}/g`
     }
   }
@@ -85,14 +90,28 @@ export class Lanes {
     return name
   }
 
-  has(name: string): boolean {
-    return this.lanes.has(name)
+  get(name: string): Lane | undefined {
+    return this.lanes.get(name)
+  }
+
+  all(): Lane[] {
+    return [...this.lanes.values()]
   }
 
   open(name: string): Lane {
     let lane = this.lanes.get(name)
     if (!lane) {
-      lane = { name, count: 0, bytes: 0, unplaced: 0, cursor: '', end: '', arriving: 0, filling: undefined }
+      lane = {
+        name,
+        count: 0,
+        bytes: 0,
+        unplaced: 0,
+        cursor: '',
+        end: '',
+        hurriedTo: '',
+        arriving: 0,
+        filling: undefined
+      }
       this.lanes.set(name, lane)
       if (!isSerial(name)) this.sharers++
     }
@@ -118,13 +137,13 @@ export class Lanes {
   /** Reading a few at a time would cost a seek for each. */
   needsFilling(lane: Lane): boolean {
     const least = isSerial(lane.name) ? 1 : Math.ceil(this.window() / 4)
-    return lane.cursor < lane.end && lane.unplaced < READ_AHEAD && this.roomIn(lane) >= least
+    return lane.cursor < lane.end && (isHurried(lane) || lane.unplaced < READ_AHEAD) && this.roomIn(lane) >= least
   }
 
-  /** The next tasks that fit the window, and the cursor after them. Any in the first window may be at a provider. */
+  /** The next tasks that fit the window, and the cursor after them. */
   async read(lane: Lane): Promise<{ ids: string[]; cursor: string }> {
     const { end } = lane
-    const room = Math.min(this.roomIn(lane), lane.cursor === '' ? Infinity : READ_AHEAD)
+    const room = Math.min(this.roomIn(lane), isHurried(lane) ? Infinity : READ_AHEAD)
     const entries = await this.retained.entries(`${QUEUE}${lane.name}/`, lane.cursor, room)
     const ids: string[] = []
     let { bytes, cursor } = lane

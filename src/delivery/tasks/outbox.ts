@@ -35,6 +35,7 @@ export class Outbox implements SchedulerHost, TaskCallHost, UpdatesHost {
   stoppedBecause: Failure | undefined
   private readonly scheduler: Scheduler
   private writesUnderWay = 0
+  private isFillingWindows = false
   private handoverEnds = 0
 
   constructor(caller: Caller) {
@@ -55,7 +56,7 @@ export class Outbox implements SchedulerHost, TaskCallHost, UpdatesHost {
   /** Whether a closing node has nothing more to wait for. */
   get isQuiet(): boolean {
     if (this.node.clock.now() >= this.handoverEnds) return true
-    if (this.writesUnderWay > 0) return false
+    if (this.writesUnderWay > 0 || this.isFillingWindows) return false
     for (const { call } of this.held.values()) if (call?.isPlaceable) return false
     return true
   }
@@ -64,6 +65,8 @@ export class Outbox implements SchedulerHost, TaskCallHost, UpdatesHost {
     this.isDraining = true
     this.handoverEnds = this.node.clock.now() + HANDOVER_MS
     for (const { call } of this.held.values()) call?.hurry()
+    this.isFillingWindows = true
+    void this.scheduler.fillWindows().then(() => (this.isFillingWindows = false))
   }
 
   async stop(why: Failure): Promise<void> {
@@ -111,7 +114,8 @@ export class Outbox implements SchedulerHost, TaskCallHost, UpdatesHost {
   tie(id: string, tie: Tie): void {
     this.ties.add(id, tie)
     const task = this.held.peek(id)
-    if (tie.isEager) task?.call?.hurry()
+    if (tie.isEager && task?.call) task.call.hurry()
+    else if (tie.isEager && task) this.scheduler.hurry(task)
     if (tie.onAsk) task?.updates?.putQuestions()
   }
 

@@ -5,7 +5,7 @@ import { limits } from '../../protocol/limits.ts'
 import type { Retained } from '../retained.ts'
 import { Delays, type Due } from './delays.ts'
 import type { HeldTasks } from './held-tasks.ts'
-import { isSerial, Lanes, queueKey, type Lane } from './lanes.ts'
+import { isHurried, isSerial, Lanes, queueKey, ticketIn, type Lane } from './lanes.ts'
 import { persist } from './persist.ts'
 import type { StoredTask } from './stored-task.ts'
 import type { TaskRecord } from './task-record.ts'
@@ -37,7 +37,7 @@ export class Scheduler {
   }
 
   refusalOf(record: TaskRecord): Failure | undefined {
-    if (this.lanes.size < limits.taskLanes || this.lanes.has(this.lanes.nameFor(record))) return undefined
+    if (this.lanes.size < limits.taskLanes || this.lanes.get(this.lanes.nameFor(record))) return undefined
     const limit = `${limits.taskLanes} capabilities and affinity keys`
     return refusal('BUSY', `This node's unfinished tasks are at the limit of ${limit}. Let some finish.`)
   }
@@ -63,6 +63,22 @@ export class Scheduler {
     // Any other lane may read without a pause for as long as its backlog lasts, and would keep every call until then.
     if (filling && isSerial(lane.name)) void filling.then(() => call?.leaveTurn())
     else call?.leaveTurn()
+  }
+
+  /** Brings the task into memory as soon as its lane's window reaches it. */
+  hurry({ record }: StoredTask): void {
+    const lane = record.state === 'waiting' ? this.lanes.get(this.lanes.nameFor(record)) : undefined
+    if (lane && record.queued !== undefined) void this.hurryTo(lane, ticketIn(record.queued))
+  }
+
+  /** A closing node fills each window once more, to have that much to hand over. */
+  async fillWindows(): Promise<void> {
+    await Promise.all(this.lanes.all().flatMap((lane) => this.hurryTo(lane, lane.end) ?? []))
+  }
+
+  private hurryTo(lane: Lane, ticket: string): Promise<void> | undefined {
+    if (ticket > lane.hurriedTo) lane.hurriedTo = ticket
+    return this.fill(lane)
   }
 
   onPlaced(task: StoredTask): void {
@@ -134,7 +150,7 @@ export class Scheduler {
   private fill(lane: Lane, isStarting = false): Promise<void> | undefined {
     if (lane.filling) return lane.filling
     // A closing node still makes its calls, which must not overtake the tasks of their affinity key.
-    const isPaused = isSerial(lane.name) ? this.host.chores.stopped : this.host.isDraining
+    const isPaused = isSerial(lane.name) ? this.host.chores.stopped : this.host.isDraining && !isHurried(lane)
     if (isPaused || !this.lanes.needsFilling(lane)) {
       this.lanes.closeIfEmpty(lane)
       return undefined
@@ -148,7 +164,9 @@ export class Scheduler {
   }
 
   private async readInto(lane: Lane): Promise<void> {
-    const { ids, cursor } = await this.lanes.read(lane)
+    const reading = this.lanes.read(lane)
+    if (this.host.isDraining) lane.hurriedTo = ''
+    const { ids, cursor } = await reading
     await this.host.held.useAll(ids, (tasks) => {
       for (const task of tasks) {
         if (task.call || task.ending || task.record.queued === undefined) continue
