@@ -253,8 +253,6 @@ describe('traces', () => {
     await team.trace(deluge.at(-250).traceId)
     await team.fails(team.trace(deluge.at(-1000).traceId), 'NO_SUCH_TRACE', 'not-run')
     await team.world.advance(5 * SECOND)
-    await refuse(1)
-    await team.world.advance(5 * SECOND)
     await team.trace((await refuse(1000))[0].traceId)
   })
 

@@ -62,7 +62,9 @@ export class Shelf {
     if (this.isWriteDue) return
     this.isWriteDue = true
     const { chores, node } = this.host
-    chores.after(Math.max(WRITE_AFTER_MS, this.restUntil - node.clock.now()), () => void this.write())
+    const restMs = this.restUntil - node.clock.now()
+    if (restMs < 0) this.mostDue = limits.traces.shelved
+    chores.after(Math.max(WRITE_AFTER_MS, restMs), () => void this.write())
   }
 
   /** Oldest first, once loaded. A span that changed after it was written appears again. */
