@@ -157,17 +157,14 @@ describe('what tasks keep', () => {
       })
     }
 
-    it("any other result needs only its sender's disk, and the provider's record goes once there is room", async () => {
+    it('any other result needs only room at its sender, and does not keep its provider from closing', async () => {
       const team = await startTeam()
       await team.provideEcho({}, SECOND)
       const id = await team.send('echo', 1)
       await team.started()
       team.worker.disk.isFull = true
       assert.equal(await team.result(id), 1)
-      await team.world.advance(10 * SECOND)
-      team.worker.disk.isFull = false
-      await team.world.advance(2 * SECOND)
-      assert.deepEqual([foldersOf(team.worker), ledgerOf(team.worker), team.runs.length], [[], EMPTY, 1])
+      assert.ok((await team.time(() => team.close(team.worker, { graceMs: MINUTE }))) < 5 * SECOND)
     })
 
     it('a result that neither side can store outlasts the restart of its sender', async () => {

@@ -35,7 +35,8 @@ export class Job {
   isStored = false
   /** A result that has been sent, and is stored only if its sender is slow to collect it. */
   unsaved: Uint8Array | undefined
-  answeredAt: number | undefined
+  /** Its result was sent before it was synced, and its span ended then. */
+  isAnsweredEarly = false
   /** The task's sender has synced its result, so its record can go. */
   isCollected = false
   readonly isRestored: boolean

@@ -145,7 +145,7 @@ export class Jobs implements RunnerHost {
   /** A task's sender has synced its outcome, perhaps before this node has. */
   onCollected(caller: Principal, key: string): void {
     const job = this.keys.discard(caller, key)
-    if (job?.stage !== 'ending') return
+    if (!job?.isAnsweredEarly) return
     job.isCollected = true
     this.runner.saveUnlessCollected(job)
   }
@@ -313,7 +313,7 @@ export class Jobs implements RunnerHost {
     job.timer?.cancel()
     job.leaveQueue()
     this.open.delete(job)
-    this.node.tracer.endJob(job, answer)
+    if (!job.isAnsweredEarly) this.node.tracer.endJob(job, answer)
     this.heldInputBytes -= job.request.body.length
     this.keys.release(job)
     const isKeyFree = job.keyRecord !== undefined && !job.receipt && !job.inbox && !(answer instanceof Uint8Array)

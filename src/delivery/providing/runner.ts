@@ -78,8 +78,7 @@ export class Runner {
     const { unsaved } = job
     if (!unsaved) return
     job.unsaved = undefined
-    if (job.isCollected) this.host.end(job, unsaved)
-    else void this.endKeyed(job, unsaved)
+    void this.endKeyed(job, unsaved)
   }
 
   /** Brief work's sender has mostly synced the result by its review. The next of an affinity key cannot wait for that. */
@@ -91,16 +90,22 @@ export class Runner {
   private answerUnsaved(job: Job, result: Uint8Array): void {
     job.stage = 'ending'
     job.unsaved = result
-    job.answeredAt = this.host.node.clock.now()
+    this.answerEarly(job, result)
+  }
+
+  private answerEarly(job: Job, result: Answer): void {
+    if (!job.isAnsweredEarly) this.host.node.tracer.endJob(job, result)
+    job.isAnsweredEarly = true
     job.answerWaiters(result)
   }
 
   async endKeyed(job: Job, answer: Answer): Promise<void> {
+    if (job.isCollected) return this.host.end(job, answer)
     job.stage = 'ending'
     const isErased = !(answer instanceof Uint8Array) && mayRunAgain(answer, job.definition?.offer.idempotent === true)
     try {
       if (job.output) await job.output.flush()
-      if (mayAnswerAtOnce(job, answer)) job.answerWaiters(answer)
+      if (mayAnswerAtOnce(job, answer)) this.answerEarly(job, answer)
       await (isErased ? this.host.keys.erase(job) : this.host.keys.record(job, answer))
       this.host.end(job, answer)
     } catch (error) {

@@ -78,10 +78,10 @@ export class Tracer implements ShelfHost {
       parent.children.push(span)
   }
 
-  endJob({ abortReason, answeredAt, definition, span }: Job, answer: Answer): void {
+  endJob({ abortReason, definition, span }: Job, answer: Answer): void {
     if (span.number === 0) return
     const failed = answer instanceof Uint8Array ? undefined : answer
-    span.end(answeredAt ?? this.node.clock.now(), failed)
+    span.end(this.node.clock.now(), failed)
     this.meters.countJob(span, failed, abortReason?.code === 'CANCELED', definition !== undefined)
     // A busy provider turns work away all the time, and the caller's span tells of it.
     this.keep(span, failed !== undefined && failed.code !== 'BUSY')

@@ -48,3 +48,21 @@ describe('the result of a brief task', () => {
     })
   }
 })
+
+describe('the result of a longer task', () => {
+  it("does not wait for its provider's disk, and leaves nothing there if the sender's is the quicker", async () => {
+    let stall
+    let resume
+    const wrapStore = onWrite(async (write) => (await stall, write()))
+    const team = await startTeam({ worker: { wrapStore } })
+    await team.provideEcho({}, SECOND)
+    const id = await team.send('echo', 1)
+    await team.started()
+    stall = new Promise((resolve) => (resume = resolve))
+    assert.equal(await team.result(id), 1)
+    await team.world.advance(SECOND)
+    resume()
+    await team.world.advance(SECOND)
+    assert.deepEqual(foldersOf(team.worker), [])
+  })
+})
