@@ -62,6 +62,27 @@ describe('the order of tasks', () => {
     for (const [index, { at }] of team.runs.slice(1).entries()) assert.ok(at - team.runs[index].at >= 50)
   })
 
+  it('keeps a call behind a task that is still being stored when the one before it ends', async () => {
+    let onSync
+    const wrapStore = onWrite((write, _, { sync }) => (sync && onSync?.(), write()))
+    const team = await startTeam({ caller: { wrapStore } })
+    await team.provideEcho({}, SECOND)
+    const options = { affinity: 'a' }
+    const first = await team.send('echo', 0, options)
+    await team.started()
+    const later = new Promise((resolve) => {
+      onSync = () => {
+        onSync = undefined
+        const { node } = team.caller
+        queueMicrotask(() => resolve(Promise.all([node.send('echo', 1, options), node.call('echo', 2, options)])))
+      }
+    })
+    await team.result(first)
+    await team.run(later)
+    await team.started(3)
+    assert.deepEqual(team.inputs(), [0, 1, 2])
+  })
+
   it('holds through a backlog that is too large for memory, beside one that has no provider', async () => {
     const team = await startTeam()
     const filler = new Uint8Array(9 * 1024 * 1024)

@@ -34,6 +34,7 @@ export interface Lane {
   hurriedTo: string
   /** Tasks that will be in its backlog once they are written. */
   arriving: number
+  lastArrival?: Promise<void>
   filling: Promise<void> | undefined
 }
 

@@ -17,6 +17,7 @@ export interface SchedulerHost {
   chores: Chores
   held: HeldTasks
   isDraining: boolean
+  isEager(id: string): boolean
   start(task: StoredTask): void
 }
 
@@ -59,10 +60,17 @@ export class Scheduler {
       lane.count--
       lane.bytes -= task.laneBytes
     }
-    const filling = lane && this.fill(lane)
-    // Any other lane may read without a pause for as long as its backlog lasts, and would keep every call until then.
-    if (filling && isSerial(lane.name)) void filling.then(() => call?.leaveTurn())
+    if (lane) void this.fill(lane)
+    if (lane && isSerial(lane.name)) this.passTurn(lane, () => call?.leaveTurn())
     else call?.leaveTurn()
+  }
+
+  /** The next task may still be on its way to the disk or back, and a later call must not overtake it. */
+  private passTurn(lane: Lane, pass: () => void): void {
+    const coming = lane.filling ?? (lane.count === 0 && lane.arriving > 0 ? lane.lastArrival : undefined)
+    const lookAgain = () => this.passTurn(lane, pass)
+    if (coming) coming.then(lookAgain, lookAgain)
+    else pass()
   }
 
   /** Brings the task into memory as soon as its lane's window reaches it. */
@@ -117,7 +125,8 @@ export class Scheduler {
     const ticket = this.host.retained.nextTicket()
     const written = task.propose(queueKey(lane, ticket), this.takeBack)
     if (this.lanes.hasBacklog(lane) || lane.filling || this.lanes.roomIn(lane) <= 0) {
-      return this.joinBacklog(lane, ticket, written)
+      if (this.host.isEager(task.id)) lane.hurriedTo = ticket
+      return (lane.lastArrival = this.joinBacklog(lane, ticket, written))
     }
     lane.cursor = lane.end = ticket
     this.enter(task, lane)
