@@ -1,7 +1,7 @@
 /** The latest spans of one sort, on disk. They are written in pages, behind the work, and never synced. */
 import { z } from 'zod'
 import type { Chores } from '../../protocol/chores.ts'
-import { pack, unpack } from '../../protocol/codec.ts'
+import { packBriefly, unpack } from '../../protocol/codec.ts'
 import type { NodeContext } from '../../protocol/context.ts'
 import { under } from '../../protocol/journal.ts'
 import { limits } from '../../protocol/limits.ts'
@@ -90,7 +90,8 @@ export class Shelf {
     for (let from = 0; from < records.length; from += SPANS_PER_PAGE) {
       const key = this.prefix + String(this.nextPage++).padStart(12, '0')
       const some = records.slice(from, from + SPANS_PER_PAGE)
-      const page = pageOf(key, pack(some), some)
+      // In memory of its own, since a small one would otherwise keep a whole slab of Buffer's pool.
+      const page = pageOf(key, new Uint8Array(packBriefly(some)), some)
       this.pages.push(page)
       this.count += page.count
       changes.push([key, page.bytes])
