@@ -49,7 +49,8 @@ export const policyTrials = {
     const [first, other] = [await operatorOf(nodes, 'first'), await operatorOf(nodes, 'other')]
     await first('reach.resume', {})
     await inTurn(size / 100, () => all(100, () => other('reach.resume', {})))
-    return (await other('reach.audit', { agent: 'first' })).entries.length > 0
+    // Entries are dropped as the log is synced, within a second.
+    return (await plateau(async () => 1 + (await other('reach.audit', { agent: 'first' })).entries.length)) > 1
   }),
   // Past the first 100 come 6 a minute, and 9 counts.
   'policy: audit entries of one source': held([100, 10_000], 100 + 15, async (size, nodes) => {
