@@ -40,7 +40,12 @@ export function tasksRunOnce(evidence: Evidence): Findings {
   }
   // A task whose `send` never resolved, or a branch of `callAll`, is known only by its runs.
   for (const runs of evidence.unclaimedRuns()) {
-    const [first, again] = runs.filter((run) => !run.idempotent)
+    const once = runs.filter((run) => !run.idempotent)
+    const isReplay = ({ call, key, startedAt }: RunRecord, earlier: RunRecord[]) =>
+      earlier.every((run) => run.key !== key) &&
+      earlier.length <=
+        evidence.history.tasks.filter((send) => send.replay && send.id === call && send.startedAt <= startedAt).length
+    const [first, again] = [once[0], once.find((run, at) => !isReplay(run, once.slice(0, at)))]
     if (!first || !again) continue
     const message = `Work that is not idempotent ran ${describeRun(first)}, and again ${describeRun(again)}.`
     const isRestored = evidence.history.faults.some(({ at, diskAsOf }) => diskAsOf && at <= again.startedAt)
