@@ -1,12 +1,16 @@
 import { Duplex } from 'node:stream'
 import type { Stream } from '@libp2p/interface'
 import { Uint8ArrayList } from 'uint8arraylist'
-import { saveUpWindowUpdates } from './fast-path.ts'
+import { free } from '../protocol/free.ts'
+import { isAlone, saveUpWindowUpdates } from './fast-path.ts'
 
 const CLOSE_TIMEOUT_MS = 2000
 const BUFFERED_BYTES = 256 * 1024
 
-/** A libp2p stream as a socket. While nobody reads it, the other end gets no more credit to write. */
+/**
+ * A libp2p stream as a socket. While nobody reads it, the other end gets no more credit to write. It frees large buffers
+ * that are written to it, so the writer must not use one again.
+ */
 export function socketOf(stream: Stream): Duplex {
   let onWritten: (() => void) | undefined
   const socket = new Duplex({
@@ -16,13 +20,16 @@ export function socketOf(stream: Stream): Duplex {
       if (stream.readStatus === 'paused') stream.resume()
     },
     writev(chunks, done) {
+      const pieces: Uint8Array[] = chunks.map(({ chunk }) => chunk)
       try {
-        stream.send(Uint8ArrayList.fromUint8Arrays(chunks.map(({ chunk }) => chunk)))
+        stream.send(Uint8ArrayList.fromUint8Arrays(pieces))
       } catch (error) {
         return done(error as Error)
       }
-      if (stream.writeBufferLength === 0) done()
-      else onWritten = done
+      if (stream.writeBufferLength > 0) return void (onWritten = done)
+      // The stream's connection has encrypted them by now.
+      for (const piece of pieces) if (isAlone(piece)) free(piece)
+      done()
     },
     final(done) {
       stream.close({ signal: AbortSignal.timeout(CLOSE_TIMEOUT_MS) }).then(() => done(), done)

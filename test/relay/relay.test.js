@@ -158,7 +158,7 @@ describe('a relay-only node between hidden nodes', () => {
     const piece = randomBytes(64 * 1024)
     const total = 256 * piece.length
     let written = 0
-    const write = () => written < total && near.write(piece, () => ((written += piece.length), write()))
+    const write = () => written < total && near.write(Buffer.from(piece), () => ((written += piece.length), write()))
     write()
     // A whole round trip through the relay in which nothing more was taken.
     await eventually(async () => {
