@@ -184,6 +184,15 @@ describe('the checker, on tasks, streams and events', () => {
       }
     }
 
+    it('at-most-once allows the replay of a task whose send never resolved, and no more', () => {
+      const history = JSON.parse(saved)
+      const [{ id }] = history.tasks.splice(4, 1)
+      const isBroken = () => rulesOf(checkHistory(history).violations).includes('at-most-once')
+      assert.ok(!isBroken())
+      history.runs.push({ ...history.runs.findLast(({ call }) => call === id), key: 'another' })
+      assert.ok(isBroken())
+    })
+
     for (const [rule, doctors] of Object.entries(cases)) {
       for (const [name, doctor] of Object.entries(doctors)) {
         it(`${rule} catches ${name}`, () => {
