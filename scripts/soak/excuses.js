@@ -8,6 +8,8 @@ const LIFTED_BY = { crash: 'restart', freeze: 'thaw', partition: 'heal' }
 /** A kill is recorded once the process has gone, which its peers may notice first. */
 const RECORDING_MS = SECOND
 
+const OF_OUTAGES = new Set(['UNREACHABLE', 'NO_PROVIDER', 'DEADLINE', 'NODE_DOWN'])
+
 function outagesOf({ faults, settlings }) {
   return faults
     .filter(({ kind }) => kind in LIFTED_BY)
@@ -37,6 +39,7 @@ export class Excuses {
   /** Of a call that succeeded, whether it would have been excused had it failed at that moment. */
   coversCall(call) {
     const { node, capability, key, sends, startedAt, end } = call
+    if (!end.ok && !OF_OUTAGES.has(end.code)) return false
     const isIdempotent = this.#idempotent.has(capability)
     if (key !== undefined && !isIdempotent && this.#isSpoiled(call)) return true
     const outages = this.#outagesAt(end.at)

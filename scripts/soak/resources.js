@@ -4,7 +4,6 @@ import { MINUTE } from '../../dist/src/protocol/limits.js'
 import { openLevelStore } from '../../dist/src/store/level-store.js'
 import { read } from '../chaos/records.js'
 import { kilobytes, LEVEL, median, megabytes, report, sum } from '../scale/report.js'
-import { WARM_TASKS } from './work.js'
 
 /** What a node may hold in the run's last fifth, as a multiple of what it held in the middle fifth. */
 const GAUGES = [
@@ -17,6 +16,8 @@ const GAUGES = [
 const UNCOMPACTED_BYTES = 28e6
 const BYTES_PER_KEPT_WORK = 2000
 const FIXED_BYTES = 10_000
+/** The results and spans of the warm-up's tasks, as a node that does nothing else stores them. */
+const WARM_UP_BYTES = 2_200_000
 /** They stand for work under way. */
 const PASSING_RECORDS = ['queue', 'delayed', 'inbox', 'child']
 
@@ -68,14 +69,15 @@ async function judgeDisks(folder, nodes, { calls, tasks, runs }) {
   const disks = []
   for (const node of nodes) {
     const records = await recordsOf(folder, node)
-    const warmed = node.keepsRecords && node.fate !== 'killed' ? WARM_TASKS : 0
-    const kept = warmed + keptWork.filter((work) => work.node === node.name).length
+    const kept = keptWork.filter((work) => work.node === node.name).length
     const liveBytes = sum(records.map(({ bytes }) => bytes))
     disks.push({
       ...node,
       liveBytes,
       kept,
-      bytesEach: Math.max(0, liveBytes - FIXED_BYTES) / Math.max(1, kept),
+      bytesEach:
+        Math.max(0, liveBytes - FIXED_BYTES - (node.keepsRecords && node.fate !== 'killed' ? WARM_UP_BYTES : 0)) /
+        Math.max(1, kept),
       spareBytes: Math.max(...node.samples.map(({ diskBytes }) => diskBytes)) - liveBytes,
       passing: records.filter(({ kind }) => PASSING_RECORDS.includes(kind)).length
     })

@@ -9,7 +9,7 @@ const KEY_SLOT_MS = 10_000
 const LARGE_BYTES = [100_000, 300_000, 2_000_000]
 const CALL = { timeoutMs: 30_000 }
 /** Each makes two spans. */
-export const WARM_TASKS = limits.traces.shelved / 2
+const WARM_TASKS = limits.traces.shelved / 2
 
 const loadOf = (size) => new Uint8Array(randomBytes(size))
 

@@ -28,7 +28,7 @@ function failure({ sentTo = [], startedAt = BEGINS - 5000, endedAt = BEGINS + 50
     startedAt,
     maxAttempts: 3,
     sends: sentTo.map((to, index) => ({ to, at: startedAt, attempt: index + 1 })),
-    end: { at: endedAt, ok: false, outcome: sentTo.length > 0 ? 'unknown' : 'not-run' },
+    end: { at: endedAt, ok: false, code: 'UNREACHABLE', outcome: sentTo.length > 0 ? 'unknown' : 'not-run' },
     ...more
   }
 }
@@ -38,6 +38,7 @@ describe("the soak's verdict", () => {
     it(`blames a ${kind} only for the calls that it could have failed`, () => {
       const covers = (call) => excusesWith(kind, 'bo').coversCall(failure(call))
       assert.ok(covers({ sentTo: ['bo'] }))
+      assert.ok(!covers({ sentTo: ['bo'], end: { at: BEGINS, ok: false, code: 'HANDLER_FAILED', outcome: 'failed' } }))
       assert.ok(covers({ to: 'bo' }))
       assert.ok(covers({ node: 'bo', sentTo: ['cy'] }))
       assert.ok(covers({ capability: 'again', sentTo: ['bo', 'bo', 'bo'] }))
