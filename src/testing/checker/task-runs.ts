@@ -2,7 +2,7 @@
 import { groupBy } from '../../protocol/collections.ts'
 import { defaults } from '../../protocol/limits.ts'
 import type { History, RunRecord } from '../history.ts'
-import type { TaskReport } from '../task-history.ts'
+import type { SendRecord, TaskReport } from '../task-history.ts'
 import { describeRun, describeTask, type Evidence, type Findings } from './evidence.ts'
 import { isOutranked, wasOutOfReach } from './limits.ts'
 import { lostDisk, renewals, rolledBack, wasDiscarded, type TaskStory } from './task-evidence.ts'
@@ -24,12 +24,12 @@ export function tasksRunOnce(evidence: Evidence): Findings {
     for (const [index, again] of runs.entries()) {
       const earlier = runs.slice(0, index).filter(({ run }) => !run.idempotent || !again.run.idempotent)
       const excuses = earlier.map((first) => excuseForRepeat(evidence.history, first, again))
-      const allowed = replays.filter(({ startedAt }) => startedAt <= again.run.startedAt).length
-      // Each replay travels under a key of its own.
-      const isReplayOf = (others: TaskRun[]) => {
-        const keys = new Set(others.map(({ run }) => run.key))
-        return !keys.has(again.run.key) && keys.size <= allowed
-      }
+      const isReplayOf = (others: TaskRun[]) =>
+        isReplay(
+          again.run,
+          others.map(({ run }) => run),
+          replays
+        )
       if (isReplayOf(earlier)) continue
       const isExcused = isReplayOf(earlier.filter((_, at) => !excuses[at]))
       const first = earlier[Math.max(0, excuses.indexOf(undefined))]!
@@ -41,11 +41,9 @@ export function tasksRunOnce(evidence: Evidence): Findings {
   // A task whose `send` never resolved, or a branch of `callAll`, is known only by its runs.
   for (const runs of evidence.unclaimedRuns()) {
     const once = runs.filter((run) => !run.idempotent)
-    const isReplay = ({ call, key, startedAt }: RunRecord, earlier: RunRecord[]) =>
-      earlier.every((run) => run.key !== key) &&
-      earlier.length <=
-        evidence.history.tasks.filter((send) => send.replay && send.id === call && send.startedAt <= startedAt).length
-    const [first, again] = [once[0], once.find((run, at) => !isReplay(run, once.slice(0, at)))]
+    const [first] = once
+    const replays = evidence.history.tasks.filter(({ id, replay }) => replay && id === first?.call)
+    const again = once.find((run, at) => !isReplay(run, once.slice(0, at), replays))
     if (!first || !again) continue
     const message = `Work that is not idempotent ran ${describeRun(first)}, and again ${describeRun(again)}.`
     const isRestored = evidence.history.faults.some(({ at, diskAsOf }) => diskAsOf && at <= again.startedAt)
@@ -54,6 +52,12 @@ export function tasksRunOnce(evidence: Evidence): Findings {
     findings.found.push({ at: again.startedAt, message, calls: [{ id: first.call }], excuse })
   }
   return findings
+}
+
+/** Each replay travels under a key of its own, and allows one more run. */
+function isReplay(run: RunRecord, earlier: RunRecord[], replays: SendRecord[]): boolean {
+  const keys = new Set(earlier.map(({ key }) => key))
+  return !keys.has(run.key) && keys.size <= replays.filter(({ startedAt }) => startedAt <= run.startedAt).length
 }
 
 function excuseForRepeat(history: History, first: TaskRun, again: TaskRun): string | undefined {
